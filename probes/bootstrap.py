@@ -1,0 +1,56 @@
+"""Turns the probe sources that arrive on stdin into a package, without touching the disk."""
+import sys
+
+MYPY = False
+if MYPY:
+    from typing import Any, Dict
+
+PACKAGE = "_buildcheck_probes"
+
+
+class Importer(object):
+    """Serves the sources through the import protocols of both Python 2 and Python 3."""
+
+    def __init__(self, sources):
+        # type: (Dict[str, str]) -> None
+        self.sources = dict((PACKAGE + "." + name, text) for name, text in sources.items())
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, Any, Any) -> Any
+        if name not in self.sources:
+            return None
+        from importlib.machinery import ModuleSpec
+        return ModuleSpec(name, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec):
+        # type: (Any) -> None
+        return None
+
+    def exec_module(self, module):
+        # type: (Any) -> None
+        code = compile(self.sources[module.__name__], "<%s>" % module.__name__, "exec")
+        eval(code, module.__dict__)
+
+    def find_module(self, name, path=None):
+        # type: (str, Any) -> Any
+        return self if name in self.sources else None
+
+    def load_module(self, name):
+        # type: (str) -> Any
+        module = sys.modules[name] = type(sys)(name)
+        module.__package__ = PACKAGE
+        self.exec_module(module)
+        return module
+
+
+def main(sources, role):
+    # type: (Dict[str, str], str) -> None
+    sys.dont_write_bytecode = True  # the user's environment stays as it is
+    # A stray json.py in the working folder must not break the probes. `loading` puts it back.
+    cwd_on_path = "" in sys.path
+    sys.path[:] = [entry for entry in sys.path if entry]
+    package = sys.modules[PACKAGE] = type(sys)(PACKAGE)
+    package.__dict__.update(__path__=[], CWD_ON_PATH=cwd_on_path)
+    sys.meta_path.insert(0, Importer(sources))
+    __import__(PACKAGE + "." + role)
+    sys.modules[PACKAGE + "." + role].main()

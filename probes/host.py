@@ -1,0 +1,104 @@
+"""The machine as a process on it sees it: CPU, limits, memory and load."""
+import os
+import platform
+
+MYPY = False
+if MYPY:
+    from typing import Any, Dict, Iterator, List, Optional
+
+
+def contents(path):
+    # type: (str) -> str
+    try:
+        with open(path) as stream:
+            return stream.read().strip()
+    except (IOError, OSError):
+        return ""
+
+
+def fields(path):
+    # type: (str) -> Dict[str, str]
+    pairs = [line.split(":", 1) for line in contents(path).splitlines() if ":" in line]
+    return dict((key.strip(), value.strip()) for key, value in reversed(pairs))
+
+
+def cpu_list(ranges):
+    # type: (str) -> List[int]
+    cpus = []  # type: List[int]
+    for part in filter(None, ranges.split(",")):
+        ends = part.split("-")
+        cpus.extend(range(int(ends[0]), int(ends[-1]) + 1))
+    return cpus
+
+
+def count_cores(cpus, root=""):
+    # type: (List[int], str) -> Optional[int]
+    """How many physical cores these logical CPUs lie on."""
+    pattern = root + "/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list"
+    cores = set(contents(pattern % cpu) for cpu in cpus)
+    return None if "" in cores or not cores else len(cores)
+
+
+def cgroup_folders(controller, root):
+    # type: (str, str) -> Iterator[str]
+    """This process's cgroup and each parent, since any of them may hold the limit."""
+    for line in contents(root + "/proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and controller not in controllers.split(","):
+            continue
+        mount = root + "/sys/fs/cgroup" + ("/" + controller if controllers else "")
+        parts = [part for part in path.split("/") if part]
+        for depth in range(len(parts) + 1):
+            yield "/".join([mount] + parts[:depth])
+
+
+def cpu_quota(root=""):
+    # type: (str) -> Optional[float]
+    quotas = []
+    for folder in cgroup_folders("cpu", root):
+        limit = contents(folder + "/cpu.max").split() or [
+            contents(folder + "/cpu.cfs_quota_us"), contents(folder + "/cpu.cfs_period_us")]
+        if len(limit) == 2 and limit[0].isdigit() and limit[1].isdigit():
+            quotas.append(float(limit[0]) / int(limit[1]))
+    return min(quotas) if quotas else None
+
+
+def memory_limit(root=""):
+    # type: (str) -> Optional[int]
+    written = [contents(folder + name) for folder in cgroup_folders("memory", root)
+               for name in ("/memory.max", "/memory.limit_in_bytes")]
+    limits = [int(limit) for limit in written if limit.isdigit() and int(limit) < 1 << 60]
+    return min(limits) if limits else None
+
+
+def describe():
+    # type: () -> Dict[str, Any]
+    cpu, memory = fields("/proc/cpuinfo"), fields("/proc/meminfo")
+    online = cpu_list(contents("/sys/devices/system/cpu/online")) or list(
+        range(os.sysconf("SC_NPROCESSORS_ONLN")))
+    allowed = cpu_list(fields("/proc/self/status").get("Cpus_allowed_list", ""))
+    allowed = [number for number in allowed if number in online] or online
+
+    def size(name):
+        # type: (str) -> Optional[int]
+        return int(memory[name].split()[0]) * 1024 if name in memory else None
+
+    return {
+        "system": platform.system(), "release": platform.release(), "machine": platform.machine(),
+        "cpu_model": cpu.get("model name"),
+        "cpu_flags": sorted(cpu.get("flags", cpu.get("Features", "")).split()),
+        "logical_cpus": len(online), "physical_cores": count_cores(online),
+        "allowed_cpus": len(allowed), "allowed_cores": count_cores(allowed),
+        "cpu_quota": cpu_quota(), "memory_bytes": size("MemTotal"),
+        "memory_available_bytes": size("MemAvailable"), "memory_limit_bytes": memory_limit(),
+        "load_average": os.getloadavg()[0],
+    }
+
+
+def cpu_seconds():
+    # type: () -> Dict[str, float]
+    """CPU time so far: of the whole machine, stolen from it, and of the agent and ended workers."""
+    ticks = [float(count) / os.sysconf("SC_CLK_TCK")
+             for count in contents("/proc/stat").split("\n")[0].split()[1:]] + [0.0] * 8
+    own = os.times()
+    return {"busy": sum(ticks[:3]), "stolen": ticks[7], "ours": sum(own[:4]), "wall": own[4]}

@@ -1,0 +1,87 @@
+"""The input pipeline: decode, resize and the record reader."""
+import os
+
+import mxnet as mx
+import numpy as np
+
+from . import jpeg
+from .kernel import Kernel, numbers
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict, List
+
+SIDE, CROP, RECORDS, BATCH = 320, 64, 32, 8
+LOSSY = 0.12  # JPEG's own error at this quality stays below it; swapped channels do not
+
+
+def picture():
+    # type: () -> Any
+    """Smooth colour with some grain, so that it compresses about as a photograph does."""
+    y, x = np.mgrid[:SIDE, :SIDE]
+    waves = np.dstack([np.sin(x / 23.0 + y / 31.0), np.cos(x / 17.0), np.sin(y / 13.0)])
+    return (128 + 100 * waves + 4 * numbers(1, SIDE, SIDE, 1)).astype("uint8")
+
+
+def jpeg_bytes(scratch):
+    # type: (str) -> bytes
+    """Encoded once per run, so that both sides decode the very same bytes."""
+    path = os.path.join(scratch, "picture.jpg")
+    if not os.path.exists(path):
+        unfinished = "%s.%d" % (path, os.getpid())
+        with open(unfinished, "wb") as output:
+            output.write(jpeg.encode(picture()))
+        os.rename(unfinished, path)
+    with open(path, "rb") as stream:
+        return stream.read()
+
+
+def decode(scratch):
+    # type: (str) -> Kernel
+    encoded = jpeg_bytes(scratch)
+    return Kernel(lambda: [mx.image.imdecode(encoded) for _ in range(4)][-1:],
+                  lambda: [picture()], LOSSY)
+
+
+def resize(scratch):
+    # type: (str) -> Kernel
+    pixels, side = picture(), 224
+    array = mx.nd.array(pixels, dtype="uint8")
+
+    def bilinear():
+        # type: () -> List[Any]
+        at = (np.arange(side) + 0.5) * SIDE / side - 0.5
+        low, part = at.astype(int), (at % 1).reshape(-1, 1, 1)
+        values = pixels
+        for _ in "yx":
+            values = (values[low] * (1 - part) + values[low + 1] * part).swapaxes(0, 1)
+        return [values]
+    # What mx.image.imresize calls; in 2.0 that wrapper refuses this kind of array.
+    scale = mx.nd._internal._cvimresize
+    return Kernel(lambda: [scale(array, side, side, interp=1) for _ in range(8)][-1:],
+                  bilinear, 0.01)
+
+
+def record_reader(scratch):
+    # type: (str) -> Kernel
+    path = os.path.join(scratch, "%d.rec" % os.getpid())
+    record = mx.recordio.pack(mx.recordio.IRHeader(0, 1.0, 0, 0), jpeg_bytes(scratch))
+    writer = mx.recordio.MXRecordIO(path, "w")
+    for _ in range(RECORDS):
+        writer.write(record)
+    writer.close()
+    reader = mx.io.ImageRecordIter(path_imgrec=path, data_shape=(3, CROP, CROP), batch_size=BATCH,
+                                   preprocess_threads=1, verbose=False)
+
+    def epoch():
+        # type: () -> List[Any]
+        # A whole epoch, so that no prefetching is done before the clock or left for after it.
+        reader.reset()
+        return [batch.data[0][0].copy() for batch in reader][-1:]
+    edge = (SIDE - CROP) // 2
+    return Kernel(epoch, lambda: [picture()[edge:-edge, edge:-edge].transpose(2, 0, 1)], LOSSY)
+
+
+KERNELS = {
+    "jpeg-decode": decode, "resize": resize, "record-iter": record_reader,
+}  # type: Dict[str, Callable[[str], Kernel]]

@@ -1,0 +1,30 @@
+"""What every kernel is made of, and the inputs that they share."""
+import numpy as np
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, List
+
+# Drawing millions of numbers in each process would cost more than the timing. The length is
+# prime, so that no row of any input repeats another.
+POOL = np.random.RandomState(0).uniform(-1, 1, 100003).astype("float32")
+
+
+class Unsupported(Exception):
+    """This build cannot run the kernel, and is not at fault."""
+
+
+class Kernel(object):
+    """`run` starts the work and returns its outputs; `expected` computes them with NumPy."""
+
+    def __init__(self, run, expected, tolerance=2e-3):
+        # type: (Callable[[], List[Any]], Callable[[], List[Any]], float) -> None
+        self.run = run
+        self.expected = expected
+        self.tolerance = tolerance  # of the largest error, over the largest expected value
+
+
+def numbers(seed, *shape):
+    # type: (int, *int) -> Any
+    """The same values in [-1, 1] on every side, in every Python."""
+    return np.resize(np.roll(POOL, seed * 7919), shape)

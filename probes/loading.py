@@ -1,0 +1,98 @@
+"""Finds and imports the MXNet under examination."""
+import os
+import platform
+import sys
+
+from . import bridge
+from .protocol import text
+
+MYPY = False
+if MYPY:
+    from typing import Any, Dict, List, Optional
+
+
+def module_path(name):
+    # type: (str) -> Optional[str]
+    """Where a top-level module would be imported from, without importing it."""
+    if sys.version_info[0] == 2:
+        import pkgutil
+        loader = pkgutil.find_loader(name)
+        return loader.get_filename(name) if loader else None
+    from importlib.util import find_spec
+    spec = find_spec(name)
+    # A plain folder of that name, such as a source checkout, is only a namespace.
+    return spec.origin if spec and spec.origin != "namespace" else None
+
+
+def interpreter(modules):
+    # type: (List[str]) -> Dict[str, Any]
+    return {
+        "version": platform.python_version(),
+        "abi": "%s%d%d%s-%s" % (
+            platform.python_implementation().lower(), sys.version_info[0], sys.version_info[1],
+            getattr(sys, "abiflags", "u" if sys.maxunicode > 0xFFFF else ""), platform.machine()),
+        "modules": [name for name in modules if module_path(name)],
+    }
+
+
+def locate(package_root, fallbacks):
+    # type: (Optional[str], List[str]) -> Optional[str]
+    """Set the import path, and give the file that `import mxnet` will run."""
+    if package_root:
+        sys.path.insert(0, package_root)
+    elif getattr(sys.modules[__name__.rpartition(".")[0]], "CWD_ON_PATH", False):
+        sys.path.insert(0, "")
+    sys.path.extend(fallbacks)  # last, so that the interpreter's own NumPy wins
+    path = module_path("mxnet")
+    return text(os.path.abspath(path)) if path else None
+
+
+def load_numpy():
+    # type: () -> str
+    """A step of its own, so that the log tells NumPy's BLAS from MXNet's."""
+    import numpy
+    return numpy.__version__
+
+
+def point_at(library):
+    # type: (str) -> Dict[str, Optional[str]]
+    """Steer MXNet's own search. The system's loader read these at start, and is not affected."""
+    names = ("MXNET_LIBRARY_PATH", "LD_LIBRARY_PATH")
+    before = dict((name, os.environ.get(name)) for name in names)
+    os.environ.update(zip(names, (library, os.path.dirname(library))))
+    return before
+
+
+def keep_bytecode(folders):
+    # type: (List[str]) -> None
+    """Compile what was imported from buildcheck's own cache, so that later workers start sooner."""
+    import py_compile
+    prefixes = tuple(folder + os.sep for folder in folders)
+    for module in list(sys.modules.values()):
+        attributes = getattr(module, "__dict__", {})
+        source = attributes.get("__file__") or ""
+        if source.startswith(prefixes) and source.endswith(".py"):
+            if not os.path.exists(attributes.get("__cached__") or source + "c"):
+                try:
+                    py_compile.compile(source, doraise=True)
+                except Exception:
+                    return  # a read-only cache only starts slower
+
+
+def load(library, bridged, cached):
+    # type: (Optional[str], bool, List[str]) -> Dict[str, Any]
+    restored = bridge.install() if bridged else []
+    before = point_at(library) if library else {}
+    import mxnet
+    for name, value in before.items():
+        if value is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = value
+    keep_bytecode(cached)
+    return {
+        "version": mxnet.__version__,
+        "package": text(os.path.realpath(os.path.dirname(mxnet.__file__))),
+        "library": text(os.path.realpath(mxnet.base._LIB._name)),
+        "bridged": restored,
+    }

@@ -1,0 +1,50 @@
+"""The process that loads one MXNet and answers questions about it."""
+import ctypes
+import importlib
+import os
+import sys
+
+from . import live, loading, protocol
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable
+
+
+def flushing(operation):
+    # type: (Callable[..., Any]) -> Callable[..., Any]
+    """Make what an operation prints reach the log before its reply."""
+    flush = ctypes.CDLL(None).fflush
+
+    def run(**arguments):
+        # type: (**Any) -> Any
+        try:
+            return operation(**arguments)
+        finally:
+            sys.stdout.flush()
+            flush(None)
+    return run
+
+
+def from_timing(name):
+    # type: (str) -> Callable[..., Any]
+    """The timing code imports MXNet, so it waits until `load` has chosen which."""
+    def run(**arguments):
+        # type: (**Any) -> Any
+        timing = importlib.import_module(__name__.rpartition(".")[0] + ".timing")
+        return getattr(timing, name)(**arguments)
+    return run
+
+
+def main():
+    # type: () -> None
+    operations = {
+        "interpreter": loading.interpreter, "locate": loading.locate,
+        "load_numpy": loading.load_numpy, "load": loading.load,
+        "library_version": live.library_version, "process": live.describe,
+        "scan_memory": live.scan_memory,
+    }  # type: Any
+    for name in ("prepare", "verify", "block", "exercise"):
+        operations[name] = from_timing(name)
+    protocol.serve(dict((name, flushing(run)) for name, run in operations.items()))
+    os._exit(0)  # MXNet's own shutdown can hang
