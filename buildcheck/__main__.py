@@ -1,0 +1,5 @@
+import sys
+
+from buildcheck.cli import main
+
+sys.exit(main())

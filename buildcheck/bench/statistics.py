@@ -1,0 +1,81 @@
+"""From paired times to a ratio, its interval and a status. docs/method.md gives the reasons."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from statistics import fmean, stdev
+
+from buildcheck.model.results import Status
+
+FALSE_ALARM_RATE = 0.05  # over all kernels and all looks of one comparison
+MIN_PAIRS, MAX_PAIRS = 3, 12
+MARGIN = 1.05  # a difference counts when its whole interval lies beyond this
+SMALLEST_DIFFERENCE = 1.15  # and the ratio itself beyond this
+PAR = 1.2  # on a par: the whole interval lies within this
+SPREAD_FLOOR = 0.01  # a few pairs can agree by luck
+TRIM_EVERY = 6  # from this many pairs on, the extremes are set aside
+
+
+@dataclass(frozen=True)
+class Estimate:
+    ratio: float
+    low: float
+    high: float
+    status: Status
+
+
+def _t_coverage(t: float, degrees: int) -> float:
+    """P(|T| < t), by the finite series that Student's distribution has for whole degrees."""
+    angle = math.atan(t / math.sqrt(degrees))
+    odd = degrees % 2
+    term, total = math.cos(angle) ** odd, 0.0
+    for power in range(odd, degrees - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    return 2 / math.pi * (angle + math.sin(angle) * total) if odd else math.sin(angle) * total
+
+
+@cache
+def t_quantile(error_rate: float, degrees: int) -> float:
+    """The t that |T| exceeds with this probability."""
+    low, high = 0.0, 1e7
+    for _ in range(60):
+        middle = (low + high) / 2
+        low, high = (
+            (middle, high) if _t_coverage(middle, degrees) < 1 - error_rate else (low, middle)
+        )
+    return high
+
+
+def _trimmed(logs: Sequence[float]) -> tuple[float, float, int]:
+    """Tukey and McLaughlin's trimmed mean, its standard error and its degrees of freedom."""
+    ordered, count = sorted(logs), len(logs)
+    cut = count // TRIM_EVERY
+    kept = ordered[cut : count - cut]
+    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+    spread = max(stdev(winsorised), SPREAD_FLOOR)
+    error = spread * math.sqrt((count - 1) / (len(kept) * (len(kept) - 1)))
+    return fmean(kept), error, len(kept) - 1
+
+
+def estimate(ratios: Sequence[float], comparisons: int) -> Estimate:
+    """One ratio per pair of fresh processes; `comparisons` kernels share the false-alarm rate."""
+    logs = [math.log(ratio) for ratio in ratios]
+    if len(logs) < MIN_PAIRS:
+        return Estimate(math.exp(fmean(logs)), min(ratios), max(ratios), "inconclusive")
+    centre, error, degrees = _trimmed(logs)
+
+    def interval(error_rate: float) -> tuple[float, float, float]:
+        reach = min(t_quantile(error_rate, degrees) * error, 50.0)
+        return math.exp(centre), math.exp(centre - reach), math.exp(centre + reach)
+
+    looks = MAX_PAIRS - MIN_PAIRS + 1
+    ratio, low, high = interval(FALSE_ALARM_RATE / (comparisons * looks))
+    if low > MARGIN and ratio >= SMALLEST_DIFFERENCE:
+        return Estimate(ratio, low, high, "slower")
+    if high < 1 / MARGIN and ratio <= 1 / SMALLEST_DIFFERENCE:
+        return Estimate(ratio, low, high, "faster")
+    # "All are on a par" is wrong only if some one claim is, so these need no correction.
+    ratio, low, high = interval(FALSE_ALARM_RATE)
+    return Estimate(ratio, low, high, "on-par" if low > 1 / PAR and high < PAR else "inconclusive")

@@ -1,0 +1,128 @@
+"""How the code was compiled: optimisation, index width and instruction sets."""
+
+from collections.abc import Iterator
+from os.path import basename
+
+from buildcheck import wording
+from buildcheck.causes import fixes
+from buildcheck.causes.base import NATIVE_LOOPS, Case, Explanation, Family, Suspect
+from buildcheck.model import kernels
+from buildcheck.model.facts import FEATURE_TITLES
+
+# All but the one kernel that spends its time in the BLAS and nowhere else.
+COMPILED_WITH_MXNET = tuple(name for name in kernels.EVERYTHING if name != "gemm-large")
+OWN_LOOPS = (*NATIVE_LOOPS, *kernels.named("layer", "network", "conv", "rnn"))
+
+
+def _unused_instructions(case: Case) -> Iterator[Suspect]:
+    target, host = case.target, case.target.host
+    unused = [
+        name
+        for name in ("avx", "avx2")
+        if host and name in host.cpu_flags and target.state(name) == "off"
+    ]
+    if not unused:
+        return
+    differs = any(case.lacks(name) for name in unused)
+    alike = case.reference is not None and all(case.reference.state(n) == "off" for n in unused)
+    names = wording.listing(FEATURE_TITLES[name] for name in unused)
+    yield Suspect(
+        code="isa-unused",
+        summary=f"MXNet's own loops do not use this CPU's {names}"
+        + ("; nor do the reference's" if alike else ""),
+        subjects=tuple(unused),
+        details=("MKLDNN and the BLAS choose their instructions at run time, whatever the build.",),
+        predicts=OWN_LOOPS,
+        fix=fixes.rebuild(target, "ADD_CFLAGS=-march=native", "-DCMAKE_CXX_FLAGS=-march=native")
+        if differs
+        else (),
+        differs=differs,
+        untimed="note",
+        needs_rebuild=True,
+    )
+
+
+def detect(case: Case) -> Iterator[Suspect]:
+    target, reference = case.target, case.reference
+    if target.state("debug") == "on":
+        yield Suspect(
+            code="debug-build",
+            summary="Compiled without optimisation",
+            subjects=("debug",),
+            details=(target.features["debug"].evidence,),
+            predicts=COMPILED_WITH_MXNET,
+            fix=fixes.enable(target, "debug", "DEBUG=0", "-DCMAKE_BUILD_TYPE=Release", "off"),
+            differs=reference is not None and reference.state("debug") == "off",
+            untimed="slowdown",
+            needs_rebuild=True,
+        )
+    if reference and target.state("int64") == "on" and reference.state("int64") == "off":
+        narrow = fixes.rebuild(target, "USE_INT64_TENSOR_SIZE=0", "-DUSE_INT64_TENSOR_SIZE=OFF")
+        yield Suspect(
+            code="int64-indexing",
+            summary="Indexes arrays with 64 bits, where the reference uses 32",
+            subjects=("int64",),
+            predicts=OWN_LOOPS,
+            fix=(f"unless an array holds over 2^31 elements: {narrow[0]}",)
+            if fixes.release(target) >= (1, 5)
+            else ("upgrade: MXNet 1.5 went back to 32 bits by default",),
+            differs=True,
+            untimed="note",
+            needs_rebuild=True,
+        )
+    yield from _unused_instructions(case)
+    if target.contradicted_options:
+        options = wording.listing(target.contradicted_options)
+        yield Suspect(
+            code="build-file-differs",
+            summary=f"{basename(target.build_file or 'The build file')} sets {options}, "
+            "but the library was not built so",
+            subjects=target.contradicted_options,
+            fix=("if you meant these options, rebuild from clean and read the configure output",),
+            untimed="note",
+        )
+
+
+FAMILY = Family(
+    detect=detect,
+    explanations=(
+        Explanation(
+            "debug-build",
+            "Compiled without optimisation",
+            "At -O0, MXNet's templates are not inlined and its own loops run many times slower. "
+            "buildcheck reads this from the machine code (x86-64 only). The DEBUG flag says only "
+            "that assertions are on, which 2.0's RelWithDebInfo does at -O3.",
+            "None short of a rebuild. It is `measured` when MXNet's own loops are slow while a "
+            "large matrix product, which the BLAS runs, is not.",
+            "Rebuild with DEBUG=0 (Make) or -DCMAKE_BUILD_TYPE=Release (CMake).",
+        ),
+        Explanation(
+            "int64-indexing",
+            "64-bit array indices",
+            "Wide indices allow arrays of more than 2^31 elements, and slow the operators that "
+            "divide indices, such as transpose. MXNet 1.4 always has them; from 1.5 they are an "
+            "option, which the 2.0 wheels turn on.",
+            "None short of a rebuild. It is a note unless MXNet's own loops alone are slow.",
+            "If your arrays are smaller than that, rebuild with USE_INT64_TENSOR_SIZE off.",
+        ),
+        Explanation(
+            "isa-unused",
+            "The CPU has instructions that the build does not use",
+            "MXNet's own loops use only the instructions that they were compiled for. The "
+            "wheels from 1.8 on stop at SSE3 too. The heavy work is done by MKLDNN and the BLAS, "
+            "which choose at run time.",
+            "None short of a rebuild. It is a note unless the reference uses them and MXNet's own "
+            "loops alone are slow.",
+            "Usually nothing. A build with -march=native crashes on older CPUs.",
+        ),
+        Explanation(
+            "build-file-differs",
+            "The build file does not describe the library",
+            "The config.mk or CMakeCache.txt beside the library asks for something that the "
+            "library lacks, or the reverse. It was edited after the build, overridden on the "
+            "command line, or a dependency was not found. buildcheck believes the library.",
+            "None is needed: both are read.",
+            "Rebuild from clean, and read what the configure step says it found.",
+        ),
+    ),
+)

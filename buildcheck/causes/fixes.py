@@ -1,0 +1,52 @@
+"""How to change a build option, for this version and build system."""
+
+from buildcheck.model.facts import Snapshot, State
+from buildcheck.references import catalogue
+
+NEWEST = (2, 0, 0)
+
+
+def release(build: Snapshot) -> tuple[int, int, int]:
+    return catalogue.release(build.version) or (1, 9, 1)
+
+
+def rebuild(build: Snapshot, make: str, cmake: str | None) -> tuple[str, ...]:
+    """`cmake` is None where this version's CMake files have no such option."""
+    with_make = f"make clean, then rebuild with {make}"
+    with_cmake = f"reconfigure with {cmake} and rebuild"
+    if cmake is None:
+        return (f"build with Make and {make}; this version's CMake build has no such option",)
+    if build.build_system == "make":
+        return (with_make,)
+    if build.build_system == "cmake" or release(build) >= NEWEST:
+        return (with_cmake,)
+    return (f"build from source with {make} (Make) or {cmake} (CMake)",)
+
+
+def switch_wheel(build: Snapshot, feature: str, state: State = "on") -> tuple[str, ...]:
+    """An official wheel of the same release that has the feature, if one exists."""
+    if catalogue.match(build).wheel is None:
+        return ()
+    wheels = [
+        wheel
+        for wheel in catalogue.references()
+        if catalogue.release(wheel.version) == release(build)
+        and wheel.build.state(feature) == state
+    ]
+    if not wheels:
+        return ()
+    best = max(reversed(wheels), key=lambda wheel: wheel.build.state("mkldnn") == "on")
+    install = f"pip install {best.requirement}"
+    if build.origin == "wheel" and (installed := build.distribution or build.official_wheel):
+        # The flavours share one folder, so the old one has to go first.
+        return (f"pip uninstall -y {installed.partition('==')[0]} && {install}",)
+    return (f"use the official wheel: {install}",)
+
+
+def enable(
+    build: Snapshot, feature: str, make: str, cmake: str | None, state: State = "on"
+) -> tuple[str, ...]:
+    """Every way to get a feature, the one nearest to what the user has first."""
+    ways = switch_wheel(build, feature, state), rebuild(build, make, cmake)
+    first, *others = [*ways[0], *ways[1]] if build.origin == "wheel" else [*ways[1], *ways[0]]
+    return (first, *(f"or {way}" for way in others))

@@ -1,0 +1,68 @@
+"""The entry point. Each command is a module with `add_parser`, and imports its work lazily."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from buildcheck import __version__
+from buildcheck.cli import cache, demo, diagnose, explain, inspect, references
+from buildcheck.errors import BuildcheckError
+
+USAGE_ERROR, INTERRUPTED = 2, 130
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: object) -> None:
+        # An abbreviation that works today would break when a later option shares its start.
+        super().__init__(allow_abbrev=False, **settings)  # type: ignore[arg-type]
+
+    def error(self, message: str) -> NoReturn:
+        raise BuildcheckError(f"{message}; see `{self.prog} --help`")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="buildcheck",
+        description="Why is this Apache MXNet build slow, and what do I change?",
+    )
+    parser.add_argument("--version", action="version", version=f"buildcheck {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for command in (diagnose, inspect, explain, demo, references, cache):
+        command.add_parser(commands)
+    return parser
+
+
+def _fail(message: str, status: int) -> int:
+    from buildcheck.render.page import harmless
+
+    print(f"buildcheck: {harmless(message)}", file=sys.stderr)
+    return status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper) and _ascii_locale():
+        sys.stdout.reconfigure(encoding="ascii", errors="replace")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that we tidy up
+    try:
+        options = build_parser().parse_args(arguments)
+        options.run(options)
+        sys.stdout.flush()
+    except BuildcheckError as error:
+        return _fail(str(error), USAGE_ERROR)
+    except KeyboardInterrupt:
+        return _fail("interrupted", INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        return _fail(f"{error}; check the path, its permissions and the free space", USAGE_ERROR)
+    return 0
+
+
+def _ascii_locale() -> bool:
+    """Python treats the C locale as UTF-8; the terminal that asked for it may not."""
+    chosen = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "")
+    return chosen in ("C", "POSIX")

@@ -1,0 +1,128 @@
+"""The options that several commands share."""
+
+import argparse
+import math
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from buildcheck.model.results import Diagnosis
+    from buildcheck.render.page import Page
+    from buildcheck.request import Request
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+
+TARGET_HELP = (
+    "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl file or "
+    "pip:NAME==VERSION (default: the MXNet that your python imports)"
+)
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[^=\s]+", text):
+        raise argparse.ArgumentTypeError("give a variable's name alone")
+    return text
+
+
+def _setting(text: str) -> tuple[str, str | None]:
+    name, equals, value = text.partition("=")
+    if not equals or not re.fullmatch(r"\S+", name):
+        raise argparse.ArgumentTypeError("write it as NAME=VALUE")
+    return name, value
+
+
+def _seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < 1e6 and math.isfinite(float(text)):
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError("give a positive number of seconds")
+
+
+def comma_list(text: str) -> list[str]:
+    items = [item.strip() for item in text.split(",") if item.strip()]
+    if not items:
+        raise argparse.ArgumentTypeError("give at least one name")
+    return items
+
+
+def add_output(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.add_argument("-v", "--verbose", action="store_true", help="show all the evidence")
+
+
+def add_offline(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--offline", action="store_true", help="download nothing")
+
+
+def add_sides(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("target", nargs="?", metavar="TARGET", help=TARGET_HELP)
+    add("--against", metavar="TARGET", help="the reference (default: the matching official wheel)")
+    add("--python", help="the interpreter that runs a wheel, a source tree or a libmxnet.so")
+    add(
+        "--against-python",
+        metavar="PYTHON",
+        help="the same for the reference (default: the target's)",
+    )
+    for prefix, dest, side in (("--", "env", "target"), ("--against-", "against_env", "reference")):
+        shared: dict[str, Any] = {"action": "append", "dest": dest, "default": []}
+        add(
+            f"{prefix}env",
+            type=_setting,
+            metavar="NAME=VALUE",
+            help=f"set a variable for the {side} only",
+            **shared,
+        )
+        add(
+            f"{prefix}unset-env",
+            type=lambda text: (_name(text), None),
+            metavar="NAME",
+            help=f"unset a variable for the {side} only",
+            **shared,
+        )
+    add("--keep-env", action="extend", type=comma_list, default=[], metavar="NAME",
+        help="keep every experiment off this variable (also BUILDCHECK_KEEP_ENV)")  # fmt: skip
+    add("--timeout", type=_seconds, metavar="SECONDS",
+        help="when an import or a kernel counts as hung (default: 120)")  # fmt: skip
+    add_offline(parser)
+    add_output(parser)
+
+
+def kept_variables(named: list[str]) -> frozenset[str]:
+    inherited = os.environ.get("BUILDCHECK_KEEP_ENV", "").replace(",", " ").split()
+    return frozenset([*named, *inherited])
+
+
+def request_from(options: argparse.Namespace) -> "Request":
+    from buildcheck.request import DEFAULT_TIMEOUT, Request
+
+    return Request(
+        target=options.target,
+        against=options.against,
+        python=options.python,
+        against_python=options.against_python,
+        env=dict(options.env),
+        against_env=dict(options.against_env),
+        keep_env=kept_variables(options.keep_env),
+        offline=options.offline,
+        timeout=options.timeout or DEFAULT_TIMEOUT,
+    )
+
+
+def output(
+    diagnosis: "Diagnosis",
+    options: argparse.Namespace,
+    show: Callable[["Page", "Diagnosis", bool], None],
+) -> None:
+    from buildcheck.render.documents import to_json
+    from buildcheck.render.page import Page
+
+    if options.json:
+        sys.stdout.write(to_json(diagnosis))
+    else:
+        show(Page(), diagnosis, options.verbose)

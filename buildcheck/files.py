@@ -1,0 +1,34 @@
+"""Writes the user's output files whole, or not at all."""
+
+import os
+import tempfile
+from pathlib import Path
+
+from buildcheck.errors import BuildcheckError
+
+
+def _refusal(path: Path, why: str | None) -> BuildcheckError:
+    return BuildcheckError(f"cannot write {path} ({why}); name a file in a writable folder")
+
+
+def check_writable(path: Path) -> None:
+    """So that a bad path is refused before a minute of measuring, not after."""
+    if path.exists() and not path.is_file():
+        raise _refusal(path, "it is not a regular file")
+    try:
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise _refusal(path, error.strerror) from error
+
+
+def write_atomically(path: Path, text: str) -> None:
+    final = path.resolve()
+    unfinished = final.with_name(f".{final.name}.{os.getpid()}")
+    try:
+        unfinished.write_text(text, encoding="utf-8")
+        unfinished.replace(final)
+    except OSError as error:
+        raise _refusal(path, error.strerror) from error
+    finally:
+        if unfinished.exists():
+            unfinished.unlink()

@@ -1,0 +1,1 @@
+"""Frozen, typed records. This package imports nothing else of buildcheck's."""

@@ -1,0 +1,139 @@
+"""What is known about one MXNet build and the machine that it runs on."""
+
+import math
+from typing import Literal
+
+from msgspec import Struct
+
+State = Literal["on", "off", "unknown"]
+Origin = Literal["wheel", "source", "unknown"]
+BuildSystem = Literal["make", "cmake", "unknown"]
+
+FEATURE_TITLES = {
+    "mkldnn": "MKLDNN",
+    "cuda": "CUDA",
+    "cudnn": "cuDNN",
+    "nccl": "NCCL",
+    "s3": "S3",
+    "opencv": "OpenCV",
+    "libjpeg_turbo": "libjpeg-turbo",
+    "jpeg_simd": "SIMD JPEG codec",
+    "turbojpeg": "TurboJPEG reader",
+    "openmp": "OpenMP",
+    "lapack": "LAPACK",
+    "dist_kvstore": "distributed kvstore",
+    "int64": "64-bit indices",
+    "debug": "unoptimised code",
+    "sse3": "SSE3",
+    "sse4_2": "SSE4.2",
+    "avx": "AVX",
+    "avx2": "AVX2",
+    "f16c": "F16C",
+    "cython": "Cython binding",
+}
+
+
+class Feature(Struct, frozen=True):
+    state: State
+    evidence: str
+    version: str | None = None
+
+
+class Blas(Struct, frozen=True):
+    """The library that serves libmxnet's matrix products, whatever it was compiled against."""
+
+    vendor: str = "unknown"
+    evidence: str = "nothing identifies it"
+    linkage: Literal["static", "dynamic", "unknown"] = "unknown"
+    library: str | None = None
+    version: str | None = None
+    kernel: str | None = None
+    threading: Literal["openmp", "pthreads", "none", "unknown"] = "unknown"
+    threads: int | None = None
+
+    @property
+    def title(self) -> str:
+        names = {"openblas": "OpenBLAS", "reference": "the reference BLAS", "unknown": "unknown"}
+        return " ".join(filter(None, [names.get(self.vendor, self.vendor.upper()), self.version]))
+
+
+class OpenMP(Struct, frozen=True):
+    runtimes: tuple[str, ...] = ()
+    threads: int | None = None
+
+
+class Host(Struct, frozen=True):
+    system: str
+    release: str
+    machine: str
+    cpu_model: str | None
+    cpu_flags: tuple[str, ...]
+    logical_cpus: int
+    physical_cores: int | None
+    allowed_cpus: int
+    allowed_cores: int | None
+    cpu_quota: float | None
+    memory_bytes: int | None
+    memory_available_bytes: int | None
+    memory_limit_bytes: int | None
+    load_average: float
+
+    @property
+    def usable_cpus(self) -> int:
+        """How many threads can run at once, within the affinity and the cgroup quota."""
+        return min(self.allowed_cpus, math.ceil(self.cpu_quota or self.allowed_cpus))
+
+    @property
+    def usable_cores(self) -> int:
+        return min(self.usable_cpus, self.allowed_cores or self.allowed_cpus)
+
+
+class Failure(Struct, frozen=True):
+    """Why a process gave no answer."""
+
+    kind: Literal["absent", "error", "crash", "hang", "wrong-load", "wrong-result"]
+    message: str
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    spec: str
+    version: str | None = None
+    origin: Origin = "unknown"
+    official_wheel: str | None = None
+    distribution: str | None = None
+    features: dict[str, Feature] = {}
+    blas: Blas = Blas()
+    openmp: OpenMP = OpenMP()
+    mkldnn_active: bool | None = None
+    mkldnn_isa: str | None = None
+    opencv_options: dict[str, str] = {}
+    flags: dict[str, bool] = {}
+    compiler: str | None = None
+    commit: str | None = None
+    architecture: str | None = None
+    build_system: BuildSystem = "unknown"
+    build_file: str | None = None
+    build_options: dict[str, str] = {}
+    contradicted_options: tuple[str, ...] = ()
+    library: str | None = None
+    package: str | None = None
+    python: str | None = None
+    python_version: str | None = None
+    numpy_version: str | None = None
+    bridged: tuple[str, ...] = ()
+    variables: dict[str, str | None] = {}
+    host: Host | None = None
+    failure: Failure | None = None
+    unbridged_failure: Failure | None = None
+
+    def state(self, feature: str) -> State:
+        return self.features[feature].state if feature in self.features else "unknown"
+
+    @property
+    def title(self) -> str:
+        if self.official_wheel:
+            return "the official wheel " + self.official_wheel.replace("==", " ")
+        if self.origin == "wheel" and self.distribution:
+            return "the wheel " + self.distribution.replace("==", " ")
+        name = f"MXNet {self.version}" if self.version else "MXNet"
+        return name + (", built from source" if self.origin == "source" else "")

@@ -1,0 +1,90 @@
+"""Timings, experiments and findings: the document that `--json` prints."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from buildcheck.model.facts import Failure, Snapshot
+
+Status = Literal["slower", "faster", "on-par", "inconclusive", "skipped", "failed"]
+Verdict = Literal["slower", "faster", "mixed", "on-par", "inconclusive", "not-measured", "broken"]
+Kind = Literal["blocker", "slowdown", "tuning", "note"]
+Grade = Literal["observed", "measured", "proven"]
+Outcome = Literal["proven", "ruled-out", "inconclusive", "not-applied", "harmful"]
+
+
+class Samples(Struct, frozen=True):
+    """One side's seconds per call: a list of blocks for each fresh process."""
+
+    seconds: tuple[tuple[float, ...], ...] = ()
+    busy_cores: float | None = None
+    failure: Failure | None = None
+
+
+class KernelResult(Struct, frozen=True, kw_only=True):
+    name: str
+    family: str
+    status: Status
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    reason: str | None = None
+    target_samples: Samples = Samples()
+    reference_samples: Samples = Samples()
+
+
+class Experiment(Struct, frozen=True, kw_only=True):
+    """One change, timed afresh. Each kernel's ratio is its time with the suspect over without."""
+
+    change: str
+    side: Literal["target", "reference"]
+    outcome: Outcome
+    confirmation: str
+    command: str
+    kernels: tuple[KernelResult, ...] = ()
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    code: str
+    kind: Kind
+    grade: Grade
+    summary: str
+    subjects: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    fix: tuple[str, ...] = ()
+    experiment: Experiment | None = None
+    details: tuple[str, ...] = ()
+    share: float | None = None
+    gain: float | None = None
+    settings: dict[str, str | None] = {}
+
+
+class Match(Struct, frozen=True):
+    """Which official wheel was chosen as the reference, and why."""
+
+    wheel: str | None
+    exact: bool
+    reason: str
+
+
+class ThroughputRow(Struct, frozen=True):
+    """GFLOP/s of one matrix product; `threads` is null when the thread count was left alone."""
+
+    threads: int | None
+    mxnet_gflops: float
+    numpy_gflops: float | None
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    format_version: Literal[1]
+    buildcheck_version: str
+    verdict: Verdict
+    target: Snapshot
+    reference: Snapshot | None
+    match: Match | None = None
+    kernels: tuple[KernelResult, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    ruled_out: tuple[Finding, ...] = ()
+    throughput: tuple[ThroughputRow, ...] = ()
+    noise: str | None = None
+    not_measured: tuple[str, ...] = ()

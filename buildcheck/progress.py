@@ -1,0 +1,11 @@
+"""How long steps tell whoever is watching what they are doing."""
+
+from typing import Protocol
+
+
+class Progress(Protocol):
+    def __call__(self, step: str, done: int = 0, total: int = 0) -> None: ...
+
+
+def silent(step: str, done: int = 0, total: int = 0) -> None:
+    """Nobody is watching."""

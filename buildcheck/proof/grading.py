@@ -1,0 +1,227 @@
+"""Turns suspects, their experiments and the timings into graded, ranked findings."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from buildcheck import causes, wording
+from buildcheck.causes.base import Case, Suspect
+from buildcheck.model import kernels
+from buildcheck.model.facts import FEATURE_TITLES
+from buildcheck.model.results import Experiment, Finding, Grade, KernelResult, Kind, Status
+from buildcheck.model.variables import ALLOW_LIST
+from buildcheck.proof import trial
+from buildcheck.proof.inquiry import Tested
+
+KINDS = ("blocker", "slowdown", "tuning", "note")
+GRADES = ("proven", "measured", "observed")
+
+
+def gaps_of(results: Mapping[str, KernelResult], status: Status) -> dict[str, float]:
+    return {
+        name: abs(math.log(result.ratio))
+        for name, result in results.items()
+        if result.status == status and result.ratio
+    }
+
+
+@dataclass(frozen=True)
+class Gap:
+    """The whole gap. Shares are of the kernels that decide the verdict, where those are slower."""
+
+    whole: Mapping[str, float] = field(default_factory=dict)
+
+    def share(self, closed: Mapping[str, float]) -> float | None:
+        focus = kernels.deciding(self.whole)
+        part = sum(min(closed.get(name, 0.0), self.whole[name]) for name in focus)
+        return round(part / sum(self.whole[name] for name in focus), 3) if part else None
+
+
+def _finding(suspect: Suspect, kind: Kind, grade: Grade, experiment: Experiment | None) -> Finding:
+    return Finding(
+        code=suspect.code,
+        kind=kind,
+        grade=grade,
+        summary=suspect.summary,
+        subjects=suspect.subjects,
+        fix=suspect.fix,
+        details=suspect.details,
+        experiment=experiment,
+    )
+
+
+def _rebuild_outlook(helped: Sequence[str], case: Case) -> tuple[str, ...]:
+    headline = [n for n, r in case.results.items() if r.ratio and kernels.KERNELS[n].headline]
+    gains = [name for name in headline if name in helped] or helped
+    lines = [f"A rebuild would speed up {wording.kernel_listing(gains)}."]
+    if others := [name for name in headline if name not in helped]:
+        lines.append(f"It shows no gain for {wording.kernel_listing(others)}.")
+    return (" ".join(lines),)
+
+
+def proven_finding(entry: Tested, gap: Gap, case: Case) -> Finding:
+    suspect, experiment, change = entry.suspect, entry.experiment, entry.suspect.change
+    assert experiment and change
+    helped = {r.name: r.ratio for r in experiment.kernels if r.status == "slower" and r.ratio}
+    details = [*suspect.details, *(suspect.kernel_details.get(name, "") for name in helped)]
+    costs = [] if entry.for_gap else trial.costs(experiment)
+    if costs:
+        slowed = wording.kernel_listing(result.name for result in costs)
+        details.append(f"The change is a trade: it slows {slowed}.")
+    if suspect.needs_rebuild:
+        details += _rebuild_outlook(list(helped), case)
+    if entry.after_others:
+        details.append("Timed with the changes proven before it in place.")
+    advisable = change.side == "target" and change.lasting and not costs
+    kind: Kind = "slowdown" if entry.for_gap else "note" if costs else suspect.alone or "note"
+    return replace(
+        _finding(suspect, kind, "proven", experiment),
+        kernels=tuple(helped),
+        details=tuple(filter(None, details)),
+        share=gap.share(entry.closed),
+        gain=helped[kernels.deciding(helped)[0]],
+        settings={
+            name: value
+            for name, value in change.variables.items()
+            if advisable and (value is None or name in ALLOW_LIST)
+        },
+    )
+
+
+def _fits_pattern(suspect: Suspect, case: Case, left: Mapping[str, float]) -> bool:
+    """What it predicts is slow, and nothing else is, apart from what other causes explain."""
+    timed = [name for name, result in case.results.items() if result.ratio]
+    predicted = [name for name in timed if name in suspect.predicts]
+    slow = [name for name in predicted if case.results[name].status == "slower"]
+    controls = [name for name in timed if name not in suspect.predicts]
+    # A lack that is not known to cost speed needs most of its pattern, and a control.
+    convincing = suspect.untimed == "slowdown" or (2 * len(slow) >= len(predicted) and controls)
+    return bool(convincing) and bool(left) and all(name in suspect.predicts for name in left)
+
+
+def _unproven(
+    suspect: Suspect, experiment: Experiment | None, case: Case, gap: Gap, left: dict[str, float]
+) -> Finding:
+    """Grades a fact that no experiment proved. A `measured` one takes its part out of `left`."""
+    assert suspect.untimed
+    if experiment and experiment.outcome == "ruled-out":
+        return _finding(suspect, "note", "observed", experiment)
+    finding = _finding(suspect, suspect.untimed, "observed", experiment)
+    statuses = {
+        r.status for name, r in case.results.items() if name in suspect.predicts and r.ratio
+    }
+    slow = {name: part for name, part in left.items() if name in suspect.predicts}
+    if suspect.untimed == "blocker":
+        return replace(finding, kernels=suspect.predicts)
+    if not suspect.differs or not any(result.ratio for result in case.results.values()):
+        return finding
+    if not slow:
+        return finding if statuses == {"inconclusive"} else replace(finding, kind="note")
+    if not _fits_pattern(suspect, case, left):
+        return replace(finding, kernels=tuple(slow)) if finding.kind == "slowdown" else finding
+    left.clear()
+    outlook = _rebuild_outlook(list(slow), case) if suspect.needs_rebuild else ()
+    return replace(
+        finding,
+        kind="slowdown",
+        grade="measured",
+        kernels=tuple(slow),
+        share=gap.share(slow),
+        details=(*finding.details, *(line.replace("would", "should") for line in outlook)),
+    )
+
+
+def remaining_differences(case: Case) -> tuple[str, ...]:
+    target, reference = case.target, case.reference
+    assert reference
+    found = [
+        f"{name} ({ours} against {theirs})"
+        for name, ours, theirs in (
+            ("version", target.version, reference.version),
+            ("compiler", target.compiler, reference.compiler),
+            ("BLAS", target.blas.title, reference.blas.title),
+            ("Python", target.python_version, reference.python_version),
+            *(
+                (FEATURE_TITLES[name], feature.version, reference.features[name].version)
+                for name, feature in target.features.items()
+                if name in reference.features
+            ),
+            *(
+                (FEATURE_TITLES[name], target.state(name), reference.state(name))
+                for name in ("int64", "avx", "avx2", "debug", "turbojpeg", "cython")
+            ),
+        )
+        if ours and theirs and ours != theirs and "unknown" not in (ours, theirs)
+    ]
+    return (f"Untested differences: {', '.join(found)}.",) if found else ()
+
+
+def _unexplained(case: Case, gap: Gap, left: Mapping[str, float]) -> Finding:
+    worst = sorted(left, key=lambda name: -left[name])
+    sizes = (f"{kernels.title(name)} ({wording.times(math.exp(left[name]))})" for name in worst)
+    return Finding(
+        code="unexplained",
+        kind="slowdown",
+        grade="measured",
+        summary="Slower for a reason that was not found",
+        kernels=tuple(left),
+        details=(f"Still behind on {wording.listing(sizes, 4)}.", *remaining_differences(case)),
+        share=gap.share(left),
+    )
+
+
+def _same_matter(entry: Tested, suspect: Suspect) -> bool:
+    overlap = set(entry.suspect.subjects) & set(suspect.subjects)
+    return entry.suspect.code == suspect.code and (bool(overlap) or suspect.code != "env-slowdown")
+
+
+def grade(case: Case, tested: Sequence[Tested], left: Mapping[str, float]) -> Iterator[Finding]:
+    """`left` is the part of the gap that the experiments did not close."""
+    gap, left = Gap(gaps_of(case.results, "slower")), dict(left)
+    for entry in tested:
+        if entry.proven:
+            yield proven_finding(entry, gap, case)
+        elif entry.experiment is None and entry.suspect.untimed:
+            yield _finding(entry.suspect, entry.suspect.untimed, "observed", None)
+    for family in causes.FAMILIES:
+        for suspect in family.detect(case):
+            its = [entry for entry in tested if _same_matter(entry, suspect)]
+            if suspect.untimed and not any(entry.proven for entry in its):
+                yield _unproven(suspect, its[-1].experiment if its else None, case, gap, left)
+    if left:
+        yield _unexplained(case, gap, left)
+
+
+def ruled_out(tested: Sequence[Tested]) -> Iterator[Finding]:
+    for entry in tested:
+        if entry.experiment and entry.experiment.outcome == "ruled-out":
+            yield replace(_finding(entry.suspect, "note", "measured", entry.experiment), fix=())
+
+
+def unsettled(tested: Sequence[Tested]) -> Iterator[str]:
+    """Guesses whose experiments showed nothing either way, and so appear in no finding."""
+    for entry in tested:
+        experiment = entry.experiment
+        if experiment and not entry.suspect.untimed:
+            if experiment.outcome == "inconclusive":
+                yield f"the effect of {experiment.change} (inconclusive)"
+            elif experiment.outcome in ("not-applied", "harmful"):
+                yield f"the effect of {experiment.change} ({experiment.confirmation})"
+
+
+def rank(findings: Sequence[Finding]) -> tuple[Finding, ...]:
+    """By kind; then named causes by their share of the gap, or else by their measured size."""
+    return tuple(
+        sorted(
+            findings,
+            key=lambda finding: (
+                KINDS.index(finding.kind),
+                finding.code == "unexplained",
+                -(finding.share or 0),
+                GRADES.index(finding.grade),
+                -(finding.gain or 0),
+            ),
+        )
+    )

@@ -1,0 +1,104 @@
+"""Runs the experiments: first for the gap between the sides, then for the target by itself."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from buildcheck import causes
+from buildcheck.causes.base import SENTINELS, Suspect
+from buildcheck.model.results import Experiment, KernelResult
+from buildcheck.proof import trial
+from buildcheck.proof.scene import Scene
+
+SMALLEST_SHARE = 0.1  # of some kernel's gap; less is an effect, but not this gap's cause
+
+
+@dataclass
+class Tested:
+    """A suspect, its experiment, and how much of each kernel's gap it closed."""
+
+    suspect: Suspect
+    experiment: Experiment | None
+    for_gap: bool
+    closed: dict[str, float] = field(default_factory=dict)
+    after_others: bool = False  # earlier proven changes were in place
+
+    @property
+    def proven(self) -> bool:
+        return self.experiment is not None and self.experiment.outcome == "proven"
+
+
+def _effect(result: KernelResult) -> float:
+    """The suspect's cost on this kernel; where that is unsettled, the least that it can be."""
+    ratio = result.ratio if result.status == "slower" else result.low
+    return max(0.0, math.log(ratio or 1))
+
+
+def _closed(done: trial.Trial, gaps: Mapping[str, float]) -> dict[str, float]:
+    return {r.name: min(_effect(r), gaps[r.name]) for r in done.experiment.kernels}
+
+
+def _gap_suspects(scene: Scene) -> Iterator[Suspect]:
+    for family in causes.FAMILIES:
+        seen: set[str] = set()
+        # Detect anew after each experiment: a proven change can remove the next suspect.
+        while found := next((s for s in family.detect(scene.case) if s.code not in seen), None):
+            seen.add(found.code)
+            yield found
+        yield from family.search_gap(scene)
+
+
+def explain_gap(scene: Scene) -> list[Tested]:
+    tested = []
+    for suspect in _gap_suspects(scene) if scene.gaps else ():
+        change = suspect.change
+        if not change or not suspect.differs or not (slow := scene.slow(suspect.predicts)):
+            continue
+        done = trial.run(scene, change, slow)
+        scene.tried.add(suspect.code)
+        entry = Tested(suspect, done.experiment, for_gap=True, after_others=bool(scene.touched))
+        tested.append(entry)
+        if not entry.proven or not done.changed:
+            continue
+        closed = _closed(done, scene.gaps)
+        if not any(closed[r.name] >= SMALLEST_SHARE * scene.gap(r.name) for r in done.helped):
+            entry.experiment = trial.with_outcome(done.experiment, "inconclusive")
+            continue
+        entry.closed = closed
+        if change.lasting:
+            scene.keep(done.changed, change.side == "target", change.variables)
+            scene.close(closed)
+    scene.slow(scene.kernels)  # so that what is left was timed, not only estimated
+    # A change that could not stay in place gets only what the lasting ones left over.
+    for entry in tested:
+        if entry.closed and entry.suspect.change and not entry.suspect.change.lasting:
+            entry.closed = {n: min(part, scene.gaps.get(n, 0)) for n, part in entry.closed.items()}
+            scene.close(entry.closed)
+    return tested
+
+
+def _gain_suspects(scene: Scene) -> Iterable[Suspect]:
+    for family in causes.GAIN_ORDER:
+        yield from (s for s in family.detect(scene.case) if s.change and s.code not in scene.tried)
+        yield from family.search_gain(scene)
+
+
+def seek_gains(scene: Scene) -> list[Tested]:
+    tested = []
+    for suspect in _gain_suspects(scene):
+        change = suspect.change
+        if change is None:
+            tested.append(Tested(suspect, None, for_gap=False))
+            continue
+        few = len(suspect.predicts) <= len(SENTINELS)
+        names = scene.among(suspect.predicts if few else SENTINELS, suspect.predicts)
+        if not suspect.alone or change.side != "target" or not names:
+            continue
+        after_others = scene.target is not scene.original
+        done = trial.run(scene, change, names)
+        scene.tried.add(suspect.code)
+        entry = Tested(suspect, done.experiment, for_gap=False, after_others=after_others)
+        tested.append(entry)
+        if entry.proven and done.changed and change.lasting and not trial.costs(done.experiment):
+            scene.keep(done.changed, True, change.variables)
+    return tested

@@ -1,0 +1,47 @@
+"""Why the target is faster where it is: the same experiments, with the sides exchanged."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from buildcheck import wording
+from buildcheck.causes.base import Case
+from buildcheck.model.results import Finding
+from buildcheck.proof.grading import Gap, gaps_of, proven_finding
+from buildcheck.proof.inquiry import Tested
+
+
+def _lead(entry: Tested, gap: Gap, case: Case, left: Mapping[str, float]) -> Finding:
+    suspect = entry.suspect
+    found = proven_finding(entry, gap, case)
+    assert found.experiment
+    details = [suspect.kernel_details[n] for n in found.kernels if n in suspect.kernel_details]
+    if whole := [name for name in found.kernels if name not in left]:
+        details.append(f"With that made equal, no lead remains on {wording.kernel_listing(whole)}.")
+    return replace(
+        found,
+        code=suspect.code if suspect.code == "blas-threads" else "target-faster",
+        kind="note",
+        summary=suspect.as_lead or f"Faster, for a reason in the reference: {suspect.summary}",
+        subjects=(suspect.code, *suspect.subjects),
+        details=tuple(details),
+        fix=(),
+        share=None,
+        settings={},
+        experiment=replace(
+            found.experiment, side="reference" if found.experiment.side == "target" else "target"
+        ),
+    )
+
+
+def findings(case: Case, tested: Sequence[Tested], left: Mapping[str, float]) -> Iterator[Finding]:
+    gap = Gap(gaps_of(case.results, "faster"))
+    yield from (_lead(entry, gap, case, left) for entry in tested if entry.proven)
+    if left:
+        yield Finding(
+            code="target-faster",
+            kind="note",
+            grade="measured",
+            summary=f"Faster on {wording.kernel_listing(left, 4)}, for a reason not proven",
+            kernels=tuple(left),
+        )

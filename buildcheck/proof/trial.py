@@ -1,0 +1,89 @@
+"""One experiment: apply a change, confirm that it took effect, and time it on fresh samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from buildcheck import shell, wording
+from buildcheck.causes.base import Change
+from buildcheck.facts.collect import Side
+from buildcheck.model import kernels
+from buildcheck.model.results import Experiment, KernelResult, Outcome
+from buildcheck.proof.scene import Scene
+
+MAX_PAIRS = 10
+
+
+@dataclass(frozen=True)
+class Trial:
+    experiment: Experiment
+    changed: Side | None = None
+
+    @property
+    def helped(self) -> list[KernelResult]:
+        """The kernels that are slower with the suspect than without."""
+        return [result for result in self.experiment.kernels if result.status == "slower"]
+
+
+def with_outcome(experiment: Experiment, outcome: Outcome) -> Experiment:
+    return replace(experiment, outcome=outcome)
+
+
+def costs(experiment: Experiment) -> list[KernelResult]:
+    """The deciding kernels that are better off with the suspect: the change is a trade."""
+    deciding = kernels.deciding(result.name for result in experiment.kernels)
+    return [r for r in experiment.kernels if r.status == "faster" and r.name in deciding]
+
+
+def _judge(results: Sequence[KernelResult], on_target: bool) -> tuple[Outcome, str | None]:
+    for result in results:
+        changed = result.reference_samples if on_target else result.target_samples
+        if changed.failure:
+            return "harmful", f"{kernels.title(result.name)} then fails: {changed.failure.message}"
+    statuses = {result.status for result in results}
+    if "slower" in statuses:
+        return "proven", None
+    refuted = statuses & {"on-par", "faster"} and "inconclusive" not in statuses
+    return "ruled-out" if refuted else "inconclusive", None
+
+
+def _telling(names: Sequence[str], results: Sequence[KernelResult]) -> list[str]:
+    """The few kernels that show the effect best, for a command that is quick to run."""
+    helped = [result.name for result in results if result.status == "slower"]
+    return kernels.deciding(helped or names)[:2]
+
+
+def run(scene: Scene, change: Change, names: Sequence[str]) -> Trial:
+    on_target = change.side == "target"
+    before = scene.target if on_target else scene.reference
+    assert before
+    launch = before.launch.changed(change.variables)
+    # The side with the suspect goes first, so that a ratio above 1 is always its cost.
+    launches = (before.launch, launch) if on_target else (launch, before.launch)
+
+    def record(outcome: Outcome, why: str, results: Sequence[KernelResult] = ()) -> Experiment:
+        return Experiment(
+            change=change.description,
+            side=change.side,
+            outcome=outcome,
+            confirmation=why,
+            command=shell.comparing(*launches, _telling(names, results)),
+            kernels=tuple(results),
+        )
+
+    if kept := sorted(scene.kept & set(change.variables)):
+        return Trial(record("not-applied", f"--keep-env protects {wording.listing(kept)}"))
+    title = f"Experiment: {change.description}"
+    scene.lab.progress(title)
+    after = scene.lab.observe(launch)
+    if failure := after.snapshot.failure:
+        return Trial(record("harmful", f"MXNet then does not start: {failure.message}"))
+    confirmation = change.confirm(after)
+    if confirmation is None:
+        return Trial(record("not-applied", "the change did not take effect"))
+    sides = (before, after) if on_target else (after, before)
+    decisive = kernels.deciding(names)
+    timed = scene.lab.compare(sides, names, title, decisive=decisive, max_pairs=MAX_PAIRS)
+    outcome, harm = _judge(list(timed.values()), on_target)
+    return Trial(record(outcome, harm or confirmation, list(timed.values())), after)

@@ -1,0 +1,1 @@
+"""The official wheels: their stored configurations, matching, and the verified cache."""

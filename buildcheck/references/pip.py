@@ -1,0 +1,105 @@
+"""Downloads through pip, so that the user's index, proxy and certificate settings apply."""
+
+import ctypes
+import errno
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from buildcheck.errors import DownloadError
+from buildcheck.progress import Progress
+
+OWN_PIP = (sys.executable, "-m", "pip")
+COMMON = ("--no-cache-dir", "--disable-pip-version-check", "--only-binary", ":all:")
+PLATFORMS = ("manylinux2014_x86_64", "manylinux1_x86_64", "linux_x86_64")
+# The user's settings for their own installs would redirect or refuse ours.
+NEUTRAL = {
+    "PIP_USER": "0",
+    "PIP_REQUIRE_VIRTUALENV": "0",
+    "PIP_REQUIRE_HASHES": "0",
+    "PIP_CONSTRAINT": os.devnull,
+    "PIP_NO_INPUT": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+UNREACHABLE = re.compile("Retrying|ConnectionError|ProxyError|SSLError|timed out|Could not fetch")
+
+
+class NoSuchWheel(DownloadError):
+    """The index answered, and has no such wheel."""
+
+
+def _die_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))
+
+
+def _run(command: Sequence[str], scratch: Path, what: str, progress: Progress) -> None:
+    step = f"Downloading {what}"
+    progress(step)
+    output: list[str] = []
+    with subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env={**os.environ, **NEUTRAL, "TMPDIR": str(scratch)},
+        text=True,
+        errors="replace",
+        preexec_fn=_die_with_parent,
+    ) as pip:
+        assert pip.stdout
+        try:
+            for line in pip.stdout:
+                if counts := re.match(r"Progress (\d+) of (\d+)", line):
+                    progress(step, int(counts[1]), int(counts[2]))
+                elif line.strip():
+                    output.append(line.strip())
+        except BaseException:
+            pip.kill()
+            raise
+    if pip.returncode:
+        raise _explain(output, what)
+
+
+def _explain(output: list[str], what: str) -> Exception:
+    text = "\n".join(output)
+    for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS):
+        if f"[Errno {number}]" in text:
+            return OSError(number, os.strerror(number))
+    if UNREACHABLE.search(text):
+        return DownloadError(
+            f"cannot download {what}: the package index is unreachable; check the network and "
+            "pip's settings, or use --offline"
+        )
+    if "No matching distribution" in text:
+        return NoSuchWheel(
+            f"the package index has no wheel of {what} for this platform; "
+            "`buildcheck references list` shows the official ones"
+        )
+    errors = [line for line in output if line.startswith("ERROR")] or output[-1:] or ["no output"]
+    cause = re.sub(r"://[^/\s]*@", "://", errors[0].removeprefix("ERROR: "))[:200].rstrip(".")
+    return DownloadError(f"pip could not fetch {what} ({cause}); try again, or use --offline")
+
+
+def download(requirement: str, folder: Path, progress: Progress) -> Path:
+    """The Linux x86-64 wheel, whichever machine and Python this is."""
+    options = [word for platform in PLATFORMS for word in ("--platform", platform)]
+    options += ["--python-version", "3.7", "--no-deps", "--progress-bar", "raw"]
+    command = [*OWN_PIP, "download", *COMMON, *options, "--dest", str(folder), requirement]
+    _run(command, folder, requirement, progress)
+    return next(folder.glob("*.whl"))
+
+
+def install(
+    name: str, python: str, has_pip: bool, folder: Path, scratch: Path, progress: Progress
+) -> None:
+    """Put a package for that interpreter in a folder. Ours is too new to serve old Pythons."""
+    pip = (python, "-m", "pip") if has_pip else (*OWN_PIP, "--python", python)
+    # contextvars, which Python 3.6 alone lacks, was published as source only.
+    source = ("--no-binary", name) if name == "contextvars" else ()
+    command = [*pip, "install", *COMMON, *source, "--no-compile", "--target", str(folder), name]
+    _run(command, scratch, f"{name} for {python}", progress)

@@ -1,0 +1,48 @@
+"""Unpacks a wheel as pip would lay it out, refusing one that is unsafe or holds no MXNet."""
+
+import hashlib
+import shutil
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+
+from buildcheck.errors import TargetError
+
+MAX_UNPACKED_BYTES = 8 << 30
+
+
+def sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as stream:
+        while block := stream.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _destination(member: str) -> PurePosixPath:
+    path = PurePosixPath(member)
+    # A wheel built from source keeps its library under NAME.data/data/mxnet.
+    relocated = len(path.parts) > 2 and path.parts[0].endswith(".data")
+    return PurePosixPath(*path.parts[2:]) if relocated else path
+
+
+def unpack(wheel: Path, folder: Path) -> None:
+    def refuse(problem: str) -> TargetError:
+        return TargetError(f"{wheel.name} {problem}; get a fresh copy of an MXNet wheel for Linux")
+
+    try:
+        with zipfile.ZipFile(wheel) as archive:
+            members = {_destination(m.filename): m for m in archive.infolist() if not m.is_dir()}
+            if any(path.is_absolute() or ".." in path.parts for path in members):
+                raise refuse("has a file that would land outside its folder")
+            if sum(member.file_size for member in members.values()) > MAX_UNPACKED_BYTES:
+                raise refuse(f"unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB")
+            for needed in ("mxnet/libmxnet.so", "mxnet/__init__.py"):
+                if PurePosixPath(needed) not in members:
+                    raise refuse(f"holds no {needed}")
+            for path, member in members.items():
+                (folder / path).parent.mkdir(parents=True, exist_ok=True)
+                with archive.open(member) as source, (folder / path).open("wb") as copy:
+                    shutil.copyfileobj(source, copy, 1 << 20)
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
+        raise refuse(f"is damaged ({error})") from error

@@ -1,0 +1,1 @@
+"""Shows results. No decisions are made here."""

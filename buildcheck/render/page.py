@@ -1,0 +1,70 @@
+"""Writes wrapped, styled lines. Text from a target stays text: no markup, no escape codes."""
+
+import re
+import textwrap
+from typing import IO
+
+from rich.console import Console
+from rich.text import Text
+
+MAX_WIDTH = 100
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+Piece = str | tuple[str, str]  # text, or text and style
+
+
+def harmless(text: str) -> str:
+    return CONTROL.sub(lambda found: " " if found[0].isspace() else "?", text)
+
+
+def _shell_words(command: str) -> list[str]:
+    """Split between words, keeping their quotes and each option with its value."""
+    words: list[str] = []
+    for word in re.findall(r"""(?:'[^']*'|"[^"]*"|\S)+""", command):
+        if words and re.fullmatch(r"--[\w-]+", words[-1]) and not word.startswith("--"):
+            words[-1] += " " + word
+        else:
+            words.append(word)
+    return words
+
+
+class Page:
+    def __init__(self, file: IO[str] | None = None, width: int | None = None) -> None:
+        self._console = Console(file=file, width=width, highlight=False, markup=False, emoji=False)
+        self.width = max(40, min(self._console.width, MAX_WIDTH))
+        self.bar_cell = "#" if self._console.options.ascii_only else "\u2588"
+
+    def line(self, *pieces: Piece) -> None:
+        styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]
+        text = Text.assemble(*((self._encodable(part), style) for part, style in styled))
+        text.rstrip()
+        self._console.print(text, soft_wrap=True)
+
+    def paragraph(self, text: str, label: str = "", style: str = "", indent: int = 0) -> None:
+        margin = indent + len(label)
+        # Paths and options stay whole, so that they can be copied.
+        lines = textwrap.wrap(
+            harmless(text), self.width - margin, break_long_words=False, break_on_hyphens=False
+        )
+        for number, line in enumerate(lines):
+            self.line(
+                " " * indent, (label if number == 0 else " " * len(label), "dim"), (line, style)
+            )
+
+    def command(self, command: str, label: str, indent: int) -> None:
+        """Wrapped with backslashes, so that it still runs when pasted."""
+        lines = [""]
+        for word in _shell_words(command):
+            if lines[-1] and indent + len(label) + len(lines[-1]) + len(word) + 3 > self.width:
+                lines[-1] += " \\"
+                lines.append(word)
+            else:
+                lines[-1] = f"{lines[-1]} {word}".lstrip()
+        for number, line in enumerate(lines):
+            self.line(
+                " " * indent, (label if number == 0 else " " * len(label), "dim"), (line, "dim")
+            )
+
+    def _encodable(self, text: str) -> str:
+        encoding = self._console.encoding
+        return harmless(text).encode(encoding, "replace").decode(encoding)

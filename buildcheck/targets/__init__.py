@@ -1,0 +1,1 @@
+"""Parse a TARGET, start workers in it, and open its files."""

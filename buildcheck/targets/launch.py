@@ -1,0 +1,153 @@
+"""How to start one MXNet, and the worker processes started that way."""
+
+import signal
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from buildcheck.errors import TargetError
+from buildcheck.model.facts import Failure
+from buildcheck.model.variables import CLUSTER_PREFIXES
+from buildcheck.targets.machine import Machine, RemoteError
+
+Changes = Mapping[str, str | None]  # None unsets the variable
+
+
+@dataclass(frozen=True)
+class Launch:
+    machine: Machine
+    spec: str  # the TARGET that names it
+    python: str
+    package_root: str | None = None  # None: whatever the interpreter imports
+    library: str | None = None  # None: whatever MXNet's own search finds
+    fallbacks: tuple[str, ...] = ()  # dependencies that the interpreter lacks
+    cached: tuple[str, ...] = ()  # folders of ours, where bytecode may be written
+    bridged: bool = False
+    changes: Changes = field(default_factory=dict)
+    expected_library: str | None = None
+
+    @property
+    def environ(self) -> dict[str, str]:
+        merged = {**self.machine.environ, **self.changes}
+        return {name: value for name, value in merged.items() if value is not None}
+
+    def changed(self, changes: Changes) -> "Launch":
+        return replace(self, changes={**self.changes, **changes})
+
+
+class WorkerFailed(Exception):
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+def _last_line(text: str) -> str:
+    """The line that says what went wrong, which MXNet follows with a native stack trace."""
+    noise = ("[bt]", "Stack trace", "File ", "Traceback", "terminate called", "^")
+    lines = [line.strip() for line in text.splitlines()]
+    telling = [line for line in lines if line and not line.startswith(noise)]
+    return telling[-1][:400] if telling else ""
+
+
+def _failure(reply: Mapping[str, Any]) -> Failure:
+    if "error" in reply:
+        return Failure("error", _last_line(reply["error"]))
+    if "timeout" in reply:
+        return Failure("hang", f"no answer in {reply['timeout']:g} s")
+    status = reply["exit"]
+    names = {-number.value: f"killed by {number.name}" for number in signal.Signals}
+    ending = names.get(status, f"exited with status {status}")
+    said = _last_line(reply["log"])
+    return Failure("crash", f"{ending}: {said}" if said else ending)
+
+
+class Worker:
+    """One process. It is paused except while it answers a request."""
+
+    def __init__(self, launch: Launch) -> None:
+        self.launch = launch
+        self.log = ""  # what it printed during the last request
+        self.package_file: str | None = None
+        self.numpy_version: str | None = None
+        self.loaded: dict[str, Any] = {}
+        environ = {k: v for k, v in launch.environ.items() if not k.startswith(CLUSTER_PREFIXES)}
+        try:
+            self._pid = launch.machine.call("spawn", python=launch.python, env=environ)
+        except RemoteError as error:
+            raise TargetError(
+                f"cannot start {launch.python} ({error}); name a working Python interpreter"
+            ) from error
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.launch.machine.end_worker(self._pid)
+
+    def call(self, op: str, **args: Any) -> Any:
+        [answer] = ask([(self, op, args)])
+        if isinstance(answer, Failure):
+            raise WorkerFailed(answer)
+        return answer
+
+    def locate(self) -> None:
+        launch = self.launch
+        self.package_file = self.call(
+            "locate", package_root=launch.package_root, fallbacks=launch.fallbacks
+        )
+        if self.package_file is None:
+            raise WorkerFailed(Failure("absent", f"{launch.python} finds no module named mxnet"))
+
+    def load(self) -> None:
+        [failure] = load_together([self])
+        if failure:
+            raise WorkerFailed(failure)
+
+
+def ask(requests: Sequence[tuple[Worker, str, Mapping[str, Any]]]) -> list[Any]:
+    """Run one request in each worker, all at once. Each answer is a value or a `Failure`."""
+    if not requests:
+        return []
+    machine = requests[0][0].launch.machine
+    addressed = [[worker._pid, {"op": op, "args": args}] for worker, op, args in requests]
+    replies = machine.call("ask", requests=addressed, timeout=machine.timeout)
+    for (worker, _, _), reply in zip(requests, replies, strict=True):
+        worker.log = reply["log"]
+    return [reply["value"] if "value" in reply else _failure(reply) for reply in replies]
+
+
+def _wrong_load(worker: Worker) -> Failure | None:
+    launch, loaded = worker.launch, worker.loaded["library"]
+    wanted = launch.expected_library or launch.library
+    if wanted and loaded != wanted:
+        return Failure("wrong-load", f"the process loaded {loaded} in place of {wanted}")
+    return None
+
+
+def load_together(workers: Sequence[Worker]) -> list[Failure | None]:
+    """Import MXNet in each worker at once, and check which library each one really loaded."""
+    failures: dict[Worker, Failure | None] = {}
+    for worker in workers:
+        try:
+            worker.locate()
+        except WorkerFailed as failed:
+            failures[worker] = failed.failure
+    going = [worker for worker in workers if worker not in failures]
+    for worker, answer in zip(going, ask([(w, "load_numpy", {}) for w in going]), strict=True):
+        if isinstance(answer, Failure):
+            failures[worker] = answer
+        else:
+            worker.numpy_version = answer
+    going = [worker for worker in workers if worker not in failures]
+    fields = ("library", "bridged", "cached")
+    requests = [(w, "load", {name: getattr(w.launch, name) for name in fields}) for w in going]
+    for worker, answer in zip(going, ask(requests), strict=True):
+        if isinstance(answer, Failure):
+            failures[worker] = answer
+        else:
+            worker.loaded = answer
+            failures[worker] = _wrong_load(worker)
+    return [failures[worker] for worker in workers]

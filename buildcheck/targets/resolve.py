@@ -1,0 +1,101 @@
+"""Turns a parsed TARGET into a `Launch`, fetching into the cache what it needs."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from buildcheck.errors import TargetError
+from buildcheck.references import catalogue
+from buildcheck.references.store import Store
+from buildcheck.targets.launch import Changes, Launch, Worker, WorkerFailed
+from buildcheck.targets.machine import Machine
+from buildcheck.targets.spec import Build, Interpreter, PipWheel, Spec, WheelFile
+
+MODULES_OF_INTEREST = ("numpy", "requests", "contextvars", "pip")
+
+
+@lru_cache(maxsize=8)
+def _interpreter(machine: Machine, python: str) -> dict[str, Any]:
+    with Worker(Launch(machine, python, python)) as worker:
+        try:
+            return dict(worker.call("interpreter", modules=MODULES_OF_INTEREST))
+        except WorkerFailed as failed:
+            raise TargetError(
+                f"{python} does not run as a Python 2.7 or 3 ({failed}); name a working interpreter"
+            ) from failed
+
+
+@dataclass(frozen=True)
+class Resolver:
+    machine: Machine
+    store: Store
+
+    def launch(self, spec: Spec, python: str, changes: Changes) -> Launch:
+        """`python` runs a wheel or a build; an interpreter is its own."""
+        if isinstance(spec, Interpreter):
+            _interpreter(self.machine, spec.python)
+            return Launch(self.machine, spec.python, spec.python, changes=changes)
+        if changes.get("MXNET_LIBRARY_PATH"):
+            raise TargetError(
+                "MXNET_LIBRARY_PATH would replace the library that this TARGET names; "
+                "give that libmxnet.so as the TARGET"
+            )
+        _interpreter(self.machine, python)
+        launch = self._build(spec, python) if isinstance(spec, Build) else self._wheel(spec, python)
+        supplied = self.dependencies(python)
+        return replace(
+            launch,
+            changes=changes,
+            fallbacks=tuple(supplied.values()),
+            cached=(*launch.cached, *supplied.values()),
+            bridged=launch.bridged or "numpy" in supplied,  # our NumPy is not the user's fault
+        )
+
+    def dependencies(self, python: str, even_if_present: bool = False) -> dict[str, str]:
+        """A folder in the cache for each package that MXNet needs and this interpreter lacks."""
+        interpreter = _interpreter(self.machine, python)
+        names = ["numpy", "requests"]  # the wheels also ask for graphviz, which only draws
+        if interpreter["version"].startswith("3.6."):
+            names.append("contextvars")
+        return {
+            name: str(self.store.dependency(name, python, interpreter))
+            for name in names
+            if even_if_present or name not in interpreter["modules"]
+        }
+
+    def _wheel(self, spec: PipWheel | WheelFile, python: str) -> Launch:
+        if isinstance(spec, PipWheel):
+            name, root = f"pip:{spec}", self.store.wheel(spec)
+        else:
+            name, root = str(spec.path), self.store.wheel_file(spec.path)
+        library = str((root / "mxnet/libmxnet.so").resolve())
+        return Launch(
+            self.machine, name, python, str(root), library, cached=(str(root),), bridged=True
+        )
+
+    def _build(self, spec: Build, python: str) -> Launch:
+        launch = Launch(self.machine, str(spec.named), python, library=str(spec.library))
+        if spec.package_root:
+            return replace(launch, package_root=str(spec.package_root))
+        root = self._binding_for(launch)
+        return replace(launch, package_root=str(root), cached=(str(root),), bridged=True)
+
+    def _binding_for(self, launch: Launch) -> Path:
+        """A library that lies alone is driven by the Python package of its version's wheel."""
+        with Worker(launch) as worker:
+            try:
+                number = worker.call("library_version", path=launch.library)
+            except WorkerFailed as failed:
+                raise TargetError(
+                    f"{launch.spec} does not load as an MXNet library ({failed}); "
+                    "name the source tree or the interpreter that it belongs to"
+                ) from failed
+        version = f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+        wheel = catalogue.binding_for(version)
+        if wheel is None:
+            raise TargetError(
+                f"no official wheel has a Python package for MXNet {version}; "
+                "name the source tree that this library was built in"
+            )
+        return self.store.wheel(PipWheel(wheel.name, wheel.version))

@@ -1,0 +1,128 @@
+"""The TARGET grammar: what a word on the command line names."""
+
+import os
+import re
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from buildcheck.errors import TargetError
+
+FORMS = "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl or pip:NAME==VERSION"  # noqa: E501
+BUILD_FOLDERS = ("lib", "build")  # in the order of MXNet's own search
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    python: str
+
+
+@dataclass(frozen=True)
+class PipWheel:
+    name: str
+    version: str
+
+    def __str__(self) -> str:
+        return f"{self.name}=={self.version}"
+
+
+@dataclass(frozen=True)
+class WheelFile:
+    path: Path
+
+
+@dataclass(frozen=True)
+class Build:
+    """A library, and the folder that holds its Python package if one lies with it."""
+
+    named: Path
+    library: Path
+    package_root: Path | None
+
+
+Spec = Interpreter | PipWheel | WheelFile | Build
+
+
+def default_python() -> str:
+    """The interpreter that the user's own `python` starts."""
+    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        if os.environ.get(variable) and (python := _python_in(Path(os.environ[variable]))):
+            return python
+    return shutil.which("python3") or sys.executable
+
+
+def find_python(text: str) -> str:
+    """The interpreter that a path, a folder or a command name stands for."""
+    path = Path(os.path.expanduser(text))
+    python = _python_in(path) if path.is_dir() else shutil.which(path if "/" in text else text)
+    if not python:
+        raise TargetError(f"no Python at {text}; name an interpreter, or a venv or conda folder")
+    return os.path.abspath(python)  # resolving the link would leave the venv
+
+
+def _python_in(folder: Path) -> str | None:
+    candidates = (folder / "bin" / name for name in ("python", "python3", "python2"))
+    return next((str(path) for path in candidates if shutil.which(path)), None)
+
+
+def parse_requirement(text: str) -> PipWheel:
+    found = re.fullmatch(r"(?:pip:)?\s*([A-Za-z0-9][\w.-]*)\s*==\s*(\S+)", text)
+    try:
+        if found and canonicalize_name(found[1]):
+            return PipWheel(canonicalize_name(found[1]), str(Version(found[2])))
+    except InvalidVersion:
+        pass
+    raise TargetError(f"{text} names no single wheel; write it as in pip:mxnet==1.9.1")
+
+
+def _package_root(library: Path) -> Path | None:
+    candidates = [parent / "python" for parent in library.parents[:3]]
+    if library.parent.name == "mxnet":
+        candidates.insert(0, library.parent.parent)
+    return next((root for root in candidates if (root / "mxnet/__init__.py").is_file()), None)
+
+
+def _folder(path: Path) -> Spec:
+    if python := _python_in(path):
+        return Interpreter(python)
+    if (path / "python/mxnet/__init__.py").is_file():
+        places = [path / place / "libmxnet.so" for place in ("python/mxnet", *BUILD_FOLDERS)]
+        for library in [*places, *sorted(path.glob("*/libmxnet.so"))]:
+            if library.is_file():
+                return Build(path, library.resolve(), path / "python")
+        raise TargetError(f"{path} holds no built libmxnet.so; build it, or name the library")
+    for library in (path / "libmxnet.so", path / "mxnet/libmxnet.so"):
+        if library.is_file():
+            return Build(path, library.resolve(), _package_root(library))
+    for link in (path / "bin/python", path / "bin/python3"):
+        if link.is_symlink():
+            raise TargetError(
+                f"{link} links to a Python that is gone; name the libmxnet.so inside, with --python"
+            )
+    raise TargetError(f"{path} holds neither a Python nor an MXNet build; give {FORMS}")
+
+
+def parse(text: str | None) -> Spec:
+    if text is None:
+        return Interpreter(default_python())
+    if text.startswith("pip:"):
+        return parse_requirement(text)
+    path = Path(os.path.abspath(os.path.expanduser(text)))
+    if not text or not os.path.exists(path):
+        if "/" not in text and re.match("python|pypy", text) and shutil.which(text):
+            return Interpreter(find_python(text))
+        hint = f"for a wheel, write pip:{text}" if "==" in text else f"give {FORMS}"
+        raise TargetError(f"{text or 'an empty TARGET'} does not exist; {hint}")
+    if path.is_dir():
+        return _folder(path)
+    if path.suffix == ".whl":
+        return WheelFile(path)
+    if re.search(r"\.so(\.[\d.]+)?$", path.name):
+        return Build(path, path.resolve(), _package_root(path))
+    if shutil.which(path):
+        return Interpreter(str(path))
+    raise TargetError(f"{text} is no kind of TARGET; give {FORMS}")

@@ -1,0 +1,22 @@
+"""The one word that sums up a diagnosis."""
+
+from collections.abc import Mapping, Sequence
+
+from buildcheck.model import kernels
+from buildcheck.model.results import Finding, KernelResult, Verdict
+
+
+def decide(results: Mapping[str, KernelResult], findings: Sequence[Finding]) -> Verdict:
+    if any(finding.kind == "blocker" for finding in findings):
+        return "broken"
+    timed = {name: result.status for name, result in results.items() if result.ratio}
+    deciding = {timed[name] for name in kernels.deciding(timed)}
+    if not deciding:
+        return "not-measured"
+    if "slower" in deciding:
+        return "mixed" if "faster" in deciding else "slower"
+    if "faster" in deciding:
+        return "faster"
+    if "inconclusive" in deciding:
+        return "inconclusive"
+    return "mixed" if "slower" in timed.values() else "on-par"

@@ -1,0 +1,1 @@
+"""One JSON file per official wheel, written by `buildcheck references capture`."""
