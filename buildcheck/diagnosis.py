@@ -122,7 +122,8 @@ def _conclude(
     findings = list(grading.grade(case, tested, left))
     if reference and ahead:
         mirror = Scene(lab, reference, target, runs, request.keep_env, ahead)
-        findings += leads.findings(case, inquiry.explain_gap(mirror), mirror.certain_gaps())
+        reasons = inquiry.explain_gap(mirror)
+        findings += leads.findings(case, reasons, mirror.gaps, mirror.unsure)
     not_tested = [*scene.not_tested, *grading.unsettled(tested)]
     if scene.unsure & set(scene.gaps):
         noisy = wording.kernel_listing(sorted(scene.unsure & set(scene.gaps)), 3)

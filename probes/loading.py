@@ -1,4 +1,5 @@
 """Finds and imports the MXNet under examination."""
+import gc
 import os
 import platform
 import sys
@@ -83,7 +84,9 @@ def load(library, bridged, cached):
     # type: (Optional[str], bool, List[str]) -> Dict[str, Any]
     restored = bridge.install() if bridged else []
     before = point_at(library) if library else {}
+    gc.disable()  # the import makes many objects and frees none
     import mxnet
+    gc.enable()
     for name, value in before.items():
         if value is None:
             del os.environ[name]

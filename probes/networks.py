@@ -160,7 +160,7 @@ def network(architecture, training):
     return Kernel(step, expected, tolerance=5e-3)
 
 
-SMALL_RESNET = partial(resnet, batch=4, side=96, width=32, blocks=(1, 1, 1, 1), bottleneck=False)
+SMALL_RESNET = partial(resnet, batch=4, side=96, width=64, blocks=(1, 1, 1), bottleneck=False)
 RESNET_50 = partial(resnet, batch=1, side=224, width=64, blocks=(3, 4, 6, 3), bottleneck=True)
 
 KERNELS = {

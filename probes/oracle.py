@@ -5,13 +5,11 @@ MYPY = False
 if MYPY:
     from typing import Any, Iterator, List, Tuple
 
-# NumPy's own BLAS can be the one that miscomputes, so a mismatch is checked again without it.
-use_blas = True
-
 
 def matmul(left, right):
     # type: (Any, Any) -> Any
-    return np.dot(left, right) if use_blas else np.einsum("ij,jk->ik", left, right)
+    """Without a BLAS: NumPy's may miscompute too, and its threads would spin into the timing."""
+    return np.einsum("ij,jk->ik", left, np.ascontiguousarray(right))
 
 
 def padded(data, pad, value=0.0):

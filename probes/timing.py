@@ -5,12 +5,12 @@ import time
 import mxnet as mx
 import numpy as np
 
-from . import host, images, networks, operators, oracle
+from . import host, images, networks, operators
 from .kernel import Unsupported
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, List, Optional
+    from typing import Any, Dict, List
 
 wall_clock = getattr(time, "perf_counter", time.time)
 cpu_clock = getattr(time, "process_time", None) or getattr(time, "clock")  # noqa: B009
@@ -24,42 +24,46 @@ def run_once():
     return outputs
 
 
-def prepare(name, scratch):
-    # type: (str, str) -> Optional[str]
-    """Build a kernel and run it once. Gives the reason if this build cannot."""
+def check(outputs):
+    # type: (List[Any]) -> Dict[str, float]
+    kernel = current["kernel"]
+    errors = [np.abs(got.astype("float64") - want).max() / np.abs(want).max()
+              if got.shape == want.shape else np.inf
+              for got, want in zip(outputs, kernel.expected())]
+    error = float(np.max(errors)) if np.isfinite(errors).all() else 1e30
+    return {"error": error, "tolerance": kernel.tolerance}
+
+
+def let_threads_sleep():
+    # type: () -> None
+    """NumPy's thread pool and MXNet's each spin for a while after their work."""
+    for _ in range(40):
+        before = cpu_clock()
+        time.sleep(0.01)
+        if cpu_clock() - before < 0.002:
+            return
+
+
+def prepare(name, scratch, verify=False):
+    # type: (str, str, bool) -> Dict[str, Any]
+    """Build a kernel and run it once."""
+    if "numpy-gemm" in (name, current.get("name")):
+        let_threads_sleep()
     current.clear()
+    current["name"] = name
     try:
         if name in images.KERNELS:
             current["kernel"] = images.KERNELS[name](scratch)
         else:
             current["kernel"] = dict(operators.KERNELS, **networks.KERNELS)[name]()
     except Unsupported as reason:
-        return str(reason)
+        return {"unsupported": str(reason)}
     started = wall_clock()
-    for output in run_once():
-        if hasattr(output, "wait_to_read"):
-            output.wait_to_read()  # older engines raise an operator's error only here
+    outputs = run_once()
     current["seconds"] = wall_clock() - started
-    return None
-
-
-def largest_error(outputs, expected):
-    # type: (List[Any], List[Any]) -> float
-    errors = [np.abs(got.astype("float64") - want).max() / np.abs(want).max()
-              if got.shape == want.shape else np.inf for got, want in zip(outputs, expected)]
-    return float(np.max(errors)) if np.isfinite(errors).all() else 1e30
-
-
-def verify():
-    # type: () -> Dict[str, float]
-    kernel = current["kernel"]
-    outputs = [out.asnumpy() if hasattr(out, "asnumpy") else out for out in run_once()]
-    for use_blas in (True, False):
-        oracle.use_blas = use_blas
-        error = largest_error(outputs, kernel.expected())
-        if error <= kernel.tolerance:
-            break
-    return {"error": error, "tolerance": kernel.tolerance}
+    # Older engines raise an operator's error only when its output is read.
+    values = [output.asnumpy() if hasattr(output, "asnumpy") else output for output in outputs]
+    return check(values) if verify else {}
 
 
 def block(seconds):
@@ -85,7 +89,7 @@ def thread_times():
 def exercise(name, scratch, seconds):
     # type: (str, str, float) -> List[int]
     """Run a kernel for what it logs, and give the nanoseconds that each thread worked on it."""
-    if prepare(name, scratch) or not seconds:
+    if "unsupported" in prepare(name, scratch) or not seconds:
         return []
     before = thread_times()
     block(seconds)

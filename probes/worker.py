@@ -44,7 +44,7 @@ def main():
         "library_version": live.library_version, "process": live.describe,
         "scan_memory": live.scan_memory,
     }  # type: Any
-    for name in ("prepare", "verify", "block", "exercise"):
+    for name in ("prepare", "block", "exercise"):
         operations[name] = from_timing(name)
     protocol.serve(dict((name, flushing(run)) for name, run in operations.items()))
     os._exit(0)  # MXNet's own shutdown can hang

@@ -5,15 +5,16 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from statistics import median
-from typing import Protocol
+from typing import Literal, Protocol
 
 from buildcheck.bench import statistics
 from buildcheck.model.facts import Failure
 from buildcheck.model.results import KernelResult, Samples, Status
 from buildcheck.progress import Progress, silent
 
-BLOCKS = 3
-LONG_CALL = 0.1  # a call this long averages out its own noise, so one block is enough
+LONG_CALL, PLAIN_GAP = 0.1, 3  # a call this long, and this many times the other's, is timed once
+# How many pairs an unsettled kernel gets when it does not look set to change the answer.
+PATIENCE_IF_DECISIVE, PATIENCE_IF_DIFFERENT, PATIENCE_OTHERWISE = 12, 9, 6
 
 
 class Skipped(Exception):
@@ -28,22 +29,33 @@ class Failed(Exception):
 class Runner(Protocol):
     """One fresh process, off the CPU between calls."""
 
-    def prepare(self, kernel: str, verify: bool) -> None: ...
-
     def block(self, seconds: float) -> tuple[float, float]:
         """Seconds per call, and the cores kept busy."""
 
 
-FreshRunners = Callable[[], AbstractContextManager[Sequence[Runner]]]
+class Round(Protocol):
+    """A fresh process for each side."""
+
+    @property
+    def runners(self) -> Sequence[Runner]: ...
+
+    def prepare(self, kernel: str, verify: bool) -> Sequence[Skipped | Failed | None]:
+        """Get every side ready for a kernel. Nothing is timed, so they may work at once."""
+
+
+# What must be settled before timing stops: every kernel, every decisive one, or only one
+# decisive kernel as slower, with none of the others leaning the opposite way.
+Until = Literal["all", "decisive", "one-slower"]
+FreshRound = Callable[[], AbstractContextManager[Round]]
 
 
 @dataclass(frozen=True)
 class Plan:
     kernels: Mapping[str, str]  # name: family
-    decisive: Collection[str] = ()  # stop once these are settled; empty means all
+    decisive: Collection[str] = ()  # the kernels that the answer rests on; empty means all
+    until: Until = "all"
     max_pairs: int = statistics.MAX_PAIRS
-    block_seconds: float = 0.005
-    verify: bool = True
+    block_seconds: float = 0.003
     title: str = "Timing"
 
 
@@ -56,44 +68,65 @@ class _Series:
     skipped: str | None = None
     failure: Failure | None = None
 
+    def stop(self, problem: Skipped | Failed) -> None:
+        if isinstance(problem, Failed):
+            self.failure = problem.failure
+        else:
+            self.skipped = str(problem)
+
     def samples(self) -> Samples:
         busy = round(median(self.cores), 2) if self.cores else None
-        return Samples(tuple(self.processes), busy, self.failure)
+        return Samples(tuple(self.processes), busy, self.skipped, self.failure)
+
+
+def _enough(blocks: Sequence[Sequence[float]]) -> bool:
+    if len(blocks) == 1:
+        return True
+    fast, slow = sorted(map(min, blocks))
+    # A slow build must not be slow to diagnose.
+    return (slow > LONG_CALL and slow > PLAIN_GAP * fast) or statistics.blocks_agree(*blocks)
 
 
 def _time_kernel(
-    name: str, runners: Sequence[Runner], sides: Sequence[_Series], plan: Plan, rng: random.Random
+    name: str, processes: Round, sides: Sequence[_Series], plan: Plan, rng: random.Random
 ) -> None:
+    problems = processes.prepare(name, verify=not sides[0].processes)
+    for side, problem in zip(sides, problems, strict=True):
+        if problem:
+            side.stop(problem)
+    if any(problems):
+        return
     blocks: list[list[float]] = [[] for _ in sides]
-
-    def in_random_order(step: Callable[[int], None]) -> bool:
+    for _ in range(statistics.MAX_BLOCKS):
         for index in rng.sample(range(len(sides)), len(sides)):
             try:
-                step(index)
-            except Skipped as reason:
-                sides[index].skipped = str(reason)
+                seconds, cores = processes.runners[index].block(plan.block_seconds)
             except Failed as failed:
-                sides[index].failure = failed.failure
-        return not any(side.skipped or side.failure for side in sides)
-
-    def prepare(index: int) -> None:
-        runners[index].prepare(name, verify=plan.verify and not sides[index].processes)
-
-    def time_block(index: int) -> None:
-        seconds, cores = runners[index].block(plan.block_seconds)
-        blocks[index].append(seconds)
-        sides[index].cores.append(cores)
-
-    if not in_random_order(prepare):
-        return
-    for _ in range(BLOCKS):
-        if not in_random_order(time_block):
-            return
-        times = [min(side) for side in blocks]
-        if max(times) > LONG_CALL and max(times) > 3 * min(times):
-            break  # no noise hides such a gap, and a slow build must not be slow to diagnose
+                sides[index].stop(failed)
+                return
+            blocks[index].append(seconds)
+            sides[index].cores.append(cores)
+        if _enough(blocks):
+            break
     for side, timed in zip(sides, blocks, strict=True):
         side.processes.append(tuple(timed))
+
+
+def _wants_another(result: KernelResult, pairs: int, decisive: bool, answered: bool) -> bool:
+    """Samples are spent only where the answer is still open."""
+    if result.status != "inconclusive" or not result.ratio:
+        return False
+    differs = max(result.ratio, 1 / result.ratio) >= statistics.SMALLEST_DIFFERENCE
+    if decisive:
+        return differs or pairs < PATIENCE_IF_DECISIVE
+    # A lone slow kernel changes the answer only while the decisive ones show no difference.
+    matters = differs and result.ratio > 1 and not answered
+    return matters or pairs < (PATIENCE_IF_DIFFERENT if differs else PATIENCE_OTHERWISE)
+
+
+def _one_slower(results: Sequence[KernelResult]) -> bool:
+    opposed = any(r.status == "inconclusive" and (r.ratio or 1) < 1 for r in results)
+    return not opposed and any(result.status == "slower" for result in results)
 
 
 def _result(name: str, sides: Sequence[_Series], plan: Plan) -> KernelResult:
@@ -107,10 +140,9 @@ def _result(name: str, sides: Sequence[_Series], plan: Plan) -> KernelResult:
     for label, side in (("reference", reference), ("target", target)):
         if side.failure:
             status, reason = "failed", f"on the {label}: {side.failure.message}"
-    if status != "failed" and reference.processes:
-        # Noise only ever adds time, so each process is judged by its best block.
-        pairs = zip(target.processes, reference.processes, strict=True)
-        found = statistics.estimate([min(a) / min(b) for a, b in pairs], len(plan.kernels))
+    if status != "failed" and reference.processes and not (target.skipped or reference.skipped):
+        ratios = list(map(statistics.pair_ratio, target.processes, reference.processes))
+        found = statistics.estimate(ratios, len(plan.kernels))
         status, reason = found.status, None
         numbers = {"ratio": found.ratio, "low": found.low, "high": found.high}
     return KernelResult(
@@ -125,23 +157,28 @@ def _result(name: str, sides: Sequence[_Series], plan: Plan) -> KernelResult:
 
 
 def measure(
-    fresh: FreshRunners, plan: Plan, progress: Progress = silent, rng: random.Random | None = None
+    fresh: FreshRound, plan: Plan, progress: Progress = silent, rng: random.Random | None = None
 ) -> dict[str, KernelResult]:
     """`fresh` starts the target and, if there is one, the reference."""
     rng = rng or random.Random()
     series: dict[str, list[_Series]] = {}
     results: dict[str, KernelResult] = {}
-    unsettled = list(plan.kernels)
+    unsettled, decisive = list(plan.kernels), plan.decisive or plan.kernels
     for pair in range(1, plan.max_pairs + 1):
         step = f"{plan.title}, round {pair}"
         progress(step, 0, len(unsettled))
-        with fresh() as runners:
+        with fresh() as processes:
             for done, name in enumerate(rng.sample(unsettled, len(unsettled)), 1):
-                sides = series.setdefault(name, [_Series() for _ in runners])
-                _time_kernel(name, runners, sides, plan, rng)
+                sides = series.setdefault(name, [_Series() for _ in processes.runners])
+                _time_kernel(name, processes, sides, plan, rng)
                 results[name] = _result(name, sides, plan)
                 progress(step, done, len(unsettled))
-        unsettled = [name for name in unsettled if results[name].status == "inconclusive"]
-        if not set(unsettled) & set(plan.decisive or plan.kernels):
+        answered = any(results[name].status == "slower" for name in decisive)
+        unsettled = [
+            n for n in unsettled if _wants_another(results[n], pair, n in decisive, answered)
+        ]
+        if not set(unsettled) & set(plan.kernels if plan.until == "all" else decisive):
+            break
+        if plan.until == "one-slower" and _one_slower([results[name] for name in decisive]):
             break
     return {name: results[name] for name in plan.kernels}

@@ -4,12 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from statistics import fmean, stdev
+from statistics import fmean, median, stdev
 
 from buildcheck.model.results import Status
 
 FALSE_ALARM_RATE = 0.05  # over all kernels and all looks of one comparison
-MIN_PAIRS, MAX_PAIRS = 3, 12
+MIN_PAIRS, MAX_PAIRS = 3, 16
+MIN_BLOCKS, MAX_BLOCKS = 3, 10
+BLOCK_PRECISION = 0.02
 MARGIN = 1.05  # a difference counts when its whole interval lies beyond this
 SMALLEST_DIFFERENCE = 1.15  # and the ratio itself beyond this
 PAR = 1.2  # on a par: the whole interval lies within this
@@ -23,6 +25,22 @@ class Estimate:
     low: float
     high: float
     status: Status
+
+
+def pair_ratio(first: Sequence[float], second: Sequence[float]) -> float:
+    """One pair of processes' ratio. Neighbouring blocks share the machine's mood, so they pair."""
+    return math.exp(median(math.log(a / b) for a, b in zip(first, second, strict=True)))
+
+
+def blocks_agree(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Whether more blocks would add little to this pair: to 2%, or to a tenth of a large gap."""
+    logs = [math.log(a / b) for a, b in zip(first, second, strict=True)]
+    if len(logs) < MIN_BLOCKS:
+        return False
+    # Without its farthest block, so that one interruption does not cost many more.
+    middle = median(logs)
+    near = sorted(logs, key=lambda value: abs(value - middle))[: max(MIN_BLOCKS, len(logs) - 1)]
+    return stdev(near) / math.sqrt(len(near)) <= max(BLOCK_PRECISION, abs(middle) / 10)
 
 
 def _t_coverage(t: float, degrees: int) -> float:
@@ -66,16 +84,20 @@ def estimate(ratios: Sequence[float], comparisons: int) -> Estimate:
         return Estimate(math.exp(fmean(logs)), min(ratios), max(ratios), "inconclusive")
     centre, error, degrees = _trimmed(logs)
 
-    def interval(error_rate: float) -> tuple[float, float, float]:
+    def interval(error_rate: float) -> tuple[float, float]:
         reach = min(t_quantile(error_rate, degrees) * error, 50.0)
-        return math.exp(centre), math.exp(centre - reach), math.exp(centre + reach)
+        return math.exp(centre - reach), math.exp(centre + reach)
 
+    ratio, (low, high) = math.exp(centre), interval(FALSE_ALARM_RATE)
+    # A difference must survive every kernel's chance and every look's. "All are on a par" is
+    # wrong only if some one claim is, so that needs no such correction.
     looks = MAX_PAIRS - MIN_PAIRS + 1
-    ratio, low, high = interval(FALSE_ALARM_RATE / (comparisons * looks))
-    if low > MARGIN and ratio >= SMALLEST_DIFFERENCE:
-        return Estimate(ratio, low, high, "slower")
-    if high < 1 / MARGIN and ratio <= 1 / SMALLEST_DIFFERENCE:
-        return Estimate(ratio, low, high, "faster")
-    # "All are on a par" is wrong only if some one claim is, so these need no correction.
-    ratio, low, high = interval(FALSE_ALARM_RATE)
-    return Estimate(ratio, low, high, "on-par" if low > 1 / PAR and high < PAR else "inconclusive")
+    surely_above, surely_below = interval(FALSE_ALARM_RATE / (comparisons * looks))
+    status: Status = "inconclusive"
+    if surely_above > MARGIN and ratio >= SMALLEST_DIFFERENCE:
+        status = "slower"
+    elif surely_below < 1 / MARGIN and ratio <= 1 / SMALLEST_DIFFERENCE:
+        status = "faster"
+    elif low > 1 / PAR and high < PAR:
+        status = "on-par"
+    return Estimate(ratio, low, high, status)

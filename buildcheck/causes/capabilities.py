@@ -37,7 +37,7 @@ def detect(case: Case) -> Iterator[Suspect]:
     if all(releases) and releases[0] != releases[1]:
         yield Suspect(
             code="version-differs",
-            summary=f"MXNet {target.version} against {reference.version}: their operators differ too",
+            summary=f"MXNet {target.version} against {reference.version}: the code differs too",
             subjects=(str(target.version), str(reference.version)),
             untimed="note",
         )

@@ -14,10 +14,10 @@ def rebuild(build: Snapshot, make: str, cmake: str | None) -> tuple[str, ...]:
     """`cmake` is None where this version's CMake files have no such option."""
     with_make = f"make clean, then rebuild with {make}"
     with_cmake = f"reconfigure with {cmake} and rebuild"
-    if cmake is None:
-        return (f"build with Make and {make}; this version's CMake build has no such option",)
     if build.build_system == "make":
         return (with_make,)
+    if cmake is None:
+        return (f"build with Make and {make}; this version's CMake build has no such option",)
     if build.build_system == "cmake" or release(build) >= NEWEST:
         return (with_cmake,)
     return (f"build from source with {make} (Make) or {cmake} (CMake)",)
@@ -35,7 +35,9 @@ def switch_wheel(build: Snapshot, feature: str, state: State = "on") -> tuple[st
     ]
     if not wheels:
         return ()
-    best = max(reversed(wheels), key=lambda wheel: wheel.build.state("mkldnn") == "on")
+    best = max(
+        reversed(wheels), key=lambda wheel: wheel.build.state("mkldnn") == build.state("mkldnn")
+    )
     install = f"pip install {best.requirement}"
     if build.origin == "wheel" and (installed := build.distribution or build.official_wheel):
         # The flavours share one folder, so the old one has to go first.

@@ -157,7 +157,7 @@ FAMILY = Family(
             "A kernel disagrees with NumPy",
             "The build gave other numbers than plain NumPy for the same input. An old OpenBLAS on "
             "a CPU that it does not know can do this.",
-            "A mismatch is computed again without NumPy's own BLAS, so that one is not to blame.",
+            "The expected values are computed without any BLAS, so NumPy's own is not to blame.",
             "Do not deploy the build. If matrix products are among the wrong kernels, try "
             "--env OPENBLAS_CORETYPE=Haswell on a CPU with AVX2, or another BLAS.",
         ),

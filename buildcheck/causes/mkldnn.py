@@ -24,7 +24,10 @@ def _renamed(build: Snapshot) -> bool:
 
 
 def _switch(build: Snapshot) -> dict[str, str]:
-    return {"MXNET_ONEDNN_ENABLED" if _renamed(build) else "MXNET_MKLDNN_ENABLED": "0"}
+    name = "ONEDNN" if _renamed(build) else "MKLDNN"
+    # The first alone breaks RNNs, which have a switch of their own.
+    rnn = {f"MXNET_USE_{name}_RNN": "0"} if fixes.release(build) >= (1, 6) else {}
+    return {f"MXNET_{name}_ENABLED": "0", **rnn}
 
 
 def _switch_off(build: Snapshot, side: Literal["target", "reference"]) -> Change | None:
@@ -74,6 +77,7 @@ def _slow_path(
     target: Snapshot, chosen: Mapping[str, Primitive], theirs: Mapping[str, str], differs: bool
 ) -> Suspect:
     isa = f"for {target.mkldnn_isa}" if target.mkldnn_isa else "for this CPU"
+    switch = "; ".join(shell.applying(_switch(target)))
     operators = tuple(dict.fromkeys(primitive.operator for primitive in chosen.values()))
     return Suspect(
         code="mkldnn-slow-path",
@@ -81,13 +85,13 @@ def _slow_path(
         subjects=(*operators, *dict.fromkeys(p.implementation for p in chosen.values())),
         kernel_details={
             name: f"{kernels.title(name)}: {primitive.operator} runs {primitive.implementation}, "
-            f"chosen {isa}{theirs.get(name, '')}"
+            f"chosen {isa}{theirs.get(name, '')}."
             for name, primitive in chosen.items()
         },
         predicts=tuple(chosen),
         change=_switch_off(target, "target"),
         fix=(
-            f"only if these operators dominate your model: {shell.applying(_switch(target))[0]}",
+            f"only if these operators dominate your model: {switch}",
             "inside a network, after a convolution, MKLDNN often has a faster path for them",
         ),
         differs=differs,

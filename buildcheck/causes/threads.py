@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 LIMITS = ("MXNET_OMP_MAX_THREADS", "OMP_THREAD_LIMIT")
 THREADED = tuple(name for name in kernels.EVERYTHING if name != "dispatch")
-TRIAL_KERNELS = kernels.named("resnet-inference", "resnet-training", "mlp", "gemm-large")
+TRIAL_KERNELS = kernels.named("resnet-inference", "resnet-training")
 
 
 def set_threads(build: Snapshot, count: int) -> dict[str, str | None]:

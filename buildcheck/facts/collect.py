@@ -28,6 +28,10 @@ class Side:
     snapshot: Snapshot
     environ: dict[str, str] = field(default_factory=dict)  # as its process saw it; never recorded
 
+    @property
+    def threads(self) -> int:
+        return max(self.snapshot.openmp.threads or 1, self.snapshot.blas.threads or 1)
+
 
 @dataclass
 class _Answers:

@@ -16,6 +16,8 @@ class Primitive:
     @property
     def generic(self) -> bool:
         """Plain C++ loops: what MKLDNN falls back on when it has no generated code for a case."""
+        if self.operator == "rnn":  # its one implementation is called "ref", and is not slow
+            return False
         return bool(re.match(r"ref|simple_nchw|nchw_pooling|ncsp_", self.implementation))
 
 

@@ -18,6 +18,7 @@ class Samples(Struct, frozen=True):
 
     seconds: tuple[tuple[float, ...], ...] = ()
     busy_cores: float | None = None
+    skipped: str | None = None
     failure: Failure | None = None
 
 
@@ -38,6 +39,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
 
     change: str
     side: Literal["target", "reference"]
+    takes_away: bool  # it slows the side that was ahead, rather than helping the one behind
     outcome: Outcome
     confirmation: str
     command: str

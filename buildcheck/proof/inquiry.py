@@ -54,7 +54,7 @@ def explain_gap(scene: Scene) -> list[Tested]:
         change = suspect.change
         if not change or not suspect.differs or not (slow := scene.slow(suspect.predicts)):
             continue
-        done = trial.run(scene, change, slow)
+        done = trial.run(scene, change, slow, for_gap=True)
         scene.tried.add(suspect.code)
         entry = Tested(suspect, done.experiment, for_gap=True, after_others=bool(scene.touched))
         tested.append(entry)
@@ -95,7 +95,7 @@ def seek_gains(scene: Scene) -> list[Tested]:
         if not suspect.alone or change.side != "target" or not names:
             continue
         after_others = scene.target is not scene.original
-        done = trial.run(scene, change, names)
+        done = trial.run(scene, change, names, for_gap=False)
         scene.tried.add(suspect.code)
         entry = Tested(suspect, done.experiment, for_gap=False, after_others=after_others)
         tested.append(entry)

@@ -1,6 +1,6 @@
 """Why the target is faster where it is: the same experiments, with the sides exchanged."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -34,14 +34,16 @@ def _lead(entry: Tested, gap: Gap, case: Case, left: Mapping[str, float]) -> Fin
     )
 
 
-def findings(case: Case, tested: Sequence[Tested], left: Mapping[str, float]) -> Iterator[Finding]:
+def findings(
+    case: Case, tested: Sequence[Tested], left: Mapping[str, float], unsure: Collection[str] = ()
+) -> Iterator[Finding]:
     gap = Gap(gaps_of(case.results, "faster"))
     yield from (_lead(entry, gap, case, left) for entry in tested if entry.proven)
-    if left:
+    if certain := [name for name in left if name not in unsure]:
         yield Finding(
             code="target-faster",
             kind="note",
             grade="measured",
-            summary=f"Faster on {wording.kernel_listing(left, 4)}, for a reason not proven",
-            kernels=tuple(left),
+            summary=f"Faster on {wording.kernel_listing(certain, 4)}, for a reason not proven",
+            kernels=tuple(certain),
         )

@@ -93,6 +93,8 @@ class Scene:
             for name, result in results.items():
                 if failure := result.reference_samples.failure:
                     return failure
+                if skipped := result.reference_samples.skipped:
+                    return Failure("error", skipped)
                 gains[name] = min(gains.get(name, math.inf), math.log(result.ratio or 1))
             kernels = [name for name in kernels if gains[name] >= recheck_above]
             if not kernels:

@@ -32,7 +32,9 @@ def measure(lab: Lab, target: Side, kept: Collection[str]) -> tuple[ThroughputRo
         else target
         for count in counts
     ]
-    timed = lab.compare(sides, PRODUCTS, "Timing a matrix product beside NumPy's", max_pairs=1)
+    timed = lab.compare(
+        sides, PRODUCTS, "Timing a matrix product beside NumPy's", max_pairs=1, block_seconds=0.025
+    )
     rows = []
     for count, side in zip(counts, ("target_samples", "reference_samples"), strict=False):
         mxnet, numpy = (_gflops(getattr(timed[name], side)) for name in PRODUCTS)

@@ -12,7 +12,8 @@ from buildcheck.model import kernels
 from buildcheck.model.results import Experiment, KernelResult, Outcome
 from buildcheck.proof.scene import Scene
 
-MAX_PAIRS = 10
+# A share of the gap needs every decisive kernel settled; a gain needs only to be shown.
+PAIRS_FOR_GAP, PAIRS_FOR_GAIN = 12, 7
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,13 @@ def costs(experiment: Experiment) -> list[KernelResult]:
     return [r for r in experiment.kernels if r.status == "faster" and r.name in deciding]
 
 
-def _judge(results: Sequence[KernelResult], on_target: bool) -> tuple[Outcome, str | None]:
+def _judge(results: Sequence[KernelResult], change: Change) -> tuple[Outcome, str | None]:
+    on_target = change.side == "target"
     for result in results:
         changed = result.reference_samples if on_target else result.target_samples
-        if changed.failure:
-            return "harmful", f"{kernels.title(result.name)} then fails: {changed.failure.message}"
+        # Only a change that may become advice has to leave every kernel working.
+        if on_target and (harm := changed.failure.message if changed.failure else changed.skipped):
+            return "harmful", f"{kernels.title(result.name)} then fails: {harm}"
     statuses = {result.status for result in results}
     if "slower" in statuses:
         return "proven", None
@@ -54,7 +57,7 @@ def _telling(names: Sequence[str], results: Sequence[KernelResult]) -> list[str]
     return kernels.deciding(helped or names)[:2]
 
 
-def run(scene: Scene, change: Change, names: Sequence[str]) -> Trial:
+def run(scene: Scene, change: Change, names: Sequence[str], for_gap: bool) -> Trial:
     on_target = change.side == "target"
     before = scene.target if on_target else scene.reference
     assert before
@@ -66,6 +69,7 @@ def run(scene: Scene, change: Change, names: Sequence[str]) -> Trial:
         return Experiment(
             change=change.description,
             side=change.side,
+            takes_away=not on_target,
             outcome=outcome,
             confirmation=why,
             command=shell.comparing(*launches, _telling(names, results)),
@@ -83,7 +87,12 @@ def run(scene: Scene, change: Change, names: Sequence[str]) -> Trial:
     if confirmation is None:
         return Trial(record("not-applied", "the change did not take effect"))
     sides = (before, after) if on_target else (after, before)
-    decisive = kernels.deciding(names)
-    timed = scene.lab.compare(sides, names, title, decisive=decisive, max_pairs=MAX_PAIRS)
-    outcome, harm = _judge(list(timed.values()), on_target)
+    timed = scene.lab.compare(
+        sides,
+        names,
+        title,
+        until="decisive" if for_gap else "one-slower",
+        max_pairs=PAIRS_FOR_GAP if for_gap else PAIRS_FOR_GAIN,
+    )
+    outcome, harm = _judge(list(timed.values()), change)
     return Trial(record(outcome, harm or confirmation, list(timed.values())), after)

@@ -69,7 +69,8 @@ def _headline(diagnosis: Diagnosis) -> str:
 
 def _standing(finding: Finding) -> str:
     if finding.share:
-        verb = "leaves" if finding.code == "unexplained" else "explains"
+        verb = "explains" if finding.grade == "proven" else "fits"
+        verb = "is" if finding.code == "unexplained" else verb
         return f"{finding.grade}, {verb} {finding.share:.0%} of the gap"
     if finding.gain and finding.kind != "note":
         return f"{finding.grade}, {wording.times(finding.gain)} to gain"
@@ -89,8 +90,10 @@ def _proof(experiment: Experiment) -> str:
         )
         return f"{change} {OUTCOMES[experiment.outcome]}{why}."
     shown = helped[kernels.deciding(helped)[0]]
+    # Whichever way the change went, the ratio is the time with the suspect over that without.
+    effect = "slower" if experiment.takes_away else "faster"
     return (
-        f"{change} changes {kernels.title(shown.name)} by {wording.times(timings.size(shown))} "
+        f"{change} makes {kernels.title(shown.name)} {wording.times(timings.size(shown))} {effect} "
         f"({timings.interval(shown)}); {experiment.confirmation}."
     )
 

@@ -45,18 +45,19 @@ def bars(page: Page, results: Sequence[KernelResult], indent: int) -> None:
 def _milliseconds(samples: Samples) -> str:
     if not samples.seconds:
         return f"{'-':>8}"
-    return f"{median(map(min, samples.seconds)) * 1000:8.2f}"
+    return f"{median(map(median, samples.seconds)) * 1000:8.2f}"
 
 
 def table(page: Page, results: Sequence[KernelResult]) -> None:
-    header = f"{'kernel':{TITLE_WIDTH}}{'ms':>8}{'ref ms':>8}{'cores':>9} ratio interval"
-    page.line((header, "bold"))
+    titles = f"{'ms':>8}{'ref ms':>8}{'cores':>9} ratio interval"
+    page.line(("kernel".ljust(TITLE_WIDTH) + titles, "bold"))
     for result in results:
         sides = (result.target_samples, result.reference_samples)
         cores = "/".join(f"{side.busy_cores:.1f}" for side in sides if side.busy_cores)
         ratio = f"{wording.figure(result.ratio):>5} {interval(result):11}" if result.ratio else ""
+        times = "".join(map(_milliseconds, sides))
         page.line(
-            f"{result.name:{TITLE_WIDTH}}{''.join(map(_milliseconds, sides))}{cores:>9} {ratio:17} ",
+            f"{result.name:{TITLE_WIDTH}}{times}{cores:>9} {ratio:17} ",
             (result.status, COLOURS.get(result.status, "dim")),
         )
 
