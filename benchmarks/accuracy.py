@@ -25,12 +25,8 @@ class Fault:
     follows: Sequence[str] = ()  # true consequences of the planted fault
 
 
-def env(*settings: str, side: str = "--env") -> list[str]:
-    return [word for setting in settings for word in (side, setting)]
-
-
-def against_itself(target: str) -> list[str]:
-    return [target, "--against", target]
+def env(*settings: str) -> list[str]:
+    return [word for setting in settings for word in ("--env", setting)]
 
 
 def faults(folder: Path) -> Iterator[Fault]:
@@ -54,8 +50,9 @@ def faults(folder: Path) -> Iterator[Fault]:
     )
     yield Fault(
         "BLAS held to one thread",
-        [*against_itself("pip:mxnet==1.1.0.post0"), *env("OPENBLAS_NUM_THREADS=1")],
+        [CURRENT, *env("OPENBLAS_NUM_THREADS=1")],
         ["blas-threads"],
+        {"LD_PRELOAD": planting.system_openblas() or sys.exit("install libopenblas0-pthread")},
     )
     yield Fault(
         "MKLDNN held to SSE4.1",

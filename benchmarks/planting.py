@@ -35,6 +35,11 @@ def reference_blas() -> str | None:
     return next(iter(glob.glob("/usr/lib/*/blas/libblas.so.3")), None)
 
 
+def system_openblas() -> str | None:
+    """Debian's libopenblas0-pthread, which has a thread pool of its own."""
+    return next(iter(glob.glob("/usr/lib/*/openblas-pthread/libblas.so.3")), None)
+
+
 def source_tree(requirement: str, tree: Path, folder: str = "lib", appended: str = "") -> Path:
     """A source layout with no dist-info. `appended` runs at the end of `import mxnet`."""
     unpacked, package = wheel(requirement) / "mxnet", tree / "python/mxnet"

@@ -153,6 +153,9 @@ def _fewer_threads(target: Snapshot, reference: Snapshot) -> Iterator[Suspect]:
     changed, count = (target, theirs) if raise_ours else (reference, ours)
     variable = THREAD_VARIABLES.get(changed.blas.vendor)
     variables = {variable: str(count)} if variable else {}
+    if changed.blas.threading != "pthreads" and changed.openmp.threads == count:
+        # In old MXNet, an OpenMP BLAS takes every core unless this is spelt out.
+        variables["OMP_NUM_THREADS"] = str(count)
     change = Change(
         "target" if raise_ours else "reference",
         f"running the BLAS on {wording.count(count, 'thread')}",

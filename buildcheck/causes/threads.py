@@ -103,9 +103,7 @@ def search_gain(scene: "Scene") -> Iterator[Suspect]:
         return
     best = counts[0] if "OMP_NUM_THREADS" in scene.kept else _best_count(scene, counts, trial)
     change = use_threads(target, best)
-    summary = f"Only {threads} of {_room(host)} {'is' if threads == 1 else 'are'} used"
-    if "quota" in summary:
-        summary = f"Runs only {wording.count(threads, 'thread')} under {_room(host)}"
+    summary = f"Runs only {wording.count(threads, 'OpenMP thread')} on {_room(host)}"
     if scene.original.snapshot.openmp.threads != threads:
         summary = f"{best} threads are faster still than {threads}"
     # Below MXNet's own default of half the CPUs, a setting of the user's is to blame.

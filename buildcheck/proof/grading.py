@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from buildcheck import causes, wording
+from buildcheck import causes, shell, wording
 from buildcheck.causes.base import Case, Suspect
 from buildcheck.model import kernels
 from buildcheck.model.facts import FEATURE_TITLES
@@ -109,6 +109,10 @@ def _unproven(
     if experiment and experiment.outcome == "ruled-out":
         return _finding(suspect, "note", "observed", experiment)
     finding = _finding(suspect, suspect.untimed, "observed", experiment)
+    if experiment and suspect.change and suspect.fix == shell.applying(suspect.change.variables):
+        # The advice is the very setting that just did harm, or did nothing.
+        if experiment.outcome == "harmful" or experiment.confirmation == trial.NO_EFFECT:
+            return replace(finding, kind="note", fix=())
     statuses = {
         r.status for name, r in case.results.items() if name in suspect.predicts and r.ratio
     }

@@ -48,8 +48,20 @@ def _gap_suspects(scene: Scene) -> Iterator[Suspect]:
         yield from family.search_gap(scene)
 
 
+def _rescale(lasting: list[Tested], whole: Mapping[str, float], left: Mapping[str, float]) -> None:
+    """Where the remainder was timed, the causes' parts are made to add up to the rest."""
+    for name, remainder in left.items():
+        if total := sum(entry.closed.get(name, 0.0) for entry in lasting):
+            for entry in lasting:
+                if name in entry.closed:
+                    entry.closed[name] *= max(0.0, whole[name] - remainder) / total
+
+
 def explain_gap(scene: Scene) -> list[Tested]:
-    tested = []
+    tested: list[Tested] = []
+    lasting: list[Tested] = []
+    passing: list[Tested] = []
+    whole = dict(scene.gaps)
     for suspect in _gap_suspects(scene) if scene.gaps else ():
         change = suspect.change
         if not change or not suspect.differs or not (slow := scene.slow(suspect.predicts)):
@@ -65,15 +77,16 @@ def explain_gap(scene: Scene) -> list[Tested]:
             entry.experiment = trial.with_outcome(done.experiment, "inconclusive")
             continue
         entry.closed = closed
+        (lasting if change.lasting else passing).append(entry)
         if change.lasting:
             scene.keep(done.changed, change.side == "target", change.variables)
             scene.close(closed)
     scene.slow(scene.kernels)  # so that what is left was timed, not only estimated
+    _rescale(lasting, whole, scene.timed_gaps)
     # A change that could not stay in place gets only what the lasting ones left over.
-    for entry in tested:
-        if entry.closed and entry.suspect.change and not entry.suspect.change.lasting:
-            entry.closed = {n: min(part, scene.gaps.get(n, 0)) for n, part in entry.closed.items()}
-            scene.close(entry.closed)
+    for entry in passing:
+        entry.closed = {n: min(part, scene.gaps.get(n, 0)) for n, part in entry.closed.items()}
+        scene.close(entry.closed)
     return tested
 
 

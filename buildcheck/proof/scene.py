@@ -29,6 +29,7 @@ class Scene:
     kept: frozenset[str] = frozenset()
     gaps: dict[str, float] = field(default_factory=dict)
     unsure: set[str] = field(default_factory=set)  # open gaps that the noise may account for
+    timed_gaps: dict[str, float] = field(default_factory=dict)  # as timed since the last change
     touched: set[str] = field(default_factory=set)  # variables that lasting changes have set
     tried: set[str] = field(default_factory=set)  # codes that have had their experiment
     acquitted: list[Finding] = field(default_factory=list)
@@ -69,6 +70,7 @@ class Scene:
     def close(self, closed: Mapping[str, float]) -> None:
         left = {name: gap - closed.get(name, 0.0) for name, gap in self.gaps.items()}
         self.gaps = {name: gap for name, gap in left.items() if gap >= OPEN_GAP}
+        self.timed_gaps = {n: gap for n, gap in self.timed_gaps.items() if not closed.get(n)}
         self._estimated = True
 
     def _retime(self) -> None:
@@ -79,6 +81,7 @@ class Scene:
         ratios = {name: r.ratio for name, r in results.items() if r.status != "on-par" and r.ratio}
         self.gaps = {n: math.log(r) for n, r in ratios.items() if math.log(r) >= OPEN_GAP}
         self.unsure = {name for name in self.gaps if results[name].status != "slower"}
+        self.timed_gaps |= {n: max(0.0, math.log(r.ratio)) for n, r in results.items() if r.ratio}
         self._estimated = False
 
     def screen(

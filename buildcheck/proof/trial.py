@@ -12,6 +12,7 @@ from buildcheck.model import kernels
 from buildcheck.model.results import Experiment, KernelResult, Outcome
 from buildcheck.proof.scene import Scene
 
+NO_EFFECT = "the change did not take effect"
 # A share of the gap needs every decisive kernel settled; a gain needs only to be shown.
 PAIRS_FOR_GAP, PAIRS_FOR_GAIN = 12, 7
 
@@ -85,7 +86,7 @@ def run(scene: Scene, change: Change, names: Sequence[str], for_gap: bool) -> Tr
         return Trial(record("harmful", f"MXNet then does not start: {failure.message}"))
     confirmation = change.confirm(after)
     if confirmation is None:
-        return Trial(record("not-applied", "the change did not take effect"))
+        return Trial(record("not-applied", NO_EFFECT))
     sides = (before, after) if on_target else (after, before)
     timed = scene.lab.compare(
         sides,
