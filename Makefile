@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench schema clean
+
+demo: .venv/installed
+	$(BIN)/buildcheck demo
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(SUITES)
+
+schema: .venv/installed
+	$(BIN)/python -c "from buildcheck.render.documents import *; print(to_json(schema()), end='')" > schema.tmp
+	mv schema.tmp buildcheck/schema.json
+
+clean:
+	rm -rf .venv *.egg-info .pytest_cache .mypy_cache .ruff_cache benchmarks/results
+
+.venv/installed: setup.cfg pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 10) or sys.exit("buildcheck needs Python 3.10 or newer; name one, as in: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	touch $@

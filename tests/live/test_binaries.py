@@ -1,0 +1,93 @@
+"""Libraries compiled here, for what no official wheel shows."""
+
+import platform
+import random
+import subprocess
+
+import pytest
+
+from benchmarks import planting
+from buildcheck.facts import features
+from buildcheck.facts.binary import read_binary
+from tests.support import document, need, need_program, runs_x86_wheels
+
+SOURCE = """
+#include <algorithm>
+#include <cassert>
+#include <map>
+#include <string>
+#include <vector>
+const char *message = "Check failed: ";
+template <int N> float work(std::vector<float> values, std::map<int, std::string> &names) {
+  assert(!values.empty());
+  std::sort(values.begin(), values.end());
+  names[N] = std::to_string(values[N]);
+  return values[0] * N;
+}
+#define USE(n) template float work<n>(std::vector<float>, std::map<int, std::string> &);
+USE(1) USE(2) USE(3) USE(4) USE(5) USE(6) USE(7) USE(8) USE(9) USE(10)
+void scale(float *values, int count) {
+  #pragma omp parallel for
+  for (int i = 0; i < count; ++i) values[i] *= 2;
+}
+"""
+
+
+def compiled(folder, *options):
+    library = folder / "libsample.so"
+    command = [need_program("g++"), "-shared", "-fPIC", "-x", "c++", "-", *options, "-o", library]
+    subprocess.run(command, input=SOURCE, text=True, check=True)
+    return library
+
+
+def decided(machine, library, **known):
+    return features.decide(features.Evidence(read_binary(machine, str(library)), **known))
+
+
+@pytest.mark.parametrize(
+    ("options", "state"),
+    [
+        ("-O0 -g", "on"),
+        ("-O0 -s -DNDEBUG -fcf-protection=full -fstack-protector-all", "on"),
+        ("-O1", "off"),
+        ("-O2 -g -fno-omit-frame-pointer", "off"),
+        ("-O3 -s -DNDEBUG", "off"),
+    ],
+)
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 code is judged")
+def test_unoptimised_code_is_told_from_the_machine_code(machine, tmp_path, options, state):
+    library = compiled(tmp_path, *options.split())
+    for flag in (True, False):  # it says only whether assertions are on
+        assert decided(machine, library, flags={"DEBUG": flag})["debug"].state == state
+
+
+@pytest.mark.parametrize(("options", "state"), [(["-fopenmp"], "on"), ([], "off")])
+def test_openmp_is_told_from_the_imports(machine, tmp_path, options, state):
+    found = decided(
+        machine, compiled(tmp_path, "-O1", *options), release=(1, 5, 0), flags={"OPENMP": False}
+    )
+    assert found["openmp"].state == state
+
+
+def test_a_damaged_library_gives_unknown_and_never_an_exception(machine, tmp_path):
+    whole, rng = compiled(tmp_path, "-O1").read_bytes(), random.Random(0)
+    for number, length in enumerate([0, 3, 64, 500, len(whole) // 2]):
+        (tmp_path / f"cut{number}").write_bytes(whole[:length])
+        assert {f.state for f in decided(machine, tmp_path / f"cut{number}").values()} == {
+            "unknown"
+        }
+    for number in range(300):
+        damaged = bytearray(whole)
+        for _ in range(8):  # the headers lie at both ends
+            damaged[rng.choice([rng.randrange(700), -rng.randrange(1, 2000)])] = rng.randrange(256)
+        (tmp_path / f"damaged{number}").write_bytes(damaged)
+        assert decided(machine, tmp_path / f"damaged{number}")["mkldnn"].state != "on"
+
+
+@runs_x86_wheels
+def test_the_systems_openblas_is_identified_when_it_serves_gemm():
+    system = need(planting.system_openblas(), "libopenblas0-pthread")
+    found = document("inspect", "pip:mxnet==1.9.1", "--env", f"LD_PRELOAD={system}")["target"][
+        "blas"
+    ]
+    assert (found["vendor"], found["library"]) == ("openblas", system)

@@ -1,0 +1,59 @@
+"""Bad usage, and the commands that run no MXNet."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from buildcheck.causes import EXPLANATIONS
+from tests.support import ROOT, buildcheck, error_line, need_python
+
+WHEEL = "pip:mxnet==1.9.1"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([], "COMMAND"),
+        (["diagnose", "/no/such/place"], "/no/such/place does not exist"),
+        (["diagnose", ""], "empty TARGET"),
+        (["diagnose", "mxnet==1.9.1"], "write pip:mxnet==1.9.1"),
+        (["diagnose", "pip:mxnet>=1.6"], "names no single wheel"),
+        (["diagnose", ROOT / "docs"], "neither a Python nor an MXNet build"),
+        (["diagnose", ROOT / "LICENSE"], "no kind of TARGET"),
+        (["diagnose", "/bin/true"], "does not run as a Python"),
+        (["diagnose", WHEEL, "--against", "/no/such/place"], "does not exist"),
+        (["diagnose", WHEEL, "--python", "/no/such/python"], "no Python at"),
+        (["diagnose", sys.executable, "--python", "/bin/true"], "an interpreter already"),
+        (["diagnose", WHEEL, "--kernels", "softmux"], "did you mean softmax?"),
+        (["diagnose", WHEEL, "--env", "NOVALUE"], "NAME=VALUE"),
+        (["diagnose", WHEEL, "--env", "MXNET_LIBRARY_PATH=/x.so"], "as the TARGET"),
+        (["diagnose", WHEEL, "--timeout", "nan"], "positive number"),
+        (["diagnose", WHEEL, "--write-env", "/no/such/folder/x.env"], "cannot write"),
+        (["explain", "mkldnn-mising"], "did you mean mkldnn-missing?"),
+        (["references", "show", "mxnet==0.1"], "is not stored"),
+    ],
+)
+def test_bad_input_gets_one_line(arguments, cause):
+    assert cause in error_line(buildcheck(*arguments))
+
+
+def test_explain_lists_every_code_and_teaches_one():
+    listed = [
+        line.split()[0] for line in buildcheck("explain").stdout.splitlines() if line[0] != " "
+    ]
+    assert listed == sorted(EXPLANATIONS)
+    assert "USE_MKLDNN=1" in buildcheck("explain", "mkldnn-missing").stdout
+
+
+def test_references_list_and_show():
+    assert "mxnet-native==1.8.0.post0" in buildcheck("references", "list").stdout
+    shown = json.loads(buildcheck("references", "show", "mxnet_mkl==1.6.0", "--json").stdout)
+    assert (shown["name"], len(shown["sha256"])) == ("mxnet-mkl", 64)
+
+
+def test_every_probe_is_valid_python_2():
+    script = "import sys\nfor path in sys.argv[1:]: compile(open(path).read(), path, 'exec')"
+    done = subprocess.run([need_python("2.7"), "-c", script, *(ROOT / "probes").glob("*.py")])
+    assert done.returncode == 0

@@ -1,0 +1,144 @@
+"""A made-up machine for the pure logic: real statistics and causes over scripted times."""
+
+import contextlib
+import random
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+from msgspec.structs import replace
+
+from buildcheck import diagnosis
+from buildcheck.bench import paired
+from buildcheck.causes.base import Case
+from buildcheck.facts.collect import Side
+from buildcheck.model import kernels, variables
+from buildcheck.model.facts import Feature, Host, OpenMP
+from buildcheck.progress import silent
+from buildcheck.references import catalogue
+from buildcheck.request import Request
+from buildcheck.targets.launch import Launch
+
+HOST = Host(
+    "Linux", "6.1", "x86_64", "Simulated CPU", ("avx", "avx2", "fma"),
+    8, 4, 8, 4, None, 2**34, 2**33, None, 0.0,
+)  # fmt: skip
+USUAL = tuple(name for name in kernels.EVERYTHING if name != "resnet50")
+
+
+def build(wheel="mxnet==1.9.1", features=None, blas=None, **facts):
+    """A stored wheel's facts as if seen live, with some of them changed."""
+    stored = catalogue.find(wheel).build
+    changed = {name: Feature(state, "simulated") for name, state in (features or {}).items()}
+    live = {
+        "features": stored.features | changed,
+        "blas": replace(stored.blas, **{"kernel": "Haswell", "threads": 4, **(blas or {})}),
+        "openmp": OpenMP(("libgomp.so.1",), 4),
+        "host": HOST,
+    }
+    return replace(stored, **live | facts)
+
+
+@dataclass
+class ScriptedRound:
+    """`timers[side](kernel)` gives that process's block times, or raises."""
+
+    timers: list
+    blocks: list = field(default_factory=list)
+
+    @property
+    def runners(self):
+        def runner(side):
+            return SimpleNamespace(block=lambda seconds: (next(self.blocks[side]), 1.0))
+
+        return [runner(side) for side in range(len(self.timers))]
+
+    def prepare(self, kernel, verify):
+        self.blocks, problems = [], []
+        for timer in self.timers:
+            try:
+                self.blocks.append(iter(timer(kernel)))
+                problems.append(None)
+            except (paired.Skipped, paired.Failed) as problem:
+                problems.append(problem)
+        return problems
+
+
+def measure(timers, plan, seed=0):
+    def fresh():
+        return contextlib.nullcontext(ScriptedRound(timers))
+
+    return paired.measure(fresh, plan, rng=random.Random(seed))
+
+
+class SimulatedLab:
+    """`cost(facts, environ, kernel)` is a kernel's time in milliseconds."""
+
+    progress = staticmethod(silent)
+
+    def __init__(self, builds, cost, traces=None):
+        self.builds, self.cost, self.traces = builds, cost, traces or {}
+        self.rng = random.Random(1)
+        self.environments = []
+
+    def observe(self, launch):
+        environ, facts = launch.environ, self.builds[launch.spec]
+        self.environments.append(environ)
+        threads = int(environ.get("OMP_NUM_THREADS", facts.openmp.threads))
+        blas = facts.blas
+        if blas.threads == facts.openmp.threads:
+            blas = replace(blas, threads=threads)
+        if blas.threading == "pthreads" and "OPENBLAS_NUM_THREADS" in environ:
+            blas = replace(blas, threads=int(environ["OPENBLAS_NUM_THREADS"]))
+        if environ.get("LD_PRELOAD", "").startswith("libopenblas"):
+            blas = replace(blas, vendor="openblas", library="libopenblas.so.0", threading="openmp")
+        seen = replace(
+            facts,
+            spec=launch.spec,
+            variables=variables.recorded(environ),
+            openmp=replace(facts.openmp, threads=threads),
+            blas=replace(blas, kernel=environ.get("OPENBLAS_CORETYPE", blas.kernel)),
+            mkldnn_active=facts.state("mkldnn") == "on"
+            and environ.get("MXNET_MKLDNN_ENABLED") != "0",
+        )
+        return Side(launch, seen, environ)
+
+    def compare(self, sides, names, title, **plan):
+        def timer(side):
+            seen = self.observe(side.launch)
+
+            def blocks(kernel):
+                level = self.cost(seen.snapshot, seen.environ, kernel) * self.rng.gauss(1, 0.01)
+                return [level * self.rng.gauss(1, 0.01) / 1000 for _ in range(10)]
+
+            return blocks
+
+        families = {name: kernels.KERNELS[name].family for name in names}
+        return measure(
+            list(map(timer, sides)), paired.Plan(families, kernels.deciding(names), **plan)
+        )
+
+    def trace(self, side, names):
+        traced = self.traces.get(side.launch.spec, {})
+        return {name: traced[name] for name in names if name in traced}
+
+    def borrowed_blas(self):
+        return "libopenblas.so.0"
+
+
+def diagnose(lab, env=None, against_env=None, inherited=None, keep=(), names=USUAL):
+    machine = SimpleNamespace(environ=inherited or {})
+    target = lab.observe(Launch(machine, "target", "python", changes=env or {}))
+    other = lab.observe(Launch(machine, "reference", "python", changes=against_env or {}))
+    case = Case(target.snapshot, other.snapshot, lab.compare([target, other], names, "Timing"))
+    request = Request(keep_env=frozenset(keep))
+    conclusions = diagnosis._conclude(request, lab, target, other, case, list(names))
+    return diagnosis._document(case, diagnosis._Reference(other.snapshot), conclusions, [])
+
+
+def slowdowns(result):
+    return [(f.code, f.grade) for f in result.findings if f.kind == "slowdown"]
+
+
+def finding(result, code):
+    [found] = [f for f in result.findings if f.code == code]
+    return found

@@ -1,0 +1,83 @@
+"""Saved results, the schema, and how results look in a terminal."""
+
+import io
+import json
+import shlex
+
+import jsonschema
+import msgspec
+import pytest
+
+from buildcheck.model.results import Diagnosis
+from buildcheck.render import documents, terminal
+from buildcheck.render.page import Page
+from tests.support import SAMPLES, SCHEMA
+
+SAVED = sorted((SAMPLES / "format-1").glob("*.json"))
+
+
+def load(name):
+    return msgspec.json.decode((SAMPLES / "format-1" / name).read_bytes(), type=Diagnosis)
+
+
+def shown(diagnosis, verbose=False, encoding="utf-8"):
+    screen = io.TextIOWrapper(io.BytesIO(), encoding)
+    terminal.show_diagnosis(Page(screen, width=80), diagnosis, verbose)
+    screen.seek(0)
+    return screen.read()
+
+
+def test_the_shipped_schema_is_current():
+    def keys(schema):
+        return {name: list(record["properties"]) for name, record in schema["$defs"].items()}
+
+    assert keys(documents.schema()) == keys(SCHEMA), "run `make schema`"
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.name)
+def test_a_saved_result_opens_whole(path):
+    saved = json.loads(path.read_text())
+    jsonschema.validate(saved, SCHEMA)
+
+    def holds(old, new):
+        if isinstance(old, dict):
+            return all(holds(value, new[key]) for key, value in old.items())
+        if isinstance(old, list):
+            return len(old) == len(new) and all(map(holds, old, new))
+        return old == new
+
+    assert holds(saved, json.loads(documents.to_json(load(path.name))))
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.name)
+@pytest.mark.parametrize("verbose", [False, True])
+def test_the_answer_fits_80_columns_in_ascii(path, verbose):
+    text = shown(load(path.name), verbose, "ascii")
+    assert [line for line in text.splitlines() if len(line) > 80] == []
+    assert "?" not in text
+
+
+def test_the_source_build_is_told_what_a_rebuild_would_and_would_not_do():
+    result = load("source-against-mkl.json")
+    assert (result.target.blas.vendor, result.target.blas.threading) == ("openblas", "pthreads")
+    assert "libjpeg.so" in result.target.features["libjpeg_turbo"].evidence
+    text = " ".join(shown(result).split())
+    assert "A rebuild would speed up ResNet inference" in text
+    assert "It shows no gain for" in text
+    assert "make clean, then rebuild with USE_MKLDNN=1" in text
+
+
+def test_a_wrapped_command_is_still_the_same_command():
+    command = (
+        f"buildcheck diagnose '/a b/{'c' * 40}' --env 'X=1  2' --env Y=\"$Y\" --kernels {'k' * 30}"
+    )
+    screen = io.StringIO()
+    Page(screen, width=60).command(command, "", 0)
+    assert len(screen.getvalue().splitlines()) > 1
+    assert shlex.split(screen.getvalue().replace("\\\n", "")) == shlex.split(command)
+
+
+def test_text_from_the_target_stays_text():
+    screen = io.StringIO()
+    Page(screen, width=80).paragraph("[red]x[/red] \x1b[2J :smile: \udcff")
+    assert screen.getvalue() == "[red]x[/red] ?[2J :smile: ?\n"

@@ -1,0 +1,86 @@
+"""Runs buildcheck as a user would, and finds what tests need from the system."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT / "tests/samples"
+SCHEMA = json.loads((ROOT / "buildcheck/schema.json").read_text())
+COMMAND = [sys.executable, "-m", "buildcheck"]
+SYSTEM_SKIP = "needs the system package"
+
+runs_x86_wheels = pytest.mark.skipif(
+    platform.machine() != "x86_64", reason="the official wheels run on x86-64 only"
+)
+
+
+def need(found, package):
+    if not found:
+        pytest.skip(f"{SYSTEM_SKIP} {package}")
+    return found
+
+
+def need_program(name):
+    return need(shutil.which(name), name)
+
+
+def need_python(version):
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    candidates = [*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")]
+    working = (
+        str(python)
+        for python in filter(None, candidates)
+        if subprocess.run([python, "-m", "pip", "--version"], capture_output=True).returncode == 0
+    )
+    return need(next(working, None), f"python{version}, with pip")
+
+
+def buildcheck(*arguments, env=None, **options):
+    return subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        env={**os.environ, **(env or {})},
+        capture_output=True,
+        text=True,
+        timeout=900,
+        **options,
+    )
+
+
+def document(*arguments, **options):
+    """What a successful `--json` run prints, checked against the shipped schema."""
+    done = buildcheck(*arguments, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    jsonschema.validate(result, SCHEMA)
+    return result
+
+
+def error_line(done):
+    """The one line of a refusal."""
+    assert done.returncode == 2, done.stderr
+    assert done.stdout == ""
+    progress = ("Downloading", "Unpacking", "Examining")
+    [line] = [line for line in done.stderr.splitlines() if not line.startswith(progress)]
+    assert line.startswith("buildcheck: ")
+    assert "; " in line, "an error names the cause, then the next step"
+    return line
+
+
+def codes(result, *kinds):
+    return [f["code"] for f in result["findings"] if not kinds or f["kind"] in kinds]
+
+
+def states(build):
+    return {name: feature["state"] for name, feature in build["features"].items()}
+
+
+def statuses(result):
+    return {kernel["name"]: kernel["status"] for kernel in result["kernels"]}
