@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from buildcheck import __version__, verdict, wording
 from buildcheck.causes.base import Case
+from buildcheck.errors import TargetError
 from buildcheck.facts.collect import Side
-from buildcheck.lab import Lab, NoiseMeter
+from buildcheck.lab import Lab
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis, Finding, KernelResult, Match
 from buildcheck.progress import Progress, silent
@@ -21,6 +22,8 @@ from buildcheck.request import Request, Sides, chosen_kernels, parse_sides
 from buildcheck.targets import spec
 from buildcheck.targets.machine import Machine
 from buildcheck.targets.resolve import Resolver
+
+WHOLE_GAP = 0.95
 
 
 @dataclass(frozen=True)
@@ -57,13 +60,11 @@ def diagnose(request: Request, progress: Progress = silent) -> Diagnosis:
     with Machine.local(request.timeout) as machine:
         lab = Lab(Store(Cache(default_root()), request.offline, progress), progress)
         target, reference = _examine(request, sides, machine, lab, timing=True)
-        meter = NoiseMeter(machine)
+        meter = lab.meter(target)
         results: Mapping[str, KernelResult] = {}
         if not target.snapshot.failure:
             results = lab.compare([target, *filter(None, [reference.live])], names, "Timing")
-        noise = meter.describe() if results else None
         case = Case(target.snapshot, reference.snapshot, results)
-        # A build that computes wrongly, or not at all, has no speed worth explaining.
         runs = [name for name, result in results.items() if result.target_samples.seconds]
         conclusions = _conclude(request, lab, target, reference.live, case, runs)
         speed = (
@@ -71,7 +72,9 @@ def diagnose(request: Request, progress: Progress = silent) -> Diagnosis:
             if runs and request.experiments
             else ()
         )
+        noise = meter.describe() if results else None
     untimed = [f"anything against {reference.why_not_timed}"] if reference.why_not_timed else []
+    untimed += ["the kernels that --kernels leaves out"] * bool(request.kernels)
     document = _document(case, reference, conclusions, [*untimed, "GPUs", "the network"])
     return replace(document, throughput=speed, noise=noise)
 
@@ -91,6 +94,11 @@ def _examine(
             return target, _Reference(match=match, why_not_timed="an official wheel: none matches")
         against = spec.parse_requirement(match.wheel)
     stored = catalogue.find(str(against)) if isinstance(against, spec.PipWheel) else None
+    if stored and not timing and request.against_env:
+        raise TargetError(
+            "inspect reads the wheel's stored configuration, which --against-env cannot change; "
+            "use diagnose, or leave the option out"
+        )
     if stored and (target.snapshot.failure or not timing):
         return target, _Reference(stored.build, None, match, "the wheel: the target does not run")
     try:
@@ -112,7 +120,10 @@ def _conclude(
 ) -> _Conclusions:
     behind, ahead = grading.gaps_of(case.results, "slower"), grading.gaps_of(case.results, "faster")
     if not request.experiments or not runs:
-        findings = [*grading.grade(case, (), behind), *leads.findings(case, (), ahead)]
+        findings = [
+            *grading.grade(case, (), behind, searched=False),
+            *leads.findings(case, (), ahead),
+        ]
         return _Conclusions(findings, not_tested=["experiments (--no-experiments)"] * bool(runs))
 
     scene = Scene(lab, target, reference, runs, request.keep_env, behind)
@@ -128,6 +139,10 @@ def _conclude(
     if scene.unsure & set(scene.gaps):
         noisy = wording.kernel_listing(sorted(scene.unsure & set(scene.gaps)), 3)
         not_tested.append(f"whether a gap remains on {noisy} (inconclusive)")
+    elif 0 < (explained := sum(finding.share or 0 for finding in findings)) < WHOLE_GAP:
+        not_tested.append(
+            f"the other {1 - explained:.0%} of the gap (too small to tell from noise)"
+        )
     return _Conclusions(findings, [*grading.ruled_out(tested), *scene.acquitted], not_tested)
 
 

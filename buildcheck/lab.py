@@ -19,6 +19,7 @@ from buildcheck.targets.machine import Machine
 from buildcheck.targets.spec import PipWheel
 
 QUOTA_BLOCK_SECONDS = 0.2  # a cgroup quota bites only over its period, usually 0.1 s
+NOTICEABLE = 0.25  # of a core
 BLAS_LENDER = PipWheel("mxnet", "1.9.1")
 
 
@@ -67,6 +68,9 @@ class Lab:
                     found[name] = primitive
         return found
 
+    def meter(self, side: Side) -> "NoiseMeter":
+        return NoiseMeter(side.launch.machine)
+
     def borrowed_blas(self) -> str | None:
         """An official wheel's OpenBLAS, which can be preloaded into another build."""
         try:
@@ -82,11 +86,20 @@ class NoiseMeter:
         self._machine = machine
         self._start = machine.call("cpu_seconds")
 
-    def describe(self) -> str:
+    def _cores(self) -> tuple[float, float]:
         now = self._machine.call("cpu_seconds")
         spent = {name: now[name] - self._start[name] for name in now}
-        others = max(0.0, spent["busy"] - spent["ours"]) / max(spent["wall"], 0.01)
-        stolen = spent["stolen"] / max(spent["wall"], 0.01)
-        sources = [f"other processes kept {others:.1f} cores busy"] * (others >= 0.15)
-        sources += [f"the hypervisor took {stolen:.0%} of a core"] * (stolen >= 0.02)
-        return " and ".join(sources) or "the machine was otherwise idle"
+        wall = max(spent["wall"], 0.01)
+        return max(0.0, spent["busy"] - spent["ours"]) / wall, spent["stolen"] / wall
+
+    def left_room_for(self, threads: int) -> bool:
+        """Whether that many threads had CPUs to themselves."""
+        busy = sum(self._cores())
+        return busy < NOTICEABLE or threads + busy <= self._machine.host.logical_cpus + NOTICEABLE
+
+    def describe(self) -> str | None:
+        """None if the machine was otherwise idle."""
+        others, stolen = self._cores()
+        sources = [f"other processes kept {others:.1f} cores busy"] * (others >= NOTICEABLE)
+        sources += [f"the hypervisor took {stolen:.0%} of a core"] * (stolen >= NOTICEABLE / 5)
+        return " and ".join(sources) or None

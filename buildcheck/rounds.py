@@ -63,7 +63,7 @@ class _Round:
     def load(self) -> None:
         cpus = self.runners[0].side.launch.machine.host.allowed_cpus
         for group in self._groups(self.runners, together=cpus < CPUS_THAT_TUNE_THREADS):
-            failures = load_together([runner.worker for runner in group])
+            failures = load_together([runner.worker for runner in group], quickly=True)
             for runner, failure in zip(group, failures, strict=True):
                 runner.load_failure = failure
 

@@ -2,7 +2,6 @@
 
 It never loads MXNet, so it outlives any crash or hang, and ends every worker when its input ends.
 """
-import json
 import os
 import select
 import shutil
@@ -37,7 +36,7 @@ def isolate():
 class Worker(object):
     def __init__(self, python, env, program):
         # type: (str, Dict[str, str], bytes) -> None
-        self.log = tempfile.TemporaryFile(mode="a+b")
+        self.log = tempfile.TemporaryFile()
         self.process = subprocess.Popen(
             [python, "-c", protocol.STARTER], env=env, bufsize=0, close_fds=True,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log, preexec_fn=isolate,
@@ -75,7 +74,7 @@ class Worker(object):
         for line in lines:
             if protocol.MARK in line:
                 self.signal(signal.SIGSTOP)  # idle OpenMP threads would spin
-                return json.loads(line.split(protocol.MARK, 1)[1].decode("ascii"))
+                return protocol.decode(line.split(protocol.MARK, 1)[1])
         return None
 
     def take_log(self):
@@ -84,6 +83,7 @@ class Worker(object):
         os.lseek(descriptor, max(0, os.fstat(descriptor).st_size - LOG_TAIL), 0)
         tail = os.read(descriptor, LOG_TAIL)
         os.ftruncate(descriptor, 0)
+        os.lseek(descriptor, 0, 0)  # the worker shares this offset
         return protocol.text(tail)
 
     def end(self, grace=0.0):

@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from . import bridge
+from . import bridge, generated_code
 from .protocol import text
 
 MYPY = False
@@ -80,12 +80,13 @@ def keep_bytecode(folders):
                     return  # a read-only cache only starts slower
 
 
-def load(library, bridged, cached):
-    # type: (Optional[str], bool, List[str]) -> Dict[str, Any]
+def load(library, bridged, cached, scratch=None):
+    # type: (Optional[str], bool, List[str], Optional[str]) -> Dict[str, Any]
     restored = bridge.install() if bridged else []
     before = point_at(library) if library else {}
     gc.disable()  # the import makes many objects and frees none
-    import mxnet
+    with generated_code.shared_through(scratch):
+        import mxnet
     gc.enable()
     for name, value in before.items():
         if value is None:

@@ -14,16 +14,29 @@ MARK = b"@buildcheck "
 STARTER = "import sys;exec(eval(getattr(sys.stdin,'buffer',sys.stdin).readline()))"
 
 
+def each_string(value, convert):
+    # type: (Any, Callable[[Any], Any]) -> Any
+    if isinstance(value, dict):
+        return dict((convert(key), each_string(item, convert)) for key, item in value.items())
+    if isinstance(value, (list, tuple)):
+        return [each_string(item, convert) for item in value]
+    return convert(value) if isinstance(value, type(u"")) else value
+
+
 def native(value):
     # type: (Any) -> Any
-    """Python 2's JSON gives unicode, where MXNet and the environment want str."""
-    if isinstance(value, dict):
-        return dict((native(key), native(item)) for key, item in value.items())
-    if isinstance(value, list):
-        return [native(item) for item in value]
-    if sys.version_info[0] == 2 and isinstance(value, type(u"")):
-        return value.encode("utf-8")
-    return value
+    """The wire is UTF-8; paths and variables must be in this process's own encoding."""
+    if sys.version_info[0] == 2:
+        return each_string(value, lambda string: string.encode("utf-8"))
+    return each_string(value, lambda string: os.fsdecode(string.encode("utf-8", "surrogateescape")))
+
+
+def portable(string):
+    # type: (str) -> str
+    try:
+        return os.fsencode(string).decode("utf-8", "surrogateescape")
+    except (AttributeError, UnicodeError):  # Python 2, or text that is no path
+        return string
 
 
 def text(value):
@@ -33,7 +46,12 @@ def text(value):
 
 def encode(message):
     # type: (Any) -> bytes
-    return json.dumps(message).encode("ascii") + b"\n"
+    return json.dumps(each_string(message, portable)).encode("ascii") + b"\n"
+
+
+def decode(line):
+    # type: (bytes) -> Any
+    return native(json.loads(line.decode("ascii")))
 
 
 def serve(operations):
@@ -43,7 +61,7 @@ def serve(operations):
     os.dup2(2, 1)  # whatever MXNet prints goes to the log
     requests = getattr(sys.stdin, "buffer", sys.stdin)  # type: Any
     for line in iter(requests.readline, b""):
-        request = native(json.loads(line.decode("ascii")))
+        request = decode(line)
         try:
             reply = encode({"value": operations[request["op"]](**request["args"])})
         except (Exception, SystemExit) as error:

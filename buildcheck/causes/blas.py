@@ -39,10 +39,10 @@ def _known_slow(blas: Blas) -> str | None:
     return f"a single-threaded {blas.title}" if blas.threading == "none" else None
 
 
-def _preloaded(build: Snapshot) -> bool:
+def _preloaded(build: Snapshot) -> str | None:
     stem = basename(build.blas.library or "?").partition(".so")[0]
     entries = (build.variables.get("LD_PRELOAD") or "").replace(":", " ").split()
-    return any(basename(entry).partition(".so")[0] == stem for entry in entries)
+    return next((e for e in entries if basename(e).partition(".so")[0] == stem), None)
 
 
 def _slow_library(case: Case, change: Change | None = None) -> Suspect:
@@ -54,8 +54,8 @@ def _slow_library(case: Case, change: Change | None = None) -> Suspect:
     cmake = "-DBLAS=Open" if fixes.release(target) < (1, 5) else "-DUSE_BLAS=open"
     rebuild = fixes.rebuild(target, "USE_BLAS=openblas", cmake)[0]
     fix = [f"install OpenBLAS (Debian: libopenblas-dev); {rebuild}"]
-    if _preloaded(target):
-        fix = [f"remove {name} from LD_PRELOAD"]
+    if entry := _preloaded(target):
+        fix = [f"remove {entry} from LD_PRELOAD"]
     elif target.origin == "wheel" and slow:
         fix = [f"reinstall the wheel: the official one does not use {slow}"]
     elif change:

@@ -51,7 +51,7 @@ def detect(case: Case) -> Iterator[Suspect]:
             subjects=("debug",),
             details=(target.features["debug"].evidence,),
             predicts=COMPILED_WITH_MXNET,
-            fix=fixes.enable(target, "debug", "DEBUG=0", "-DCMAKE_BUILD_TYPE=Release", "off"),
+            fix=fixes.enable(case, "debug", "DEBUG=0", "-DCMAKE_BUILD_TYPE=Release", "off"),
             differs=reference is not None and reference.state("debug") == "off",
             untimed="slowdown",
             needs_rebuild=True,

@@ -25,7 +25,7 @@ def detect(case: Case) -> Iterator[Suspect]:
             untimed="note",
         )
     if case.lacks("dist_kvstore"):
-        way = fixes.enable(target, "dist_kvstore", "USE_DIST_KVSTORE=1", "-DUSE_DIST_KVSTORE=ON")
+        way = fixes.enable(case, "dist_kvstore", "USE_DIST_KVSTORE=1", "-DUSE_DIST_KVSTORE=ON")
         yield Suspect(
             code="kvstore-missing",
             summary="No distributed kvstore, which has no effect on one machine",

@@ -15,6 +15,7 @@ from buildcheck.causes.base import (
     Suspect,
     variables_arrived,
 )
+from buildcheck.causes.images import DECODING
 from buildcheck.causes.mkldnn import ACCELERATED
 from buildcheck.causes.threads import LIMITS
 from buildcheck.model import kernels, variables
@@ -26,11 +27,7 @@ if TYPE_CHECKING:
 WORTH_PROVING = math.log(1.12)
 ALONE_UP_TO = 6  # beyond this many inherited variables, those of one prefix are tried together
 PROBE_KERNELS = 4
-KNOWN_HARMFUL = {
-    "MXNET_MKLDNN_ENABLED": ("0", "mkldnn", "switches MKLDNN off"),
-    "MXNET_ONEDNN_ENABLED": ("0", "mkldnn", "switches MKLDNN off"),
-    "JSIMD_FORCENONE": ("1", "jpeg_simd", "switches the JPEG codec's SIMD off"),
-}
+MKLDNN_SWITCHES = ("MXNET_MKLDNN_ENABLED", "MXNET_ONEDNN_ENABLED")
 
 
 def bisect(
@@ -176,18 +173,24 @@ def search_gain(scene: "Scene") -> Iterator[Suspect]:
 def detect(case: Case) -> Iterator[Suspect]:
     """The few settings that are harmful on their face, for when nothing is timed."""
     target, reference = case.target, case.reference
-    for name, (value, feature, effect) in KNOWN_HARMFUL.items():
-        took_effect = feature != "mkldnn" or target.mkldnn_active is False
-        if target.variables.get(name) == value and target.state(feature) == "on" and took_effect:
-            yield Suspect(
-                code="env-slowdown",
-                summary=f"{name}={value} {effect}",
-                subjects=(name,),
-                predicts=kernels.named("image") if feature == "jpeg_simd" else ACCELERATED,
-                fix=shell.applying({name: None}),
-                differs=reference is not None and reference.variables.get(name) != value,
-                untimed="slowdown",
-            )
+    harmful: dict[str, tuple[str, tuple[str, ...]]] = {}
+    if target.state("mkldnn") == "on" and target.mkldnn_active is False:
+        for name in MKLDNN_SWITCHES:
+            if target.variables.get(name, "1") != "1":
+                harmful[name] = "switches MKLDNN off", ACCELERATED
+    if target.state("jpeg_simd") == "on" and target.variables.get("JSIMD_FORCENONE") == "1":
+        harmful["JSIMD_FORCENONE"] = "switches the JPEG codec's SIMD off", DECODING
+    for name, (effect, predicts) in harmful.items():
+        value = target.variables[name]
+        yield Suspect(
+            code="env-slowdown",
+            summary=f"{name}={value} {effect}",
+            subjects=(name,),
+            predicts=predicts,
+            fix=shell.applying({name: None}),
+            differs=reference is not None and reference.variables.get(name) != value,
+            untimed="slowdown",
+        )
 
 
 FAMILY = Family(

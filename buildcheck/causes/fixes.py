@@ -1,5 +1,6 @@
 """How to change a build option, for this version and build system."""
 
+from buildcheck.causes.base import Case
 from buildcheck.model.facts import Snapshot, State
 from buildcheck.references import catalogue
 
@@ -23,8 +24,9 @@ def rebuild(build: Snapshot, make: str, cmake: str | None) -> tuple[str, ...]:
     return (f"build from source with {make} (Make) or {cmake} (CMake)",)
 
 
-def switch_wheel(build: Snapshot, feature: str, state: State = "on") -> tuple[str, ...]:
+def switch_wheel(case: Case, feature: str, state: State = "on") -> tuple[str, ...]:
     """An official wheel of the same release that has the feature, if one exists."""
+    build, compared = case.target, case.reference and case.reference.official_wheel
     if catalogue.match(build).wheel is None:
         return ()
     wheels = [
@@ -35,8 +37,9 @@ def switch_wheel(build: Snapshot, feature: str, state: State = "on") -> tuple[st
     ]
     if not wheels:
         return ()
+    # The reference itself if it will do, so that one answer does not advise two wheels.
     best = max(
-        reversed(wheels), key=lambda wheel: wheel.build.state("mkldnn") == build.state("mkldnn")
+        reversed(wheels), key=lambda w: (w.requirement == compared, w.build.state("mkldnn") == "on")
     )
     install = f"pip install {best.requirement}"
     if build.origin == "wheel" and (installed := build.distribution or build.official_wheel):
@@ -46,9 +49,10 @@ def switch_wheel(build: Snapshot, feature: str, state: State = "on") -> tuple[st
 
 
 def enable(
-    build: Snapshot, feature: str, make: str, cmake: str | None, state: State = "on"
+    case: Case, feature: str, make: str, cmake: str | None, state: State = "on"
 ) -> tuple[str, ...]:
     """Every way to get a feature, the one nearest to what the user has first."""
-    ways = switch_wheel(build, feature, state), rebuild(build, make, cmake)
+    build = case.target
+    ways = switch_wheel(case, feature, state), rebuild(build, make, cmake)
     first, *others = [*ways[0], *ways[1]] if build.origin == "wheel" else [*ways[1], *ways[0]]
     return (first, *(f"or {way}" for way in others))

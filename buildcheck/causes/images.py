@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from buildcheck.causes import fixes
 from buildcheck.causes.base import Case, Change, Explanation, Family, Suspect, variables_arrived
 
+DECODING = ("record-iter", "jpeg-decode")
 NO_SIMD = {"JSIMD_FORCENONE": "1"}
 
 
@@ -16,7 +17,7 @@ def detect(case: Case) -> Iterator[Suspect]:
             summary="Built without OpenCV: it cannot decode or resize images",
             subjects=("opencv",),
             details=("A pipeline that falls back on Python for these is usually slower.",),
-            fix=fixes.enable(target, "opencv", "USE_OPENCV=1", "-DUSE_OPENCV=ON"),
+            fix=fixes.enable(case, "opencv", "USE_OPENCV=1", "-DUSE_OPENCV=ON"),
             untimed="note",
         )
         return
@@ -27,13 +28,13 @@ def detect(case: Case) -> Iterator[Suspect]:
             code="jpeg-slow",
             summary=f"JPEG images are decoded by {codec}",
             subjects=("libjpeg-turbo" if turbo else "libjpeg",),
-            predicts=("record-iter", "jpeg-decode"),
+            predicts=DECODING,
             change=Change(
                 "reference", "switching the codec's SIMD off", NO_SIMD, variables_arrived(NO_SIMD)
             ),
             fix=(
                 "link MXNet with an OpenCV that uses a libjpeg-turbo with SIMD, such as Debian's",
-                *(f"or {way}" for way in fixes.switch_wheel(target, "jpeg_simd")),
+                *(f"or {way}" for way in fixes.switch_wheel(case, "jpeg_simd")),
             ),
             differs=True,
             untimed="slowdown",
@@ -46,7 +47,7 @@ def detect(case: Case) -> Iterator[Suspect]:
             summary="ImageRecordIter decodes through OpenCV, not TurboJPEG",
             subjects=("turbojpeg",),
             predicts=("record-iter",),
-            fix=fixes.enable(target, "turbojpeg", "USE_LIBJPEG_TURBO=1", cmake),
+            fix=fixes.enable(case, "turbojpeg", "USE_LIBJPEG_TURBO=1", cmake),
             differs=True,
             # OpenCV on libjpeg-turbo runs the same decoder, so only timing can show a cost.
             untimed="note" if target.state("jpeg_simd") == "on" else "slowdown",

@@ -28,6 +28,7 @@ def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
     summaries = {
         "hang": "Importing MXNet hangs",
         "crash": "Importing MXNet crashes",
+        "no-operator": "MXNet imports, but cannot add two numbers",
         "wrong-load": "Another libmxnet loads than the one named, so nothing was timed",
     }
     fixes = {
@@ -37,7 +38,8 @@ def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
     elsewhere = (
         f"PYTHONPATH={shlex.quote(target.package.rpartition('/')[0])} " if target.package else ""
     )
-    see = f"see the whole error: {elsewhere}{_python(target)} -X faulthandler -c 'import mxnet'"
+    program = "'import mxnet; mxnet.nd.ones(1).asnumpy()'"
+    see = f"see the whole error: {elsewhere}{_python(target)} -X faulthandler -c {program}"
     if (target.python_version or "").startswith("2."):
         see = see.replace(" -X faulthandler", "")
     return Suspect(

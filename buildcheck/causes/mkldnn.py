@@ -46,13 +46,14 @@ def _switch_off(build: Snapshot, side: Literal["target", "reference"]) -> Change
     )
 
 
-def _fix(target: Snapshot) -> tuple[str, ...]:
+def _fix(case: Case) -> tuple[str, ...]:
+    target = case.target
     if fixes.release(target) < (1, 2):
         return ("upgrade, since MKLDNN came with MXNet 1.2: pip install mxnet==1.9.1",)
     cmake = "-DUSE_ONEDNN=ON" if _renamed(target) else "-DUSE_MKLDNN=ON"
     if fixes.release(target) < (1, 6):  # until then the option depends on this one
         cmake += " -DUSE_MKL_IF_AVAILABLE=ON"
-    return fixes.enable(target, "mkldnn", "USE_MKLDNN=1", cmake)
+    return fixes.enable(case, "mkldnn", "USE_MKLDNN=1", cmake)
 
 
 def detect(case: Case) -> Iterator[Suspect]:
@@ -66,7 +67,7 @@ def detect(case: Case) -> Iterator[Suspect]:
             * disabled,
             predicts=ACCELERATED,
             change=_switch_off(case.reference, "reference"),
-            fix=_fix(case.target),
+            fix=_fix(case),
             differs=not disabled,
             untimed="slowdown",
             needs_rebuild=True,

@@ -23,7 +23,7 @@ def _missing(case: Case) -> Suspect:
         * single,
         predicts=() if single else THREADED,
         change=use_threads(reference, 1, on_reference=True) if reference and differs else None,
-        fix=fixes.enable(case.target, "openmp", "USE_OPENMP=1", "-DUSE_OPENMP=ON"),
+        fix=fixes.enable(case, "openmp", "USE_OPENMP=1", "-DUSE_OPENMP=ON"),
         differs=differs,
         untimed="slowdown",
         needs_rebuild=True,

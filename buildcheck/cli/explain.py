@@ -26,7 +26,7 @@ def run(options: argparse.Namespace) -> None:
 
     page, found = Page(), EXPLANATIONS.get((options.code or "").lower())
     if options.code and not found:
-        close = difflib.get_close_matches(options.code.lower(), EXPLANATIONS, n=1, cutoff=0.5)
+        close = difflib.get_close_matches(options.code.lower(), EXPLANATIONS, n=1, cutoff=0.8)
         hint = f"did you mean {close[0]}?" if close else "`buildcheck explain` lists them"
         raise BuildcheckError(f"there is no finding code {options.code!r}; {hint}")
     if options.json:

@@ -49,6 +49,14 @@ class _Answers:
     gemm_threads: int | None = None
 
 
+def _trivial_operator(worker: Worker) -> Failure | None:
+    try:
+        worker.call("exercise", name="dispatch", scratch=worker.launch.machine.scratch, seconds=0)
+    except WorkerFailed as failed:
+        return Failure("no-operator", failed.failure.message)
+    return None
+
+
 def _question(launch: Launch) -> _Answers:
     answers = _Answers()
     machine = launch.machine
@@ -67,6 +75,8 @@ def _question(launch: Launch) -> _Answers:
         except WorkerFailed as failed:
             answers.failure = failed.failure
         else:
+            answers.failure = _trivial_operator(worker)
+        if answers.failure is None:
             # A kernel that fails here fails again when it is timed, and is reported then.
             with contextlib.suppress(WorkerFailed):
                 worker.call("exercise", name="conv-1x1", scratch=machine.scratch, seconds=0)
@@ -163,7 +173,7 @@ def _completed(decided: dict[str, Feature], official: Snapshot) -> dict[str, Fea
 def observe(launch: Launch) -> Side:
     machine = launch.machine
     answers, unbridged_failure = _question(launch), None
-    if answers.failure and answers.failure.kind == "error" and not launch.bridged:
+    if answers.failure and answers.failure.kind in ("error", "no-operator") and not launch.bridged:
         bridged = _question(replace_fields(launch, bridged=True))
         if bridged.failure is None:
             answers, unbridged_failure = bridged, answers.failure
@@ -172,7 +182,11 @@ def observe(launch: Launch) -> Side:
     seen = Snapshot(
         spec=launch.spec,
         version=answers.loaded.get("version")
-        or (installation.version_on_disk(machine, package) if package else None),
+        or (
+            installation.version_on_disk(machine, package)
+            if package and not launch.borrows_package
+            else None
+        ),
         features=dict.fromkeys(FEATURE_TITLES, Feature("unknown", "no library was found")),
         package=package,
         python=launch.python,
@@ -180,6 +194,7 @@ def observe(launch: Launch) -> Side:
         numpy_version=answers.numpy_version,
         bridged=tuple(answers.loaded.get("bridged", ())),
         variables=variables.recorded(launch.environ),
+        changed_variables=variables.described(launch.changes),
         host=machine.host,
         failure=answers.failure,
         unbridged_failure=unbridged_failure,

@@ -71,8 +71,8 @@ def _sections(elf: ELFFile, size: int) -> dict[str, Span]:
         found = {s.name: (s["sh_offset"], s["sh_size"]) for s in elf.iter_sections()}
     except UNREADABLE:
         return {}
-    rodata = found.get(".rodata")
-    return found if rodata and sum(rodata) <= size else {}
+    inside = {name: span for name, span in found.items() if sum(span) <= size}
+    return inside if ".rodata" in inside else {}
 
 
 def _parse(machine: Machine, path: str, size: int) -> Library:

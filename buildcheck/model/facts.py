@@ -53,7 +53,11 @@ class Blas(Struct, frozen=True):
 
     @property
     def title(self) -> str:
-        names = {"openblas": "OpenBLAS", "reference": "the reference BLAS", "unknown": "unknown"}
+        names = {
+            "openblas": "OpenBLAS",
+            "reference": "netlib's unoptimised BLAS",
+            "unknown": "unknown",
+        }
         return " ".join(filter(None, [names.get(self.vendor, self.vendor.upper()), self.version]))
 
 
@@ -91,7 +95,7 @@ class Host(Struct, frozen=True):
 class Failure(Struct, frozen=True):
     """Why a process gave no answer."""
 
-    kind: Literal["absent", "error", "crash", "hang", "wrong-load", "wrong-result"]
+    kind: Literal["absent", "error", "crash", "hang", "no-operator", "wrong-load", "wrong-result"]
     message: str
 
 
@@ -122,6 +126,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     numpy_version: str | None = None
     bridged: tuple[str, ...] = ()
     variables: dict[str, str | None] = {}
+    changed_variables: tuple[str, ...] = ()  # by --env or --unset-env
     host: Host | None = None
     failure: Failure | None = None
     unbridged_failure: Failure | None = None

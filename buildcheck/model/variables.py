@@ -47,6 +47,13 @@ def affects_speed(name: str) -> bool:
     return name not in SEARCH_PATHS and (name in SPEED_NAMES or name.startswith(SPEED_PREFIXES))
 
 
+def described(changes: Mapping[str, str | None]) -> tuple[str, ...]:
+    return tuple(
+        f"{name} unset" if value is None else f"{name}={value}" if name in ALLOW_LIST else name
+        for name, value in changes.items()
+    )
+
+
 def recorded(environ: Mapping[str, str]) -> dict[str, str | None]:
     """The variables worth a record. Outside the allow-list, only the name is kept."""
     return {

@@ -1,6 +1,7 @@
 """Turns suspects, their experiments and the timings into graded, ranked findings."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -72,6 +73,9 @@ def proven_finding(entry: Tested, gap: Gap, case: Case) -> Finding:
         details.append(f"The change is a trade: it slows {slowed}.")
     if suspect.needs_rebuild:
         details += _rebuild_outlook(list(helped), case)
+    if needed := re.findall(r'="\$(\w+)"', experiment.command):
+        names = wording.listing(dict.fromkeys(needed))
+        details.append(f"To rerun it, first set {names} in your shell: values are not recorded.")
     if entry.after_others:
         details.append("Timed with the changes proven before it in place.")
     advisable = change.side == "target" and change.lasting and not costs
@@ -121,6 +125,9 @@ def _unproven(
         return replace(finding, kernels=suspect.predicts)
     if not suspect.differs or not any(result.ratio for result in case.results.values()):
         return finding
+    if not statuses:
+        untimed = "None of the kernels that it would slow was timed."
+        return replace(finding, details=(*finding.details, untimed))
     if not slow:
         return finding if statuses == {"inconclusive"} else replace(finding, kind="note")
     if not _fits_pattern(suspect, case, left):
@@ -162,14 +169,16 @@ def remaining_differences(case: Case) -> tuple[str, ...]:
     return (f"Untested differences: {', '.join(found)}.",) if found else ()
 
 
-def _unexplained(case: Case, gap: Gap, left: Mapping[str, float]) -> Finding:
+def _unexplained(case: Case, gap: Gap, left: Mapping[str, float], searched: bool) -> Finding:
     worst = sorted(left, key=lambda name: -left[name])
     sizes = (f"{kernels.title(name)} ({wording.times(math.exp(left[name]))})" for name in worst)
     return Finding(
         code="unexplained",
         kind="slowdown",
         grade="measured",
-        summary="Slower for a reason that was not found",
+        summary="Slower for a reason that was not found"
+        if searched
+        else "Slower; no experiment was run to find the reason",
         kernels=tuple(left),
         details=(f"Still behind on {wording.listing(sizes, 4)}.", *remaining_differences(case)),
         share=gap.share(left),
@@ -181,7 +190,9 @@ def _same_matter(entry: Tested, suspect: Suspect) -> bool:
     return entry.suspect.code == suspect.code and (bool(overlap) or suspect.code != "env-slowdown")
 
 
-def grade(case: Case, tested: Sequence[Tested], left: Mapping[str, float]) -> Iterator[Finding]:
+def grade(
+    case: Case, tested: Sequence[Tested], left: Mapping[str, float], searched: bool = True
+) -> Iterator[Finding]:
     """`left` is the part of the gap that the experiments did not close."""
     gap, left = Gap(gaps_of(case.results, "slower")), dict(left)
     for entry in tested:
@@ -195,7 +206,7 @@ def grade(case: Case, tested: Sequence[Tested], left: Mapping[str, float]) -> It
             if suspect.untimed and not any(entry.proven for entry in its):
                 yield _unproven(suspect, its[-1].experiment if its else None, case, gap, left)
     if left:
-        yield _unexplained(case, gap, left)
+        yield _unexplained(case, gap, left, searched)
 
 
 def ruled_out(tested: Sequence[Tested]) -> Iterator[Finding]:
@@ -222,6 +233,7 @@ def rank(findings: Sequence[Finding]) -> tuple[Finding, ...]:
             findings,
             key=lambda finding: (
                 KINDS.index(finding.kind),
+                finding.kind == "slowdown" and not finding.kernels,
                 finding.code == "unexplained",
                 -(finding.share or 0),
                 GRADES.index(finding.grade),

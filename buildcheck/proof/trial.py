@@ -88,6 +88,7 @@ def run(scene: Scene, change: Change, names: Sequence[str], for_gap: bool) -> Tr
     if confirmation is None:
         return Trial(record("not-applied", NO_EFFECT))
     sides = (before, after) if on_target else (after, before)
+    meter = scene.lab.meter(before)
     timed = scene.lab.compare(
         sides,
         names,
@@ -96,4 +97,7 @@ def run(scene: Scene, change: Change, names: Sequence[str], for_gap: bool) -> Tr
         max_pairs=PAIRS_FOR_GAP if for_gap else PAIRS_FOR_GAIN,
     )
     outcome, harm = _judge(list(timed.values()), change)
+    more = max(before.threads, after.threads)
+    if outcome == "ruled-out" and before.threads != after.threads and not meter.left_room_for(more):
+        outcome = "inconclusive"  # extra threads gain nothing on cores that are taken
     return Trial(record(outcome, harm or confirmation, list(timed.values())), after)

@@ -95,11 +95,13 @@ def download(requirement: str, folder: Path, progress: Progress) -> Path:
 
 
 def install(
-    name: str, python: str, has_pip: bool, folder: Path, scratch: Path, progress: Progress
+    name: str, python: str, version: str, folder: Path, scratch: Path, progress: Progress
 ) -> None:
-    """Put a package for that interpreter in a folder. Ours is too new to serve old Pythons."""
-    pip = (python, "-m", "pip") if has_pip else (*OWN_PIP, "--python", python)
-    # contextvars, which Python 3.6 alone lacks, was published as source only.
-    source = ("--no-binary", name) if name == "contextvars" else ()
-    command = [*pip, "install", *COMMON, *source, "--no-compile", "--target", str(folder), name]
-    _run(command, scratch, f"{name} for {python}", progress)
+    """Put a package for that interpreter in a folder. Its own pip may be too old, or absent."""
+    pip = [*OWN_PIP, "install", "--python-version", version]
+    if version.startswith("2."):  # ours would pick Python 3's dependencies
+        pip = [python, "-m", "pip", "install"]
+    # contextvars, which Python 3.6 alone lacks, is pure Python published as source.
+    source = ("--no-binary", name, "--no-deps") if name == "contextvars" else ()
+    command = [*pip, *COMMON, *source, "--no-compile", "--target", str(folder), name]
+    _run(command, scratch, f"{name} for Python {version}", progress)

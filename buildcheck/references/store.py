@@ -1,6 +1,7 @@
 """Brings wheels and their dependencies into the cache, never into the user's environment."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -54,11 +55,10 @@ class Store:
         if self.offline and not self.cache.find("dependencies", key):
             raise NotCached(
                 f"{name} for Python {interpreter['version']} is not in the cache, and --offline "
-                "forbids downloading it; run `buildcheck references fetch` with --python naming "
-                "such an interpreter"
+                "forbids downloading it; where there is a network, run `buildcheck references "
+                f"fetch mxnet==1.9.1 --python {shlex.quote(python)}`"
             )
-        has_pip = "pip" in interpreter["modules"]
-        fill = partial(pip.install, name, python, has_pip, progress=self.progress)
+        fill = partial(pip.install, name, python, interpreter["version"], progress=self.progress)
         return self.cache.ensure("dependencies", key, fill)
 
     def _download(self, wheel: PipWheel, folder: Path, scratch: Path) -> None:

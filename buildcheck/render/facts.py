@@ -32,6 +32,11 @@ def _rows(build: Snapshot) -> dict[str, str | None]:
     }
 
 
+def _only_more_precise(*values: str) -> bool:
+    short, long = sorted(values, key=len)
+    return long.startswith(f"{short} (")
+
+
 def table(page: Page, target: Snapshot, reference: Snapshot | None) -> None:
     ours, theirs = _rows(target), _rows(reference) if reference else {}
     column = (page.width - LABEL_WIDTH - 2) // 2
@@ -40,7 +45,8 @@ def table(page: Page, target: Snapshot, reference: Snapshot | None) -> None:
     for label, value in ours.items():
         other = theirs.get(label)
         known = value and other and "unknown" not in (value, other)
-        differs = known and value != other
+        # A version that one side does not tell is no difference.
+        differs = known and value != other and not _only_more_precise(str(value), str(other))
         if value or other:
             cells = f"{(value or '-') + ' ':{column}}{(other or '-') if reference else ''}"
             marked = f"{'*' if differs else ' '} {label:{LABEL_WIDTH}}{cells}"

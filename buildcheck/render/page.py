@@ -51,7 +51,7 @@ class Page:
                 " " * indent, (label if number == 0 else " " * len(label), "dim"), (line, style)
             )
 
-    def command(self, command: str, label: str, indent: int) -> None:
+    def command(self, command: str, label: str, indent: int, style: str = "dim") -> None:
         """Wrapped with backslashes, so that it still runs when pasted."""
         lines = [""]
         for word in _shell_words(command):
@@ -62,7 +62,7 @@ class Page:
                 lines[-1] = f"{lines[-1]} {word}".lstrip()
         for number, line in enumerate(lines):
             self.line(
-                " " * indent, (label if number == 0 else " " * len(label), "dim"), (line, "dim")
+                " " * indent, (label if number == 0 else " " * len(label), "dim"), (line, style)
             )
 
     def _encodable(self, text: str) -> str:

@@ -1,14 +1,19 @@
 """The answer in the terminal: the verdict first, then causes, then the rest in a line each."""
 
+import re
 from collections.abc import Sequence
 
 from buildcheck import wording
 from buildcheck.model import kernels
+from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis, Experiment, Finding, KernelResult
 from buildcheck.render import facts, timings
 from buildcheck.render.page import Page
 
 INDENT, BARS = 3, 3
+ENDS_IN_COMMAND = re.compile(
+    r"(|or |.*?: )((?:pip |python |export |unset |buildcheck |PYTHONPATH=|'?/).*)"
+)
 VERDICT_STYLES = {"slower": "red", "broken": "red", "faster": "green", "on-par": "green"}
 OUTCOMES = {
     "ruled-out": "gained nothing",
@@ -21,15 +26,17 @@ OUTCOMES = {
 def _header(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
     target, reference, match = diagnosis.target, diagnosis.reference, diagnosis.match
 
-    def where(spec: str) -> str:
-        return "" if spec.startswith("pip:") else f" ({spec})"
+    def where(build: Snapshot) -> str:
+        changed = wording.listing(build.changed_variables, 3)
+        place = "" if build.spec.startswith("pip:") else f" ({build.spec})"
+        return place + (f", with {changed}" if changed else "")
 
-    page.paragraph(target.title[0].upper() + target.title[1:] + where(target.spec), style="bold")
+    page.paragraph(target.title[0].upper() + target.title[1:] + where(target), style="bold")
     machine = ""
     if target.host and diagnosis.kernels:
         cores = wording.count(target.host.usable_cores, "core")
         machine = f"on {target.host.cpu_model or target.host.machine}, {cores}"
-    against = f"against {reference.title}{where(reference.spec)}" if reference else ""
+    against = f"against {reference.title}{where(reference)}" if reference else ""
     page.paragraph(", ".join(filter(None, [against, machine])))
     if match:
         page.paragraph(f"({'' if match.wheel else 'no reference: '}{match.reason})", style="dim")
@@ -57,7 +64,7 @@ def _headline(diagnosis: Diagnosis) -> str:
         else f"Mixed: whole networks are on a par, but {first('slower', worst)}.",
         "on-par": f"On a par: no difference in {networks}.",
         "inconclusive": f"Inconclusive: {wording.kernel_listing(noisy)} could not be told apart "
-        f"from the noise; {diagnosis.noise}.",
+        f"from the noise.",
         "not-measured": "Not measured: nothing was timed against a reference.",
         "broken": f"Broken: {wording.count(len(blockers), 'problem')} to mend first.",
     }[diagnosis.verdict]
@@ -108,6 +115,17 @@ def _bar_rows(finding: Finding, diagnosis: Diagnosis, verbose: bool) -> list[Ker
     return [rows[0], *sorted(rows[1:], key=timings.size)[1 - BARS :]]
 
 
+def _fix(page: Page, fix: str, label: str) -> None:
+    """A command too long for the line is wrapped so that it still runs when pasted."""
+    found = ENDS_IN_COMMAND.fullmatch(fix)
+    if not found or INDENT + len(label) + len(fix) <= page.width:
+        page.paragraph(fix, label, style="green", indent=INDENT)
+        return
+    if found[1]:
+        page.paragraph(found[1], label, style="green", indent=INDENT)
+    page.command(found[2], " " * len(label) if found[1] else label, INDENT, style="green")
+
+
 def _finding(
     page: Page, number: int, finding: Finding, diagnosis: Diagnosis, verbose: bool
 ) -> None:
@@ -127,7 +145,7 @@ def _finding(
         if experiment.outcome == "proven" or verbose:
             page.command(experiment.command, "Rerun: ", INDENT)
     for index, fix in enumerate(finding.fix):
-        page.paragraph(fix, "       " if index else "Fix:   ", style="green", indent=INDENT)
+        _fix(page, fix, "       " if index else "Fix:   ")
 
 
 def _is_lead(finding: Finding) -> bool:
@@ -193,7 +211,11 @@ def _rest(page: Page, diagnosis: Diagnosis) -> None:
     if level := named("on-par"):
         page.paragraph(wording.kernel_listing(level, 3), "On a par:     ")
     if noisy := named("inconclusive"):
-        page.paragraph(f"{wording.kernel_listing(noisy, 3)}; {diagnosis.noise}", "Inconclusive: ")
+        page.paragraph(wording.kernel_listing(noisy, 3), "Inconclusive: ")
+    if diagnosis.noise:
+        page.paragraph(f"{diagnosis.noise}; multi-threaded figures suffer most", "Noise:        ")
+    elif diagnosis.verdict == "inconclusive":
+        page.paragraph("no other work was seen; the machine's own speed varied", "Noise:        ")
     skipped: dict[str, list[str]] = {}
     for result in diagnosis.kernels:
         if result.status == "skipped" and not result.target_samples.seconds:

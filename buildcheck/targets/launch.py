@@ -23,6 +23,7 @@ class Launch:
     fallbacks: tuple[str, ...] = ()  # dependencies that the interpreter lacks
     cached: tuple[str, ...] = ()  # folders of ours, where bytecode may be written
     bridged: bool = False
+    borrows_package: bool = False  # so the package on disk says nothing of the library
     changes: Changes = field(default_factory=dict)
     expected_library: str | None = None
 
@@ -127,8 +128,20 @@ def _wrong_load(worker: Worker) -> Failure | None:
     return None
 
 
-def load_together(workers: Sequence[Worker]) -> list[Failure | None]:
-    """Import MXNet in each worker at once, and check which library each one really loaded."""
+def _load_arguments(launch: Launch, quickly: bool) -> dict[str, Any]:
+    return {
+        "library": launch.library,
+        "bridged": launch.bridged,
+        "cached": launch.cached,
+        "scratch": launch.machine.scratch if quickly else None,
+    }
+
+
+def load_together(workers: Sequence[Worker], quickly: bool = False) -> list[Failure | None]:
+    """Import MXNet in each worker at once, and check which library each one really loaded.
+
+    `quickly` reuses compiled code from earlier workers. Facts come from an import without it.
+    """
     failures: dict[Worker, Failure | None] = {}
     for worker in workers:
         try:
@@ -142,8 +155,7 @@ def load_together(workers: Sequence[Worker]) -> list[Failure | None]:
         else:
             worker.numpy_version = answer
     going = [worker for worker in workers if worker not in failures]
-    fields = ("library", "bridged", "cached")
-    requests = [(w, "load", {name: getattr(w.launch, name) for name in fields}) for w in going]
+    requests = [(worker, "load", _load_arguments(worker.launch, quickly)) for worker in going]
     for worker, answer in zip(going, ask(requests), strict=True):
         if isinstance(answer, Failure):
             failures[worker] = answer

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import json
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
@@ -81,7 +80,7 @@ class Machine:
         for line in self._replies:
             if protocol.MARK in line:
                 self._answer_pending = False
-                reply = json.loads(line.split(protocol.MARK, 1)[1])
+                reply = protocol.decode(line.split(protocol.MARK, 1)[1])
                 if "error" in reply:
                     raise RemoteError(reply["error"].strip())
                 return reply["value"]

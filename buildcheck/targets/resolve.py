@@ -12,14 +12,16 @@ from buildcheck.targets.launch import Changes, Launch, Worker, WorkerFailed
 from buildcheck.targets.machine import Machine
 from buildcheck.targets.spec import Build, Interpreter, PipWheel, Spec, WheelFile
 
-MODULES_OF_INTEREST = ("numpy", "requests", "contextvars", "pip")
+ANY_VERSION = 10901
+DEPENDENCIES = ("numpy", "requests")  # the wheels also ask for graphviz, which only draws
+BACKPORTS = ("contextvars", "immutables", "typing_extensions")  # for MXNet 2.0 on Python 3.6
 
 
 @lru_cache(maxsize=8)
 def _interpreter(machine: Machine, python: str) -> dict[str, Any]:
     with Worker(Launch(machine, python, python)) as worker:
         try:
-            return dict(worker.call("interpreter", modules=MODULES_OF_INTEREST))
+            return dict(worker.call("interpreter", modules=DEPENDENCIES + BACKPORTS))
         except WorkerFailed as failed:
             raise TargetError(
                 f"{python} does not run as a Python 2.7 or 3 ({failed}); name a working interpreter"
@@ -55,9 +57,7 @@ class Resolver:
     def dependencies(self, python: str, even_if_present: bool = False) -> dict[str, str]:
         """A folder in the cache for each package that MXNet needs and this interpreter lacks."""
         interpreter = _interpreter(self.machine, python)
-        names = ["numpy", "requests"]  # the wheels also ask for graphviz, which only draws
-        if interpreter["version"].startswith("3.6."):
-            names.append("contextvars")
+        names = DEPENDENCIES + (BACKPORTS if interpreter["version"].startswith("3.6.") else ())
         return {
             name: str(self.store.dependency(name, python, interpreter))
             for name in names
@@ -79,7 +79,9 @@ class Resolver:
         if spec.package_root:
             return replace(launch, package_root=str(spec.package_root))
         root = self._binding_for(launch)
-        return replace(launch, package_root=str(root), cached=(str(root),), bridged=True)
+        return replace(
+            launch, package_root=str(root), cached=(str(root),), bridged=True, borrows_package=True
+        )
 
     def _binding_for(self, launch: Launch) -> Path:
         """A library that lies alone is driven by the Python package of its version's wheel."""
@@ -87,10 +89,11 @@ class Resolver:
             try:
                 number = worker.call("library_version", path=launch.library)
             except WorkerFailed as failed:
-                raise TargetError(
-                    f"{launch.spec} does not load as an MXNet library ({failed}); "
-                    "name the source tree or the interpreter that it belongs to"
-                ) from failed
+                if "MXGetVersion" in str(failed):
+                    raise TargetError(
+                        f"{launch.spec} is not an MXNet library; name a libmxnet.so"
+                    ) from failed
+                number = ANY_VERSION  # the import fails the same way, and that is the finding
         version = f"{number // 10000}.{number // 100 % 100}.{number % 100}"
         wheel = catalogue.binding_for(version)
         if wheel is None:

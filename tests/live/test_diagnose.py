@@ -148,6 +148,20 @@ def test_the_terminal_answer_is_plain_ascii_in_the_c_locale_and_a_pipe():
     assert "####" in done.stdout
 
 
+def test_a_path_outside_the_locales_encoding_still_loads(tmp_path):
+    tree = planting.source_tree("mxnet==1.9.1", tmp_path / "\u00e9 tree")
+    strict = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert (
+        document("inspect", tree, "--python", sys.executable, env=strict)["target"]["failure"]
+        is None
+    )
+
+
+def test_mkldnn_switched_off_is_seen_without_timing():
+    result = document("inspect", "pip:mxnet==1.9.1", "--env", "MXNET_MKLDNN_ENABLED=false")
+    assert result["findings"][0]["fix"] == ["unset MXNET_MKLDNN_ENABLED"]
+
+
 def test_the_host_is_seen_through_the_affinity_mask():
     one_cpu = {min(os.sched_getaffinity(0))}
     result = document("inspect", "pip:mxnet==1.9.1", "--env", "OMP_NUM_THREADS=3",

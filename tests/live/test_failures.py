@@ -1,6 +1,7 @@
 """A crash or a hang is a finding, and nothing outlives buildcheck."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -24,7 +25,8 @@ def faulty(folder, code):
 @pytest.mark.parametrize(
     ("code", "kind", "message"),
     [
-        (SEGFAULT, "crash", "SIGSEGV"),
+        (SEGFAULT, "crash", "Segmentation fault"),  # MXNet's own handler reports it
+        ("__import__('os').kill(__import__('os').getpid(), 4)", "crash", "SIGILL"),
         (HANG, "hang", "no answer in 15 s"),
         ("raise OSError('libfoo.so.1: cannot open')", "error", "OSError: libfoo.so.1: cannot open"),
         ("__import__('os')._exit(7)", "crash", "exited with status 7"),
@@ -63,6 +65,18 @@ def test_a_broken_reference_does_not_make_the_target_broken(tmp_path):
                       "--kernels", "softmax", "--no-experiments")  # fmt: skip
     assert result["verdict"] == "not-measured"
     assert "reference-failed" in codes(result, "note")
+
+
+def test_a_build_that_can_run_no_operator_is_broken():
+    result = document("inspect", "pip:mxnet==1.9.1", "--env", "MXNET_ENGINE_TYPE=Bogus")
+    assert (result["verdict"], result["target"]["failure"]["kind"]) == ("broken", "no-operator")
+
+
+def test_a_lone_library_that_does_not_load_is_a_finding(tmp_path):
+    library = shutil.copy(planting.wheel("mxnet==1.8.0.post0") / "mxnet/libmxnet.so", tmp_path)
+    os.truncate(library, 40)
+    result = document("inspect", library, "--python", sys.executable)
+    assert (codes(result), result["target"]["version"]) == (["import-failed"], None)
 
 
 def alive(process):

@@ -119,7 +119,7 @@ def test_a_stored_configuration_is_what_capture_writes(name, tmp_path):
     [
         ("1.1.0.post0", "2.7"),
         ("1.2.0", "3.13"),
-        ("1.6.0", "3.6"),
+        ("2.0.0a0", "3.6"),
         ("1.9.1", "3.13"),
         ("2.0.0b1", "3.12"),
     ],

@@ -74,6 +74,7 @@ class SimulatedLab:
     """`cost(facts, environ, kernel)` is a kernel's time in milliseconds."""
 
     progress = staticmethod(silent)
+    busy = False
 
     def __init__(self, builds, cost, traces=None):
         self.builds, self.cost, self.traces = builds, cost, traces or {}
@@ -120,6 +121,9 @@ class SimulatedLab:
     def trace(self, side, names):
         traced = self.traces.get(side.launch.spec, {})
         return {name: traced[name] for name in names if name in traced}
+
+    def meter(self, side):
+        return SimpleNamespace(left_room_for=lambda threads: not self.busy)
 
     def borrowed_blas(self):
         return "libopenblas.so.0"

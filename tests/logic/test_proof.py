@@ -73,10 +73,24 @@ def test_two_causes_and_a_remainder_share_the_gap():
     assert list(shares.values()) == pytest.approx(expected, abs=0.02)
 
 
-def test_a_lack_is_harmless_where_the_chosen_kernels_do_not_use_it():
-    result = diagnose(lab(mkldnn_cost, build(features=NO_MKLDNN)), names=["gemm-large"])
-    assert (result.verdict, slowdowns(result)) == ("on-par", [])
-    assert finding(result, "mkldnn-missing").kind == "note"
+@pytest.mark.parametrize(("kernel", "kind"), [("softmax", "note"), ("gemm-large", "slowdown")])
+def test_a_lack_is_called_harmless_only_if_what_it_would_slow_was_timed(kernel, kind):
+    result = diagnose(lab(mkldnn_cost, build(features=NO_MKLDNN)), names=[kernel])
+    found = finding(result, "mkldnn-missing")
+    assert (result.verdict, found.kind, found.grade, found.share) == (
+        "on-par",
+        kind,
+        "observed",
+        None,
+    )
+
+
+def test_more_threads_are_not_ruled_out_while_other_work_holds_the_cores():
+    simulated = lab(lambda *_: 1)
+    simulated.busy = True
+    result = diagnose(simulated)
+    assert result.ruled_out == ()
+    assert result.not_measured == ("the effect of running 8 threads (inconclusive)",)
 
 
 def test_a_change_that_does_not_take_effect_proves_nothing():
