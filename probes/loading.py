@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from . import bridge, generated_code
+from . import bridge, lazy_operators
 from .protocol import text
 
 MYPY = False
@@ -80,13 +80,14 @@ def keep_bytecode(folders):
                     return  # a read-only cache only starts slower
 
 
-def load(library, bridged, cached, scratch=None):
-    # type: (Optional[str], bool, List[str], Optional[str]) -> Dict[str, Any]
+def load(library, bridged, cached, quickly):
+    # type: (Optional[str], bool, List[str], bool) -> Dict[str, Any]
     restored = bridge.install() if bridged else []
     before = point_at(library) if library else {}
+    if quickly:
+        lazy_operators.install()
     gc.disable()  # the import makes many objects and frees none
-    with generated_code.shared_through(scratch):
-        import mxnet
+    import mxnet
     gc.enable()
     for name, value in before.items():
         if value is None:

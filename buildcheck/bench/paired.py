@@ -44,7 +44,7 @@ class Round(Protocol):
 
 
 # What must be settled before timing stops: every kernel, every decisive one, or only one
-# decisive kernel as slower, with none of the others leaning the opposite way.
+# decisive kernel as slower with no other leaning the opposite way; that also gives up early.
 Until = Literal["all", "decisive", "one-slower"]
 FreshRound = Callable[[], AbstractContextManager[Round]]
 
@@ -124,7 +124,9 @@ def _wants_another(result: KernelResult, pairs: int, decisive: bool, answered: b
     return matters or pairs < (PATIENCE_IF_DIFFERENT if differs else PATIENCE_OTHERWISE)
 
 
-def _one_slower(results: Sequence[KernelResult]) -> bool:
+def _gain_decided(results: Sequence[KernelResult], pairs: int) -> bool:
+    if all((result.ratio or 1) < statistics.SMALLEST_DIFFERENCE for result in results):
+        return pairs >= statistics.MIN_PAIRS  # nothing promises a gain
     opposed = any(r.status == "inconclusive" and (r.ratio or 1) < 1 for r in results)
     return not opposed and any(result.status == "slower" for result in results)
 
@@ -142,7 +144,7 @@ def _result(name: str, sides: Sequence[_Series], plan: Plan) -> KernelResult:
             status, reason = "failed", f"on the {label}: {side.failure.message}"
     if status != "failed" and reference.processes and not (target.skipped or reference.skipped):
         ratios = list(map(statistics.pair_ratio, target.processes, reference.processes))
-        found = statistics.estimate(ratios, len(plan.kernels))
+        found = statistics.estimate(ratios, len(plan.kernels), plan.max_pairs)
         status, reason = found.status, None
         numbers = {"ratio": found.ratio, "low": found.low, "high": found.high}
     return KernelResult(
@@ -179,6 +181,6 @@ def measure(
         ]
         if not set(unsettled) & set(plan.kernels if plan.until == "all" else decisive):
             break
-        if plan.until == "one-slower" and _one_slower([results[name] for name in decisive]):
+        if plan.until == "one-slower" and _gain_decided([results[name] for name in decisive], pair):
             break
     return {name: results[name] for name in plan.kernels}

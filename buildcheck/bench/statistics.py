@@ -77,7 +77,7 @@ def _trimmed(logs: Sequence[float]) -> tuple[float, float, int]:
     return fmean(kept), error, len(kept) - 1
 
 
-def estimate(ratios: Sequence[float], comparisons: int) -> Estimate:
+def estimate(ratios: Sequence[float], comparisons: int, max_pairs: int = MAX_PAIRS) -> Estimate:
     """One ratio per pair of fresh processes; `comparisons` kernels share the false-alarm rate."""
     logs = [math.log(ratio) for ratio in ratios]
     if len(logs) < MIN_PAIRS:
@@ -91,7 +91,7 @@ def estimate(ratios: Sequence[float], comparisons: int) -> Estimate:
     ratio, (low, high) = math.exp(centre), interval(FALSE_ALARM_RATE)
     # A difference must survive every kernel's chance and every look's. "All are on a par" is
     # wrong only if some one claim is, so that needs no such correction.
-    looks = MAX_PAIRS - MIN_PAIRS + 1
+    looks = max_pairs - MIN_PAIRS + 1
     surely_above, surely_below = interval(FALSE_ALARM_RATE / (comparisons * looks))
     status: Status = "inconclusive"
     if surely_above > MARGIN and ratio >= SMALLEST_DIFFERENCE:

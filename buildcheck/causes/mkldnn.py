@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 # Which of these MKLDNN takes over depends on the version; the experiment settles it.
 ACCELERATED = kernels.named("network", "conv", "dense", "layer", "rnn", "array")
-SINGLE_LAYERS = kernels.named("conv", "dense", "layer", "rnn")
+# Layers that meet plain NCHW input in real models. BatchNorm follows a convolution, whose blocked
+# layout spares it the slow path.
+ENTRY_LAYERS = kernels.named("pooling", "conv-3x3", "conv-1x1", "conv-depthwise", "conv-wide")
 
 
 def _renamed(build: Snapshot) -> bool:
@@ -123,8 +125,9 @@ def search_gap(scene: "Scene") -> Iterator[Suspect]:
 
 def search_gain(scene: "Scene") -> Iterator[Suspect]:
     """A slow path that both sides take hides in the comparison."""
-    if scene.target.snapshot.mkldnn_active and "mkldnn-slow-path" not in scene.tried:
-        traced = scene.lab.trace(scene.target, [k for k in scene.kernels if k in SINGLE_LAYERS])
+    layers = [name for name in scene.kernels if name in ENTRY_LAYERS]
+    if layers and scene.target.snapshot.mkldnn_active and "mkldnn-slow-path" not in scene.tried:
+        traced = scene.lab.trace(scene.target, layers)
         if generic := {name: primitive for name, primitive in traced.items() if primitive.generic}:
             yield _slow_path(scene.target.snapshot, generic, {}, differs=False)
 

@@ -14,7 +14,7 @@ from buildcheck.proof.scene import Scene
 
 NO_EFFECT = "the change did not take effect"
 # A share of the gap needs every decisive kernel settled; a gain needs only to be shown.
-PAIRS_FOR_GAP, PAIRS_FOR_GAIN = 12, 7
+PAIRS_FOR_GAP, PAIRS_FOR_GAIN = 12, 6
 
 
 @dataclass(frozen=True)

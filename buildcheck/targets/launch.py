@@ -133,14 +133,14 @@ def _load_arguments(launch: Launch, quickly: bool) -> dict[str, Any]:
         "library": launch.library,
         "bridged": launch.bridged,
         "cached": launch.cached,
-        "scratch": launch.machine.scratch if quickly else None,
+        "quickly": quickly,
     }
 
 
 def load_together(workers: Sequence[Worker], quickly: bool = False) -> list[Failure | None]:
     """Import MXNet in each worker at once, and check which library each one really loaded.
 
-    `quickly` reuses compiled code from earlier workers. Facts come from an import without it.
+    `quickly` generates operator functions only on use. Facts come from an import without it.
     """
     failures: dict[Worker, Failure | None] = {}
     for worker in workers:
