@@ -53,6 +53,7 @@ class Suspect:
     subjects: tuple[str, ...] = ()
     details: tuple[str, ...] = ()
     kernel_details: Mapping[str, str] = field(default_factory=dict)  # shown where it is proven
+    kernel_subjects: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # likewise
     fix: tuple[str, ...] = ()
     predicts: tuple[str, ...] = ()  # the kernels that it would slow
     change: Change | None = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Literal
 
-from buildcheck import shell, wording
+from buildcheck import shell
 from buildcheck.causes import fixes
 from buildcheck.causes.base import Case, Change, Explanation, Family, Suspect
 from buildcheck.facts.mkldnn_log import Primitive
@@ -81,11 +81,10 @@ def _slow_path(
 ) -> Suspect:
     isa = f"for {target.mkldnn_isa}" if target.mkldnn_isa else "for this CPU"
     switch = "; ".join(shell.applying(_switch(target)))
-    operators = tuple(dict.fromkeys(primitive.operator for primitive in chosen.values()))
     return Suspect(
         code="mkldnn-slow-path",
-        summary=f"MKLDNN picks a slow implementation of {wording.listing(operators, 3)}",
-        subjects=(*operators, *dict.fromkeys(p.implementation for p in chosen.values())),
+        summary="MKLDNN picks a slow implementation",
+        kernel_subjects={name: (p.operator, p.implementation) for name, p in chosen.items()},
         kernel_details={
             name: f"{kernels.title(name)}: {primitive.operator} runs {primitive.implementation}, "
             f"chosen {isa}{theirs.get(name, '')}."

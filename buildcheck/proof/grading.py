@@ -78,10 +78,12 @@ def proven_finding(entry: Tested, gap: Gap, case: Case) -> Finding:
         details.append(f"To rerun it, first set {names} in your shell: values are not recorded.")
     if entry.after_others:
         details.append("Timed with the changes proven before it in place.")
+    named = [subject for name in helped for subject in suspect.kernel_subjects.get(name, ())]
     advisable = change.side == "target" and change.lasting and not costs
     kind: Kind = "slowdown" if entry.for_gap else "note" if costs else suspect.alone or "note"
     return replace(
         _finding(suspect, kind, "proven", experiment),
+        subjects=tuple(dict.fromkeys([*suspect.subjects, *named])),
         kernels=tuple(helped),
         details=tuple(filter(None, details)),
         share=gap.share(entry.closed),
@@ -131,7 +133,8 @@ def _unproven(
     if not slow:
         return finding if statuses == {"inconclusive"} else replace(finding, kind="note")
     if not _fits_pattern(suspect, case, left):
-        return replace(finding, kernels=tuple(slow)) if finding.kind == "slowdown" else finding
+        doubt = f"It may bear on {wording.kernel_listing(slow, 3)}, but nothing shows that it does."
+        return replace(finding, kernels=tuple(slow), details=(*finding.details, doubt))
     left.clear()
     outlook = _rebuild_outlook(list(slow), case) if suspect.needs_rebuild else ()
     return replace(

@@ -11,19 +11,22 @@ from buildcheck.proof.grading import Gap, gaps_of, proven_finding
 from buildcheck.proof.inquiry import Tested
 
 
-def _lead(entry: Tested, gap: Gap, case: Case, left: Mapping[str, float]) -> Finding:
+def _lead(entry: Tested, gap: Gap, case: Case, left: Mapping[str, float], alone: bool) -> Finding:
     suspect = entry.suspect
     found = proven_finding(entry, gap, case)
     assert found.experiment
     details = [suspect.kernel_details[n] for n in found.kernels if n in suspect.kernel_details]
     if whole := [name for name in found.kernels if name not in left]:
-        details.append(f"With that made equal, no lead remains on {wording.kernel_listing(whole)}.")
+        equal = "that" if alone else "these"
+        details.append(
+            f"With {equal} made equal, no lead remains on {wording.kernel_listing(whole)}."
+        )
     return replace(
         found,
         code=suspect.code if suspect.code == "blas-threads" else "target-faster",
         kind="note",
         summary=suspect.as_lead or f"Faster, for a reason in the reference: {suspect.summary}",
-        subjects=(suspect.code, *suspect.subjects),
+        subjects=(suspect.code, *found.subjects),
         details=tuple(details),
         fix=(),
         share=None,
@@ -38,7 +41,8 @@ def findings(
     case: Case, tested: Sequence[Tested], left: Mapping[str, float], unsure: Collection[str] = ()
 ) -> Iterator[Finding]:
     gap = Gap(gaps_of(case.results, "faster"))
-    yield from (_lead(entry, gap, case, left) for entry in tested if entry.proven)
+    proven = [entry for entry in tested if entry.proven]
+    yield from (_lead(entry, gap, case, left, alone=len(proven) == 1) for entry in proven)
     if certain := [name for name in left if name not in unsure]:
         yield Finding(
             code="target-faster",

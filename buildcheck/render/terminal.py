@@ -136,7 +136,9 @@ def _finding(
     else:
         page.paragraph(finding.summary, label, style="bold")
         page.line((standing.rjust(page.width), "cyan"))
-    if finding.kind != "blocker" and (verbose or finding.kind == "slowdown"):
+    # The bars of the whole gap would overstate a remainder, whose details give its own size.
+    whole = finding.kind != "blocker" and finding.code != "unexplained"
+    if whole and (verbose or finding.kind == "slowdown"):
         timings.bars(page, _bar_rows(finding, diagnosis, verbose), INDENT)
     for detail in finding.details:
         page.paragraph(detail, indent=INDENT)
@@ -179,7 +181,7 @@ def _findings(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
     measured = [
         f
         for f in notes
-        if f not in leads and (f.gain or f.code in ("env-needed", "reference-failed"))
+        if f not in leads and (f.kernels or f.code in ("env-needed", "reference-failed"))
     ]
     harmless = [finding for finding in notes if finding not in leads + measured + refuted]
     sections = {

@@ -67,6 +67,19 @@ def test_the_source_build_is_told_what_a_rebuild_would_and_would_not_do():
     assert "make clean, then rebuild with USE_MKLDNN=1" in text
 
 
+def test_the_source_builds_lead_over_the_plain_wheel_is_put_down_to_blas_threads():
+    text = " ".join(shown(load("source-against-plain.json")).split())
+    assert "Faster through extra BLAS threads: 2, where the reference's runs 1 (proven" in text
+
+
+def test_a_long_fix_still_runs_when_pasted():
+    command = f"PYTHONPATH='/a b/{'c' * 50}' python -c 'import mxnet; mxnet.nd.ones(1)'"
+    screen = io.StringIO()
+    terminal._fix(Page(screen, width=80), f"see the whole error: {command}", "Fix:   ")
+    pasted = screen.getvalue().split("\n", 1)[1].replace("\\\n", "")
+    assert shlex.split(pasted) == shlex.split(command)
+
+
 def test_a_wrapped_command_is_still_the_same_command():
     command = (
         f"buildcheck diagnose '/a b/{'c' * 40}' --env 'X=1  2' --env Y=\"$Y\" --kernels {'k' * 30}"

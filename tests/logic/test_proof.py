@@ -255,5 +255,6 @@ def test_a_slow_path_names_operator_implementation_and_instruction_set():
     result = diagnose(simulated)
     found = result.findings[0]
     assert (found.code, found.grade, found.settings) == ("mkldnn-slow-path", "proven", {})
+    assert found.subjects == ("pooling", "simple_nchw:any")
     assert "pooling runs simple_nchw:any, chosen for Intel AVX2" in found.details[0]
     assert (result.verdict, finding(result, "target-faster").grade) == ("faster", "proven")
