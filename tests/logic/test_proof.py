@@ -242,6 +242,19 @@ def test_a_lead_from_extra_blas_threads_is_explained():
     assert "target-faster" not in [f.code for f in result.findings]
 
 
+def test_a_cause_that_noise_left_unsettled_is_credited_when_its_variable_is_proven():
+    def cost(facts, environ, kernel):
+        noisy = environ.get("OPENBLAS_NUM_THREADS") == "8"  # only the first experiment sets this
+        noise = simulated.rng.lognormvariate(0, 3) if noisy else 1
+        return noise * 8 / facts.blas.threads
+
+    pool = build(blas={"threads": 8, "threading": "pthreads"})
+    simulated = lab(cost, pool, pool)
+    result = diagnose(simulated, env={"OPENBLAS_NUM_THREADS": "4"}, names=["gemm-large"])
+    assert slowdowns(result) == [("blas-threads", "proven")]
+    assert finding(result, "blas-threads").fix == ("unset OPENBLAS_NUM_THREADS",)
+
+
 def test_a_slow_path_names_operator_implementation_and_instruction_set():
     def cost(facts, environ, kernel):
         return (
