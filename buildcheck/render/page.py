@@ -61,9 +61,15 @@ class Page:
             else:
                 lines[-1] = f"{lines[-1]} {word}".lstrip()
         for number, line in enumerate(lines):
-            self.line(
-                " " * indent, (label if number == 0 else " " * len(label), "dim"), (line, style)
-            )
+            margin = " " * indent + (label if number == 0 else " " * len(label))
+            # A long path goes on at the very start of the next line, where the shell rejoins it.
+            while len(margin + line) > self.width and "'" not in line:
+                cut = line.rfind("/", 1, self.width - len(margin))
+                if cut < 0:
+                    break
+                self.line((margin, "dim"), (line[:cut] + "\\", style))
+                margin, line = "", line[cut:]
+            self.line((margin, "dim"), (line, style))
 
     def _encodable(self, text: str) -> str:
         encoding = self._console.encoding

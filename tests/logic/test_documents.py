@@ -3,6 +3,7 @@
 import io
 import json
 import shlex
+import subprocess
 
 import jsonschema
 import msgspec
@@ -88,6 +89,16 @@ def test_a_wrapped_command_is_still_the_same_command():
     Page(screen, width=60).command(command, "", 0)
     assert len(screen.getvalue().splitlines()) > 1
     assert shlex.split(screen.getvalue().replace("\\\n", "")) == shlex.split(command)
+
+
+def test_a_path_longer_than_the_line_is_rejoined_by_the_shell():
+    words = ["--env", "LD_PRELOAD=" + "/some-folder" * 12, "--json"]
+    screen = io.StringIO()
+    Page(screen, width=60).command(f"printf '%s,' {' '.join(words)}", "", 3)
+    assert max(map(len, screen.getvalue().splitlines())) <= 60
+    assert (
+        subprocess.check_output(["sh", "-c", screen.getvalue()], text=True).split(",")[:-1] == words
+    )
 
 
 def test_text_from_the_target_stays_text():
