@@ -15,7 +15,7 @@ from benchmarks.running import diagnose
 
 HEALTHY = ["pip:mxnet==1.9.1", "--no-experiments"]
 IDLE_RUNS, LOADED_RUNS, SLOWED_RUNS = 20, 10, 10
-FACTOR = 1.2  # with the extra wait for the engine, the kernel then takes about 1.3 times as long
+FACTOR = 1.2  # with the extra wait for the engine, the kernel then takes 1.2 to 1.3 times as long
 SLOWED_OPERATORS = {
     "fully-connected": "FullyConnected",
     "batchnorm": "BatchNorm",
