@@ -27,17 +27,35 @@ class Request:
     experiments: bool = True
     offline: bool = False
     timeout: float = DEFAULT_TIMEOUT
+    mxnet_version: str | None = None  # for pasted text that states none
+    gpu_arch: str | None = None
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)
-class Sides:
-    target: spec.Spec
+class Named:
+    """One side as the user named it. No spec means the matching wheel."""
+
+    spec: spec.Spec | None
     python: str
-    against: spec.Spec | None
-    against_python: str
+    env: Changes
 
 
-def parse_sides(request: Request) -> Sides:
+def _check_records(request: Request, target: spec.Spec, against: spec.Spec | None) -> None:
+    records = (spec.Saved, spec.Pasted)
+    if (isinstance(target, records) and request.env) or (
+        isinstance(against, records) and request.against_env
+    ):
+        raise TargetError(
+            "a variable cannot be changed in pasted text or a saved result; leave the option out"
+        )
+    if target == against == spec.Pasted(None):
+        raise TargetError("standard input can be only one side; put the other's text in a file")
+    if request.mxnet_version and not any(isinstance(s, spec.Pasted) for s in (target, against)):
+        raise TargetError("--mxnet-version is for pasted text, and there is none; leave it out")
+
+
+def parse_sides(request: Request) -> tuple[Named, Named]:
     """Check every name before anything is downloaded or started."""
     python = spec.find_python(request.python) if request.python else None
     target = (
@@ -47,6 +65,7 @@ def parse_sides(request: Request) -> Sides:
     )
     against = spec.parse(request.against) if request.against is not None else None
     theirs = spec.find_python(request.against_python) if request.against_python else None
+    _check_records(request, target, against)
     if isinstance(against, spec.Interpreter):
         if theirs:
             raise TargetError("--against is an interpreter already; leave --against-python out")
@@ -58,7 +77,7 @@ def parse_sides(request: Request) -> Sides:
         python = target.python
     elif python is None:
         python = spec.default_python() if isinstance(target, spec.Build) else sys.executable
-    return Sides(target, python, against, theirs or python)
+    return Named(target, python, request.env), Named(against, theirs or python, request.against_env)
 
 
 def chosen_kernels(request: Request) -> tuple[str, ...]:

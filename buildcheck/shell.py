@@ -5,7 +5,8 @@ import shlex
 from collections.abc import Iterable, Mapping
 
 from buildcheck.model.variables import ALLOW_LIST
-from buildcheck.targets.launch import Launch
+from buildcheck.request import Request
+from buildcheck.targets.launch import Changes, Launch
 
 
 def assignment(name: str, value: str) -> str:
@@ -25,14 +26,38 @@ def applying(changes: Mapping[str, str | None]) -> tuple[str, ...]:
     return tuple(line(name, value) for name, value in changes.items())
 
 
-def _variable_options(launch: Launch, prefix: str) -> list[str]:
+def _variable_options(changes: Changes, prefix: str) -> list[str]:
     return [
         f"{prefix}unset-env {shlex.quote(name)}"
         if value is None
         else f"{prefix}env {assignment(name, value)}"
-        for name, value in launch.changes.items()
-        if value != launch.machine.environ.get(name)
+        for name, value in changes.items()
     ]
+
+
+def _effective(launch: Launch) -> Changes:
+    inherited = launch.machine.environ
+    return {name: value for name, value in launch.changes.items() if value != inherited.get(name)}
+
+
+def repeating(command: str, request: Request) -> str:
+    """The command line that makes this request."""
+    valued = {
+        "--against": request.against,
+        "--python": request.python,
+        "--against-python": request.against_python,
+        "--kernels": ",".join(request.kernels),
+        "--keep-env": ",".join(sorted(request.keep_env)) if command == "diagnose" else None,
+        "--mxnet-version": request.mxnet_version,
+        "--gpu-arch": request.gpu_arch,
+        "--device": request.device if request.device != "cpu" else None,
+    }
+    words = ["buildcheck", command, *map(shlex.quote, filter(None, [request.target]))]
+    words += [f"{option} {shlex.quote(value)}" for option, value in valued.items() if value]
+    words += _variable_options(request.env, "--")
+    words += _variable_options(request.against_env, "--against-")
+    words += ["--thorough"] * request.thorough + ["--no-experiments"] * (not request.experiments)
+    return " ".join(words)
 
 
 def comparing(first: Launch, second: Launch, kernels: Iterable[str]) -> str:
@@ -40,5 +65,6 @@ def comparing(first: Launch, second: Launch, kernels: Iterable[str]) -> str:
     words = ["buildcheck diagnose", shlex.quote(first.spec), "--against", shlex.quote(second.spec)]
     if first.package_root:
         words += ["--python", shlex.quote(first.python)]
-    words += _variable_options(first, "--") + _variable_options(second, "--against-")
+    words += _variable_options(_effective(first), "--")
+    words += _variable_options(_effective(second), "--against-")
     return " ".join([*words, "--kernels", ",".join(kernels), "--no-experiments"])

@@ -9,6 +9,7 @@ from buildcheck.causes import (
     install,
     mkldnn,
     openmp,
+    pasted,
     remainder,
     threads,
 )
@@ -19,7 +20,8 @@ from buildcheck.causes.base import Explanation
 FAMILIES = tuple(
     module.FAMILY
     for module in (
-        install, openmp, threads, blas, mkldnn, images, environment, build, capabilities, remainder
+        install, openmp, threads, blas, mkldnn, images, environment, build, capabilities, pasted,
+        remainder,
     )
 )  # fmt: skip
 # For the target alone, harmful variables go before tuning is measured on top of them.

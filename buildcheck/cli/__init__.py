@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from buildcheck import __version__
-from buildcheck.cli import cache, demo, diagnose, explain, inspect, references
+from buildcheck.cli import cache, check, demo, diagnose, explain, inspect, references, report
 from buildcheck.errors import BuildcheckError
 
 USAGE_ERROR, INTERRUPTED = 2, 130
@@ -31,7 +31,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"buildcheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (diagnose, inspect, explain, demo, references, cache):
+    for command in (diagnose, inspect, check, report, explain, demo, references, cache):
         command.add_parser(commands)
     return parser
 
@@ -47,9 +47,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and _ascii_locale():
         sys.stdout.reconfigure(encoding="ascii", errors="replace")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that we tidy up
+    status = 0
     try:
         options = build_parser().parse_args(arguments)
-        options.run(options)
+        status = options.run(options) or 0
         sys.stdout.flush()
     except BuildcheckError as error:
         return _fail(str(error), USAGE_ERROR)
@@ -59,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         return _fail(f"{error}; check the path, its permissions and the free space", USAGE_ERROR)
-    return 0
+    return status
 
 
 def _ascii_locale() -> bool:

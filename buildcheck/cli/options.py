@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 TARGET_HELP = (
-    "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl file or "
-    "pip:NAME==VERSION (default: the MXNet that your python imports)"
+    "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl file, "
+    "pip:NAME==VERSION, a saved .json or .zip, or pasted text in a file or on stdin (-) "
+    "(default: the MXNet that your python imports)"
 )
 
 
@@ -41,6 +42,22 @@ def _seconds(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError("give a positive number of seconds")
+
+
+def _matching(pattern: str, example: str) -> Callable[[str], str]:
+    def checked(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise argparse.ArgumentTypeError(f"write it as in {example}")
+        return text
+
+    return checked
+
+
+def _capability(text: str) -> str:
+    found = re.fullmatch(r"(?:sm_?|compute_)?([1-9][0-9]?)\.?([0-9])", text.lower())
+    if not found:
+        raise argparse.ArgumentTypeError("give a compute capability, as in 8.6 or sm_86")
+    return f"{found[1]}.{found[2]}"
 
 
 def comma_list(text: str) -> list[str]:
@@ -89,8 +106,26 @@ def add_sides(parser: argparse.ArgumentParser) -> None:
         help="keep every experiment off this variable (also BUILDCHECK_KEEP_ENV)")  # fmt: skip
     add("--timeout", type=_seconds, metavar="SECONDS",
         help="when an import or a kernel counts as hung (default: 120)")  # fmt: skip
+    add("--mxnet-version", type=_matching(r"[0-9]+\.[0-9]+(\.[0-9][\w.]*)?", "1.5.0"),
+        metavar="VERSION", help="the version of pasted text that states none")  # fmt: skip
+    add("--gpu-arch", type=_capability, metavar="X.Y",
+        help="judge a CUDA build for a GPU of this compute capability")  # fmt: skip
     add_offline(parser)
     add_output(parser)
+
+
+def add_timing(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--kernels", action="extend", type=comma_list, default=[], metavar="A,B",
+        help="time only these kernels or families")  # fmt: skip
+    add("--device", type=_matching(r"cpu|gpu(:[0-9]{1,3})?", "cpu, gpu or gpu:1"), default="cpu",
+        metavar="gpu[:N]", help="time on this GPU (default: cpu)")  # fmt: skip
+
+
+def add_depth(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--thorough", action="store_true", help="time ResNet-50 too")
+    add("--no-experiments", action="store_true", help="compare only; prove nothing")
 
 
 def kept_variables(named: list[str]) -> frozenset[str]:
@@ -111,6 +146,12 @@ def request_from(options: argparse.Namespace) -> "Request":
         keep_env=kept_variables(options.keep_env),
         offline=options.offline,
         timeout=options.timeout or DEFAULT_TIMEOUT,
+        mxnet_version=options.mxnet_version,
+        gpu_arch=options.gpu_arch,
+        kernels=getattr(options, "kernels", ()),
+        device=getattr(options, "device", "cpu"),
+        thorough=getattr(options, "thorough", False),
+        experiments=not getattr(options, "no_experiments", False),
     )
 
 

@@ -5,6 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from buildcheck.model.gpu import GpuCode, Gpus
+from buildcheck.model.linking import Instructions, Linking, Shadow
+from buildcheck.model.pasted import Paste
+
 State = Literal["on", "off", "unknown"]
 Origin = Literal["wheel", "source", "unknown"]
 BuildSystem = Literal["make", "cmake", "unknown"]
@@ -81,6 +85,13 @@ class Host(Struct, frozen=True):
     memory_available_bytes: int | None
     memory_limit_bytes: int | None
     load_average: float
+    name: str | None = None
+    user: str | None = None
+    home: str | None = None
+    distribution: str | None = None
+    kernel_build: str | None = None
+    libc: str | None = None
+    cpu_details: dict[str, str] = {}  # lscpu's lines
 
     @property
     def usable_cpus(self) -> int:
@@ -90,6 +101,14 @@ class Host(Struct, frozen=True):
     @property
     def usable_cores(self) -> int:
         return min(self.usable_cpus, self.allowed_cores or self.allowed_cpus)
+
+
+class Interpreter(Struct, frozen=True):
+    compiler: str
+    build: str
+    bits: int
+    pip_version: str | None
+    pip_folder: str | None
 
 
 class Failure(Struct, frozen=True):
@@ -130,6 +149,17 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     host: Host | None = None
     failure: Failure | None = None
     unbridged_failure: Failure | None = None
+    interpreter: Interpreter | None = None
+    checked_kernels: dict[str, Failure | None] = {}  # run once and compared with NumPy
+    linking: Linking = Linking()
+    instructions: Instructions | None = None
+    overlapping: tuple[str, ...] = ()  # the distributions that all claim mxnet/
+    shadow: Shadow | None = None
+    gpu_code: GpuCode | None = None
+    cuda_libraries: tuple[str, ...] = ()  # as loaded
+    gpus: Gpus | None = None
+    gpu_arch: str | None = None  # asked about with --gpu-arch, in place of the GPUs that are there
+    pasted: Paste | None = None
 
     def state(self, feature: str) -> State:
         return self.features[feature].state if feature in self.features else "unknown"

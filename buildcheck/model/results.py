@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from buildcheck.model.facts import Failure, Snapshot
+from buildcheck.model.gate import Gate
 
 Status = Literal["slower", "faster", "on-par", "inconclusive", "skipped", "failed"]
 Verdict = Literal["slower", "faster", "mixed", "on-par", "inconclusive", "not-measured", "broken"]
@@ -90,3 +91,7 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     throughput: tuple[ThroughputRow, ...] = ()
     noise: str | None = None
     not_measured: tuple[str, ...] = ()
+    device: str = "cpu"  # where the kernels ran
+    command: str | None = None  # the one that repeats this run
+    redacted: tuple[str, ...] = ()  # the kinds of thing that were removed
+    gate: Gate | None = None

@@ -51,7 +51,9 @@ def fetch(named: Sequence[str], python: str | None, progress: Progress) -> tuple
 
 def capture(text: str, progress: Progress) -> Reference:
     """Everything that is true of the wheel on any machine."""
-    named = spec.parse(text) if text.endswith(".whl") else parse_requirement(text)
+    named = (
+        spec.WheelFile(Path(text).absolute()) if text.endswith(".whl") else parse_requirement(text)
+    )
     with Machine.local(DEFAULT_TIMEOUT) as machine:
         store = Store(Cache(default_root()), progress=progress)
         launch = Resolver(machine, store).launch(named, sys.executable, {})

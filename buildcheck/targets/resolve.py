@@ -10,7 +10,7 @@ from buildcheck.references import catalogue
 from buildcheck.references.store import Store
 from buildcheck.targets.launch import Changes, Launch, Worker, WorkerFailed
 from buildcheck.targets.machine import Machine
-from buildcheck.targets.spec import Build, Interpreter, PipWheel, Spec, WheelFile
+from buildcheck.targets.spec import Build, Interpreter, Live, PipWheel, WheelFile
 
 ANY_VERSION = 10901
 DEPENDENCIES = ("numpy", "requests")  # the wheels also ask for graphviz, which only draws
@@ -33,7 +33,7 @@ class Resolver:
     machine: Machine
     store: Store
 
-    def launch(self, spec: Spec, python: str, changes: Changes) -> Launch:
+    def launch(self, spec: Live, python: str, changes: Changes) -> Launch:
         """`python` runs a wheel or a build; an interpreter is its own."""
         if isinstance(spec, Interpreter):
             _interpreter(self.machine, spec.python)

@@ -12,8 +12,12 @@ from packaging.version import InvalidVersion, Version
 
 from buildcheck.errors import TargetError
 
-FORMS = "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl or pip:NAME==VERSION"  # noqa: E501
+FORMS = (
+    "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl, "
+    "pip:NAME==VERSION, a saved result or a text file"
+)
 BUILD_FOLDERS = ("lib", "build")  # in the order of MXNet's own search
+MAX_WRAPPER_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,18 @@ class Build:
     package_root: Path | None
 
 
-Spec = Interpreter | PipWheel | WheelFile | Build
+@dataclass(frozen=True)
+class Saved:
+    path: Path
+
+
+@dataclass(frozen=True)
+class Pasted:
+    path: Path | None  # None: standard input
+
+
+Live = Interpreter | PipWheel | WheelFile | Build
+Spec = Live | Saved | Pasted
 
 
 def default_python() -> str:
@@ -106,9 +121,23 @@ def _folder(path: Path) -> Spec:
     raise TargetError(f"{path} holds neither a Python nor an MXNet build; give {FORMS}")
 
 
+def _is_program(path: Path) -> bool:
+    """Its mode alone does not tell: on a Windows share, every text file is executable."""
+    if not path.is_file() or not os.access(path, os.X_OK):
+        return False
+    with path.open("rb") as stream:
+        start = stream.read(MAX_WRAPPER_BYTES)
+    # A wrapper, such as pyenv's shim, hands its arguments on. A build script is evidence.
+    wraps = start.startswith(b"#!") and re.search(rb"\$\{?[@*]|sys\.argv", start)
+    builds = re.search(rb"USE_\w+\s*=|\bc?make\b", start)
+    return start.startswith(b"\x7fELF") or bool(wraps and not builds)
+
+
 def parse(text: str | None) -> Spec:
     if text is None:
         return Interpreter(default_python())
+    if text == "-":
+        return Pasted(None)
     if text.startswith("pip:"):
         return parse_requirement(text)
     path = Path(os.path.abspath(os.path.expanduser(text)))
@@ -123,6 +152,6 @@ def parse(text: str | None) -> Spec:
         return WheelFile(path)
     if re.search(r"\.so(\.[\d.]+)?$", path.name):
         return Build(path, path.resolve(), _package_root(path))
-    if shutil.which(path):
-        return Interpreter(str(path))
-    raise TargetError(f"{text} is no kind of TARGET; give {FORMS}")
+    if path.suffix.lower() in (".json", ".zip"):
+        return Saved(path)
+    return Interpreter(str(path)) if _is_program(path) else Pasted(path)

@@ -21,7 +21,7 @@ WHEEL = "pip:mxnet==1.9.1"
         (["diagnose", "mxnet==1.9.1"], "write pip:mxnet==1.9.1"),
         (["diagnose", "pip:mxnet>=1.6"], "names no single wheel"),
         (["diagnose", ROOT / "docs"], "neither a Python nor an MXNet build"),
-        (["diagnose", ROOT / "LICENSE"], "no kind of TARGET"),
+        (["diagnose", ROOT / "LICENSE"], "nothing recognisable"),
         (["diagnose", "/bin/true"], "does not run as a Python"),
         (["diagnose", WHEEL, "--against", "/no/such/place"], "does not exist"),
         (["diagnose", WHEEL, "--python", "/no/such/python"], "no Python at"),

@@ -136,7 +136,7 @@ def diagnose(lab, env=None, against_env=None, inherited=None, keep=(), names=USU
     case = Case(target.snapshot, other.snapshot, lab.compare([target, other], names, "Timing"))
     request = Request(keep_env=frozenset(keep))
     conclusions = diagnosis._conclude(request, lab, target, other, case, list(names))
-    return diagnosis._document(case, diagnosis._Reference(other.snapshot), conclusions, [])
+    return diagnosis._document(case, diagnosis.Reference(other.snapshot), conclusions, [])
 
 
 def slowdowns(result):

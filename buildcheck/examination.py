@@ -1,0 +1,116 @@
+"""From the names in a request to the two builds that they stand for."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from buildcheck import saved
+from buildcheck.errors import TargetError
+from buildcheck.facts import pasted
+from buildcheck.facts.collect import Side
+from buildcheck.lab import Lab
+from buildcheck.model.facts import Snapshot
+from buildcheck.model.results import Diagnosis, Match
+from buildcheck.progress import Progress
+from buildcheck.references import catalogue
+from buildcheck.references.cache import Cache, default_root
+from buildcheck.references.store import NotCached, Store
+from buildcheck.request import Named, Request, parse_sides
+from buildcheck.targets import spec
+from buildcheck.targets.machine import Machine
+from buildcheck.targets.resolve import Resolver
+
+
+@dataclass(frozen=True)
+class Examined:
+    """One side. Only a live one can be timed."""
+
+    snapshot: Snapshot
+    live: Side | None = None
+    saved: Diagnosis | None = None  # the whole result that the facts came from
+
+    @property
+    def running(self) -> Side | None:
+        return None if self.snapshot.failure else self.live
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What the target is compared with."""
+
+    snapshot: Snapshot | None = None
+    live: Side | None = None
+    match: Match | None = None
+    why_not_timed: str | None = None
+
+
+class Examiner:
+    """Starts a machine's agent only when a live build needs it."""
+
+    def __init__(self, request: Request, progress: Progress, stack: contextlib.ExitStack) -> None:
+        self.lab = Lab(Store(Cache(default_root()), request.offline, progress), progress)
+        self.environs: list[Mapping[str, str]] = []
+        self._request, self._stack = request, stack
+        self._target, self._against = parse_sides(request)
+
+    @cached_property
+    def _local(self) -> Machine:
+        return self._stack.enter_context(Machine.local(self._request.timeout))
+
+    def _examine(self, named: Named, role: str) -> Examined:
+        if isinstance(named.spec, spec.Saved):
+            result = saved.load(named.spec.path)
+            return Examined(result.target, saved=result)
+        if isinstance(named.spec, spec.Pasted):
+            return Examined(pasted.read(named.spec.path, self._request.mxnet_version))
+        assert named.spec
+        launch = Resolver(self._local, self.lab.store).launch(named.spec, named.python, named.env)
+        self.environs += [launch.machine.environ, launch.environ]
+        self.lab.progress(f"Examining the {role}")
+        side = self.lab.observe(launch)
+        return Examined(side.snapshot, side)
+
+    def target(self) -> Examined:
+        found = self._examine(self._target, "target")
+        if arch := self._request.gpu_arch:
+            return Examined(replace(found.snapshot, gpu_arch=arch), found.live, found.saved)
+        return found
+
+    def reference(self, target: Examined, timing: bool) -> Reference:
+        against, match = self._against, None
+        if against.spec is None:
+            if target.saved:
+                return Reference(target.saved.reference, None, target.saved.match)
+            match = catalogue.match(target.snapshot)
+            if match.wheel is None:
+                return Reference(match=match, why_not_timed="an official wheel: none matches")
+            against = Named(spec.parse_requirement(match.wheel), against.python, against.env)
+        wheel = against.spec if isinstance(against.spec, spec.PipWheel) else None
+        stored = catalogue.find(str(wheel)) if wheel else None
+        if stored and against.env and not (timing and target.live):
+            raise TargetError(
+                "only the wheel's stored configuration is read, which --against-env cannot "
+                "change; use diagnose on a live build, or leave the option out"
+            )
+        if stored and not (timing and target.running):
+            return Reference(stored.build, None, match, "the wheel: the target does not run")
+        try:
+            other = self._examine(against, "reference")
+        except NotCached:
+            if stored is None:
+                raise
+            why = "the wheel: --offline was given, and the cache lacks it or what it needs"
+            return Reference(stored.build, None, match, why)
+        if other.running:
+            return Reference(other.snapshot, other.live, match)
+        why = "it does not start" if other.live else "it is a record, not a live build"
+        return Reference(other.snapshot, None, match, f"the reference: {why}")
+
+
+@contextlib.contextmanager
+def examining(request: Request, progress: Progress) -> Iterator[Examiner]:
+    with contextlib.ExitStack() as stack:
+        yield Examiner(request, progress, stack)

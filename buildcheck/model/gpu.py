@@ -1,0 +1,28 @@
+"""The GPU code in a build, and the GPUs that it would run on."""
+
+from msgspec import Struct
+
+
+class GpuCode(Struct, frozen=True):
+    """The compute capabilities, as in "8.6", that MXNet's own kernels were compiled for."""
+
+    machine_code: tuple[str, ...] = ()
+    ptx: tuple[str, ...] = ()
+
+
+class Gpu(Struct, frozen=True):
+    """Serial numbers and UUIDs are never recorded."""
+
+    name: str
+    capability: str | None
+    memory_bytes: int | None = None
+    visible: bool | None = True  # under CUDA_VISIBLE_DEVICES; None if that cannot be told
+
+
+class Gpus(Struct, frozen=True):
+    """What NVML says. With a `problem`, no devices means only that none was seen."""
+
+    devices: tuple[Gpu, ...] = ()
+    driver: str | None = None
+    cuda_version: str | None = None  # the newest CUDA that the driver runs
+    problem: str | None = None

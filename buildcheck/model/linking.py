@@ -1,0 +1,51 @@
+"""What stops a library from loading, and what loads in its place."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class MissingLibrary(Struct, frozen=True):
+    name: str
+    needed_by: str | None = None
+    unused_in: str | None = None  # a folder that holds it, and that the loader does not search
+    # Where the library is there, but too old: the copy that loads and the versions that it lacks.
+    outdated: str | None = None
+    versions: tuple[str, ...] = ()
+
+
+class UndefinedSymbol(Struct, frozen=True):
+    name: str
+    needed_by: str | None = None
+
+
+class ForeignLibrary(Struct, frozen=True):
+    """A file that this process cannot load because it was built for another processor."""
+
+    path: str
+    architecture: str | None = None
+    wanted: str | None = None
+
+
+class Linking(Struct, frozen=True):
+    missing: tuple[MissingLibrary, ...] = ()
+    undefined: tuple[UndefinedSymbol, ...] = ()
+    foreign: tuple[ForeignLibrary, ...] = ()
+    damaged: tuple[str, ...] = ()  # files that are no whole shared library
+    complete: bool = False  # every dependency was followed; an error message names only the first
+
+
+class Shadow(Struct, frozen=True):
+    """Something is found before what the user most likely meant."""
+
+    by: Literal["script", "MXNET_LIBRARY_PATH", "LD_LIBRARY_PATH", "older-build"]
+    found: str
+    hidden: str | None
+
+
+class Instructions(Struct, frozen=True):
+    """What is known about a death by SIGILL. Names are those of /proc/cpuinfo."""
+
+    lacking: tuple[str, ...] = ()  # the build is compiled for these, and the CPU lacks them
+    faulting: str | None = None  # the set that the very instruction belongs to
+    library: str | None = None  # the file that holds that instruction
