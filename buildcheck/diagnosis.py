@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from buildcheck import __version__, shell, verdict, wording
+from buildcheck.causes import gpu
 from buildcheck.causes.base import Case
 from buildcheck.examination import Reference, examining
 from buildcheck.facts.collect import Side
@@ -18,6 +19,7 @@ from buildcheck.proof.scene import Scene
 from buildcheck.request import Request, chosen_kernels
 
 WHOLE_GAP = 0.95
+ON_GPU = "`buildcheck diagnose --device gpu`"
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,10 @@ def inspect(request: Request, progress: Progress = silent) -> Diagnosis:
         target = examiner.target()
         reference = examiner.reference(target, timing=False)
     untimed = "`buildcheck diagnose` times it" if target.live else "only a live build can be timed"
-    document = _from_facts(Case(target.snapshot, reference.snapshot), reference, untimed)
+    case = Case(target.snapshot, reference.snapshot)
+    if target.running and gpu.usable(case):
+        untimed += f", and {ON_GPU} on the GPU"
+    document = _from_facts(case, reference, untimed)
     command = shell.repeating("inspect", request)
     return secrets.scrubbed(replace(document, command=command), examiner.environs)
 
@@ -69,18 +74,39 @@ def _measure(
     facts: Case,
     names: Sequence[str],
 ) -> Diagnosis:
+    on_gpu = target.launch.on_gpu
+    if on_gpu and not gpu.usable(facts):
+        return _from_facts(facts, reference, "this build cannot run on the GPU")
+    # Before anything else runs on the GPU, and fills the driver's cache.
+    first = [lab.warm_up(target, "target")] if on_gpu else []
+    first += [lab.warm_up(reference.live, "reference")] if on_gpu and reference.live else []
     meter = lab.meter(target)
     results = lab.compare([target, *filter(None, [reference.live])], names, "Timing")
-    case = Case(facts.target, facts.reference, results)
+    case = Case(facts.target, facts.reference, results, on_gpu)
     runs = [name for name, result in results.items() if result.target_samples.seconds]
     conclusions = _conclude(request, lab, target, reference.live, case, runs)
-    speed = (
-        throughput.measure(lab, target, request.keep_env) if runs and request.experiments else ()
+    wanted = runs and request.experiments and not on_gpu
+    speed = throughput.measure(lab, target, request.keep_env) if wanted else ()
+    document = _document(case, reference, conclusions, _left_out(request, reference, facts))
+    return replace(
+        document,
+        throughput=speed,
+        noise=meter.describe(),
+        device=request.device,
+        warm_up=tuple(filter(None, first)),
     )
+
+
+def _left_out(request: Request, reference: Reference, facts: Case) -> list[str]:
     untimed = [f"anything against {reference.why_not_timed}"] if reference.why_not_timed else []
     untimed += ["the kernels that --kernels leaves out"] * bool(request.kernels)
-    document = _document(case, reference, conclusions, [*untimed, "GPUs", "the network"])
-    return replace(document, throughput=speed, noise=meter.describe())
+    if request.device != "cpu":
+        return [*untimed, "operators on the CPU", "the network"]
+    return [
+        *untimed,
+        f"the GPU ({ON_GPU} times it)" if gpu.usable(facts) else "GPUs",
+        "the network",
+    ]
 
 
 def _conclude(

@@ -1,13 +1,14 @@
 """From the names in a request to the two builds that they stand for."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec.structs import replace
 
-from buildcheck import saved
+from buildcheck import saved, wording
 from buildcheck.errors import TargetError
 from buildcheck.facts import pasted
 from buildcheck.facts.collect import Side
@@ -47,6 +48,20 @@ class Reference:
     why_not_timed: str | None = None
 
 
+def _device_obstacle(build: Snapshot, request: Request) -> str | None:
+    if request.device == "cpu":
+        return None
+    if request.gpu_arch:
+        return "--gpu-arch asks about another GPU; leave one of the two out"
+    if build.state("cuda") == "off":
+        return "this MXNet was built without CUDA; leave the option out"
+    devices = build.gpus.devices if build.gpus else ()
+    visible = sum(gpu.visible is not False for gpu in devices)
+    if int(request.device.partition(":")[2] or 0) >= visible:
+        return f"CUDA sees {wording.count(visible, 'GPU')} here; `buildcheck inspect` says more"
+    return None
+
+
 class Examiner:
     """Starts a machine's agent only when a live build needs it."""
 
@@ -68,6 +83,7 @@ class Examiner:
             return Examined(pasted.read(named.spec.path, self._request.mxnet_version))
         assert named.spec
         launch = Resolver(self._local, self.lab.store).launch(named.spec, named.python, named.env)
+        launch = dataclasses.replace(launch, device=self._request.device)
         self.environs += [launch.machine.environ, launch.environ]
         self.lab.progress(f"Examining the {role}")
         side = self.lab.observe(launch)
@@ -75,6 +91,8 @@ class Examiner:
 
     def target(self) -> Examined:
         found = self._examine(self._target, "target")
+        if found.running and (obstacle := _device_obstacle(found.snapshot, self._request)):
+            raise TargetError(f"--device {self._request.device} cannot be used: {obstacle}")
         if arch := self._request.gpu_arch:
             return Examined(replace(found.snapshot, gpu_arch=arch), found.live, found.saved)
         return found
@@ -104,6 +122,8 @@ class Examiner:
                 raise
             why = "the wheel: --offline was given, and the cache lacks it or what it needs"
             return Reference(stored.build, None, match, why)
+        if other.running and _device_obstacle(other.snapshot, self._request):
+            return Reference(other.snapshot, None, match, "the reference: it cannot use the GPU")
         if other.running:
             return Reference(other.snapshot, other.live, match)
         why = "it does not start" if other.live else "it is a record, not a live build"

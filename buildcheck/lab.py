@@ -4,13 +4,14 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from buildcheck.bench import paired, statistics
 from buildcheck.errors import BuildcheckError
 from buildcheck.facts import mkldnn_log
 from buildcheck.facts.collect import Side, observe
 from buildcheck.model.kernels import KERNELS, deciding
-from buildcheck.model.results import KernelResult
+from buildcheck.model.results import KernelResult, WarmUp
 from buildcheck.progress import Progress, silent
 from buildcheck.references.store import Store
 from buildcheck.rounds import fresh_round
@@ -67,6 +68,15 @@ class Lab:
                 if primitive := mkldnn_log.parse(worker.log).costliest:
                     found[name] = primitive
         return found
+
+    def warm_up(self, side: Side, role: Literal["target", "reference"]) -> WarmUp | None:
+        self.progress("Timing the first call")
+        launch = side.launch
+        with Worker(launch) as worker, contextlib.suppress(WorkerFailed):
+            worker.load()
+            where = {"scratch": launch.machine.scratch, "device": launch.device}
+            return WarmUp(role, **worker.call("warm_up", name="resnet-inference", **where))
+        return None  # the kernel fails again when it is timed, and is reported then
 
     def meter(self, side: Side) -> "NoiseMeter":
         return NoiseMeter(side.launch.machine)

@@ -11,6 +11,7 @@ from buildcheck.targets import spec
 from buildcheck.targets.launch import Changes
 
 DEFAULT_TIMEOUT = 120.0
+GPU_TIMEOUT = 1200.0  # compiling PTX takes minutes
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,10 @@ def chosen_kernels(request: Request) -> tuple[str, ...]:
             close = difflib.get_close_matches(name, known, n=1)
             hint = f"did you mean {close[0]}?" if close else "see `buildcheck diagnose --help`"
             raise TargetError(f"there is no kernel or family named {name!r}; {hint}")
-    chosen = kernels.named(*request.kernels) if request.kernels else kernels.EVERYTHING
+    possible = kernels.ON_CPU if request.device == "cpu" else kernels.EVERYTHING
+    chosen = kernels.named(*request.kernels) if request.kernels else possible
+    if misplaced := [name for name in chosen if name not in possible]:
+        raise TargetError(f"{misplaced[0]} runs only on a GPU; add --device gpu")
     return tuple(
         name
         for name in kernels.EVERYTHING

@@ -8,11 +8,11 @@ from buildcheck.bench.paired import Failed, Skipped
 from buildcheck.facts.collect import Side
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure
+from buildcheck.targets.failures import miscomputed
 from buildcheck.targets.launch import Worker, ask, load_together
 
 # From this many CPUs on, `import mxnet` times its own threads to tune its operators.
 CPUS_THAT_TUNE_THREADS = 4
-UNUSABLE_ERROR = 1e20  # what the worker reports for NaN or a wrong shape
 
 
 class _Runner:
@@ -47,10 +47,8 @@ class _Runner:
             return Skipped(answer.message) if declined else Failed(answer)
         if "unsupported" in answer:
             return Skipped(answer["unsupported"])
-        if "error" in answer and (error := answer["error"]) > answer["tolerance"]:
-            size = "unusable" if error > UNUSABLE_ERROR else f"off by {error:.1%}"
-            return Failed(Failure("wrong-result", f"its result is {size} against NumPy's"))
-        return None
+        wrong = miscomputed(answer)
+        return Failed(wrong) if wrong else None
 
 
 class _Round:
@@ -68,13 +66,15 @@ class _Round:
                 runner.load_failure = failure
 
     def prepare(self, kernel: str, verify: bool) -> list[Skipped | Failed | None]:
-        machine = self.runners[0].side.launch.machine
+        launch = self.runners[0].side.launch
         problems = {runner: runner.obstacle(kernel) for runner in self.runners}
         ready = [runner for runner in self.runners if problems[runner] is None]
         # Spinning threads that outnumber the CPUs would make this slower, not faster.
-        fit = sum(runner.side.threads for runner in ready) <= machine.host.usable_cpus
-        request = {"name": kernel, "scratch": machine.scratch, "verify": verify}
-        for group in self._groups(ready, together=fit):
+        fit = sum(runner.side.threads for runner in ready) <= launch.machine.host.usable_cpus
+        request = {"name": kernel, "scratch": launch.machine.scratch, "verify": verify}
+        request["device"] = launch.device
+        # cuDNN picks its algorithms by timing them, so it needs the GPU to itself.
+        for group in self._groups(ready, together=fit and not launch.on_gpu):
             answers = ask([(runner.worker, "prepare", request) for runner in group])
             for runner, answer in zip(group, answers, strict=True):
                 problems[runner] = runner.problem(answer)

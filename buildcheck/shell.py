@@ -67,4 +67,5 @@ def comparing(first: Launch, second: Launch, kernels: Iterable[str]) -> str:
         words += ["--python", shlex.quote(first.python)]
     words += _variable_options(_effective(first), "--")
     words += _variable_options(_effective(second), "--against-")
+    words += ["--device", first.device] * first.on_gpu
     return " ".join([*words, "--kernels", ",".join(kernels), "--no-experiments"])

@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import time
 
-from . import files, host, protocol
+from . import host, protocol, survey
 
 MYPY = False
 if MYPY:
@@ -170,8 +170,8 @@ def main():
     try:
         protocol.serve({
             "hello": agent.hello, "spawn": agent.spawn, "ask": agent.ask, "end": agent.end,
-            "stat": files.stat, "read": files.read, "scan": files.scan, "sha256": files.sha256,
-            "glob": files.matching, "host": host.describe, "cpu_seconds": host.cpu_seconds,
+            "survey": lambda plan: survey.take(agent, plan), "host": host.describe,
+            "cpu_seconds": host.cpu_seconds,
         })
     except (InputEnded, IOError):
         pass

@@ -1,9 +1,7 @@
 """Read-only access to the examined machine's files."""
-import base64
-import glob
 import hashlib
-import mmap
 import os
+import re
 
 from .protocol import text
 
@@ -13,60 +11,74 @@ if MYPY:
 
 MATCHES_PER_NEEDLE = 8
 CONTEXT_BEFORE, CONTEXT_AFTER = 200, 12000  # OpenCV's build summary is one long string
+CHUNK = 8 << 20  # a CUDA build is a gigabyte, and must not cost that in memory
+MAX_TEXT_BYTES = 4 << 20
 
 
 def stat(path):
     # type: (str) -> Optional[Dict[str, Any]]
     if not os.path.isfile(path):
         return None
-    return {"path": text(os.path.realpath(path)), "size": os.path.getsize(path)}
+    return {"path": text(os.path.realpath(path)), "size": os.path.getsize(path),
+            "modified": os.path.getmtime(path)}
 
 
-def matching(pattern):
-    # type: (str) -> List[str]
-    return sorted(text(path) for path in glob.glob(pattern))
+def literally(path):
+    # type: (str) -> str
+    """For a glob pattern. Python 2 has no glob.escape."""
+    return re.sub(r"([*?[])", r"[\1]", path)
 
 
-def read(path, spans):
-    # type: (str, List[List[int]]) -> List[str]
-    """The bytes at each (offset, length), in base64."""
-    pieces = []
-    with open(path, "rb") as stream:
-        for offset, length in spans:
-            stream.seek(offset)
-            pieces.append(text(base64.b64encode(stream.read(length))))
-    return pieces
+def lines_with(path, pattern):
+    # type: (str, str) -> List[str]
+    """Only the lines that matter leave the machine. An unreadable file has none."""
+    try:
+        with open(path, "rb") as stream:
+            data = stream.read(MAX_TEXT_BYTES)
+    except (IOError, OSError):
+        return []
+    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    lines = data.decode("utf-16" if wide else "utf-8-sig", "replace").splitlines()
+    return [line for line in lines if re.search(pattern, line)]
 
 
 def sha256(path):
-    # type: (str) -> str
+    # type: (str) -> Optional[str]
     digest = hashlib.sha256()
-    with open(path, "rb") as stream:
-        for block in iter(lambda: stream.read(1 << 20), b""):
-            digest.update(block)
+    try:
+        with open(path, "rb") as stream:
+            for block in iter(lambda: stream.read(1 << 20), b""):
+                digest.update(block)
+    except (IOError, OSError):
+        return None
     return digest.hexdigest()
 
 
 def strings_holding(data, start, end, needles):
-    # type: (Any, int, int, List[str]) -> Dict[str, List[str]]
-    """For each needle, the first few C strings in data[start:end] that hold it."""
+    # type: (bytes, int, int, List[str]) -> Dict[str, List[str]]
+    """For each needle, the first few C strings that hold it from within data[start:end]."""
     found = {}  # type: Dict[str, List[str]]
     for needle in needles:
         found[needle] = []
-        at = data.find(needle.encode("ascii"), start, end)
+        wanted = needle.encode("ascii")
+        at = data.find(wanted, start, end + len(wanted) - 1)
         while at >= 0 and len(found[needle]) < MATCHES_PER_NEEDLE:
-            before = data[max(start, at - CONTEXT_BEFORE):at].split(b"\0")[-1]
-            after = data[at:min(end, at + CONTEXT_AFTER)].split(b"\0")[0]
+            before = data[max(0, at - CONTEXT_BEFORE):at].split(b"\0")[-1]
+            after = data[at:at + CONTEXT_AFTER].split(b"\0")[0]
             found[needle].append(text(before + after))
-            at = data.find(needle.encode("ascii"), at + len(after), end)
+            at = data.find(wanted, at + len(after), end + len(wanted) - 1)
     return found
 
 
 def scan(path, start, length, needles):
     # type: (str, int, int, List[str]) -> Dict[str, List[str]]
+    found = dict((needle, []) for needle in needles)  # type: Dict[str, List[str]]
+    end = min(start + length, os.path.getsize(path))
     with open(path, "rb") as stream:
-        data = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        try:
-            return strings_holding(data, start, min(len(data), start + length), needles)
-        finally:
-            data.close()
+        for offset in range(start, end, CHUNK):
+            lead = min(CONTEXT_BEFORE, offset - start)
+            stream.seek(offset - lead)
+            data = stream.read(lead + min(CHUNK + CONTEXT_AFTER, end - offset))
+            for needle, strings in strings_holding(data, lead, lead + CHUNK, needles).items():
+                found[needle] = (found[needle] + strings)[:MATCHES_PER_NEEDLE]
+    return found

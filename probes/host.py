@@ -1,6 +1,8 @@
 """The machine as a process on it sees it: CPU, limits, memory and load."""
 import os
 import platform
+import re
+import subprocess
 
 MYPY = False
 if MYPY:
@@ -71,6 +73,34 @@ def memory_limit(root=""):
     return min(limits) if limits else None
 
 
+def lscpu():
+    # type: () -> Dict[str, str]
+    try:
+        output = subprocess.check_output(
+            ["lscpu"], env=dict(os.environ, LC_ALL="C"), stderr=subprocess.STDOUT)
+    except (OSError, subprocess.CalledProcessError):
+        return {}
+    rows = [line.split(":", 1) for line in output.decode("ascii", "replace").splitlines()]
+    return dict((row[0].strip(), row[1].strip())
+                for row in rows if len(row) == 2 and row[0].strip() != "Flags")
+
+
+def identity():
+    # type: () -> Dict[str, Optional[str]]
+    import pwd
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name  # type: Optional[str]
+    except KeyError:  # a container may run under any number
+        user = os.getenv("USER")
+    try:
+        libc = os.confstr("CS_GNU_LIBC_VERSION")
+    except (ValueError, OSError):
+        libc = None
+    name = re.search(r'^PRETTY_NAME="?([^"\n]*)', contents("/etc/os-release"), re.M)
+    return {"name": platform.node(), "user": user, "home": os.getenv("HOME"), "libc": libc,
+            "distribution": name.group(1) if name else None, "kernel_build": platform.version()}
+
+
 def describe():
     # type: () -> Dict[str, Any]
     cpu, memory = fields("/proc/cpuinfo"), fields("/proc/meminfo")
@@ -83,7 +113,7 @@ def describe():
         # type: (str) -> Optional[int]
         return int(memory[name].split()[0]) * 1024 if name in memory else None
 
-    return {
+    return dict(identity(), **{
         "system": platform.system(), "release": platform.release(), "machine": platform.machine(),
         "cpu_model": cpu.get("model name"),
         "cpu_flags": sorted(cpu.get("flags", cpu.get("Features", "")).split()),
@@ -91,8 +121,8 @@ def describe():
         "allowed_cpus": len(allowed), "allowed_cores": count_cores(allowed),
         "cpu_quota": cpu_quota(), "memory_bytes": size("MemTotal"),
         "memory_available_bytes": size("MemAvailable"), "memory_limit_bytes": memory_limit(),
-        "load_average": os.getloadavg()[0],
-    }
+        "load_average": os.getloadavg()[0], "cpu_details": lscpu(),
+    })
 
 
 def cpu_seconds():

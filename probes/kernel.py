@@ -1,4 +1,6 @@
 """What every kernel is made of, and the inputs that they share."""
+import os
+
 import numpy as np
 
 MYPY = False
@@ -8,6 +10,8 @@ if MYPY:
 # Drawing millions of numbers in each process would cost more than the timing. The length is
 # prime, so that no row of any input repeats another.
 POOL = np.random.RandomState(0).uniform(-1, 1, 100003).astype("float32")
+# For Convolution, Pooling and BatchNorm. cuDNN has no switch but this argument.
+CUDNN = {"cudnn_off": True} if os.getenv("BUILDCHECK_CUDNN_OFF") == "1" else {}
 
 
 class Unsupported(Exception):

@@ -1,6 +1,7 @@
 """Asks the running process and its loader what MXNet really uses."""
 import ctypes
 import os
+import sys
 
 from . import files
 from .protocol import native, text
@@ -109,10 +110,20 @@ def openmp_runtimes(paths):
     return runtimes
 
 
-def describe():
-    # type: () -> Dict[str, Any]
-    import mxnet
-    library = mxnet.base._LIB
+def cuda_versions(library):
+    # type: (Any) -> Dict[str, int]
+    """Of the libraries that are linked dynamically. None of these calls needs a GPU."""
+    versions = {"cudnn": call(library, "cudnnGetVersion", ctypes.c_size_t)}
+    if hasattr(library, "ncclGetVersion"):
+        number = ctypes.c_int()
+        library.ncclGetVersion(ctypes.byref(number))
+        versions["nccl"] = number.value
+    return dict(item for item in versions.items() if item[1])
+
+
+def describe(path):
+    # type: (str) -> Dict[str, Any]
+    library, mxnet = already_loaded(path), sys.modules.get("mxnet")
     owners = dict((role, owner(bound(library, name))) for role, name in LANDMARKS.items())
     paths = sorted(set(row[5] for row in mappings() if len(row) > 5 and ".so" in row[5]))
     threads = bound(library, "omp_get_max_threads")
@@ -124,7 +135,8 @@ def describe():
         "libraries": paths,
         "openmp_runtimes": openmp_runtimes(paths),
         "openmp_threads": threads() if threads is not None else None,
-        "binding": mxnet.nd.NDArray.__mro__[1].__module__,
+        "binding": mxnet.nd.NDArray.__mro__[1].__module__ if mxnet else None,
+        "cuda_versions": cuda_versions(library),
         "environ": dict((text(name), text(value)) for name, value in os.environ.items()),
     }
 
@@ -137,11 +149,10 @@ def library_version(path):
     return version.value
 
 
-def scan_memory(length, needles):
-    # type: (int, List[str]) -> Dict[str, List[str]]
+def scan_memory(path, length, needles):
+    # type: (str, int, List[str]) -> Dict[str, List[str]]
     """Scan libmxnet as loaded: a packed one has its strings nowhere else."""
-    import mxnet
-    start = symbol_info(mxnet.base._LIB.MXGetVersion).base
+    start = symbol_info(already_loaded(path).MXGetVersion).base
     pieces = []
     for row in mappings():
         low, high = [int(address, 16) for address in row[0].split("-")]

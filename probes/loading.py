@@ -4,7 +4,7 @@ import os
 import platform
 import sys
 
-from . import bridge, lazy_operators
+from . import bridge, files, lazy_operators
 from .protocol import text
 
 MYPY = False
@@ -36,16 +36,51 @@ def interpreter(modules):
     }
 
 
+def python_details():
+    # type: () -> Dict[str, Any]
+    """A wrapper script may have changed the environment, so the process itself tells it."""
+    pip = module_path("pip")
+    versions = files.lines_with(pip, "^__version__") if pip else []
+    return {
+        "version": platform.python_version(),
+        "interpreter": {
+            "compiler": platform.python_compiler(), "build": ", ".join(platform.python_build()),
+            "bits": 64 if sys.maxsize > 1 << 32 else 32,
+            "pip_version": versions[0].split("=")[-1].strip(" '\"") if versions else None,
+            "pip_folder": text(os.path.dirname(pip)) if pip else None,
+        },
+        "environ": dict((text(name), text(value)) for name, value in os.environ.items()),
+    }
+
+
+def is_mxnet(path):
+    # type: (str) -> bool
+    return os.path.basename(path).startswith("__init__.") and any(
+        os.path.exists(os.path.join(os.path.dirname(path), name))
+        for name in ("libinfo.py", "libinfo.pyc", "libmxnet.so", "base.py"))
+
+
 def locate(package_root, fallbacks):
-    # type: (Optional[str], List[str]) -> Optional[str]
-    """Set the import path, and give the file that `import mxnet` will run."""
+    # type: (Optional[str], List[str]) -> Dict[str, Optional[str]]
+    """Set the import path. Gives MXNet's folder, and a namesake that would be imported first."""
     if package_root:
         sys.path.insert(0, package_root)
     elif getattr(sys.modules[__name__.rpartition(".")[0]], "CWD_ON_PATH", False):
         sys.path.insert(0, "")
     sys.path.extend(fallbacks)  # last, so that the interpreter's own NumPy wins
-    path = module_path("mxnet")
-    return text(os.path.abspath(path)) if path else None
+    path, namesake = module_path("mxnet"), None
+    while path and not is_mxnet(path):
+        # It is the user's own script, which must not be run. Look behind it.
+        folder = os.path.dirname(os.path.abspath(path))
+        if os.path.basename(path).startswith("__init__."):
+            folder = os.path.dirname(folder)
+        behind = [entry for entry in sys.path if os.path.abspath(entry) != folder]
+        if behind == sys.path or folder.endswith("-packages"):
+            break  # an installed package that lacks its files, as the import will say
+        namesake, sys.path[:] = namesake or text(os.path.abspath(path)), behind
+        path = module_path("mxnet")
+    package = text(os.path.realpath(os.path.dirname(os.path.abspath(path)))) if path else None
+    return {"package": package, "namesake": namesake}
 
 
 def load_numpy():

@@ -5,7 +5,7 @@ import mxnet as mx
 import numpy as np
 
 from . import oracle
-from .kernel import Kernel, numbers
+from .kernel import CUDNN, Kernel, numbers
 
 MYPY = False
 if MYPY:
@@ -56,7 +56,8 @@ class Network(object):
         # type: (Layer, int, int, int) -> Layer
         weight, pad = self.weight(filters, x.channels, size, size), (size // 2, size // 2)
         symbol = mx.sym.Convolution(x.symbol, self.variable(weight), kernel=(size, size), pad=pad,
-                                    stride=(stride, stride), num_filter=filters, no_bias=True)
+                                    stride=(stride, stride), num_filter=filters, no_bias=True,
+                                    **CUDNN)
         return Layer(symbol, filters, lambda v: oracle.convolution(v, weight, pad, stride), x)
 
     def normalised_conv(self, x, filters, size, stride=1):
@@ -65,7 +66,7 @@ class Network(object):
         spread = self.draw(4, filters) / 8
         stored = [spread[0] + 1, spread[1], spread[2], spread[3] + 1]
         symbol = mx.sym.BatchNorm(x.symbol, *[self.variable(values) for values in stored],
-                                  fix_gamma=False, eps=1e-3)
+                                  fix_gamma=False, eps=1e-3, **CUDNN)
 
         def compute(v):
             # type: (Any) -> Any
@@ -91,7 +92,7 @@ def relu(x):
 def max_pool(x, size, pad):
     # type: (Layer, int, int) -> Layer
     symbol = mx.sym.Pooling(x.symbol, kernel=(size, size), stride=(2, 2), pad=(pad, pad),
-                            pool_type="max")
+                            pool_type="max", **CUDNN)
     return Layer(symbol, x.channels, lambda v: oracle.max_pool(v, size, 2, pad), x)
 
 
@@ -109,7 +110,7 @@ def resnet(net, batch, side, width, blocks, bottleneck):
             if y.channels != x.channels:
                 x = net.normalised_conv(x, y.channels, 1, stride)
             x = relu(Layer(x.symbol + y.symbol, y.channels, np.add, x, y))
-    pooled = mx.sym.Pooling(x.symbol, kernel=(1, 1), global_pool=True, pool_type="avg")
+    pooled = mx.sym.Pooling(x.symbol, kernel=(1, 1), global_pool=True, pool_type="avg", **CUDNN)
     return net.dense(Layer(pooled, x.channels, lambda v: v.mean((2, 3)), x), x.channels, 100)
 
 
@@ -133,7 +134,7 @@ def network(architecture, training):
     weights = [name for name in output.symbol.list_arguments() if name != "data"]
     requests = dict((name, "write" if training else "null") for name in weights)
     bind = getattr(output.symbol, "simple_bind", None) or output.symbol._simple_bind  # 2.0
-    executor = bind(mx.cpu(), grad_req=dict(requests, data="null"),
+    executor = bind(mx.current_context(), grad_req=dict(requests, data="null"),
                     **dict((name, net.values[name].shape) for name in weights + ["data"]))
     for name, array in list(executor.arg_dict.items()) + list(executor.aux_dict.items()):
         array[:] = net.values[name]

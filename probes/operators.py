@@ -5,7 +5,7 @@ import mxnet as mx
 import numpy as np
 
 from . import oracle
-from .kernel import Kernel, Unsupported, numbers
+from .kernel import CUDNN, Kernel, Unsupported, numbers
 
 MYPY = False
 if MYPY:
@@ -45,7 +45,7 @@ def convolution(shape, filters, size, pad, depthwise, backward):
     data = numbers(1, *shape)
     weight = numbers(2, filters, 1 if depthwise else shape[1], *size)
     convolve = partial(nd.Convolution, kernel=size, pad=pad, num_filter=filters, no_bias=True,
-                       num_group=filters if depthwise else 1)
+                       num_group=filters if depthwise else 1, **CUDNN)
     if not backward:
         return simple(convolve, partial(oracle.convolution, pad=pad, depthwise=depthwise),
                       data, weight)
@@ -66,13 +66,14 @@ def convolution(shape, filters, size, pad, depthwise, backward):
 
 def pooling():
     # type: () -> Kernel
-    return simple(partial(nd.Pooling, kernel=(3, 3), stride=(2, 2), pad=(1, 1), pool_type="max"),
-                  partial(oracle.max_pool, size=3, stride=2, pad=1), numbers(1, 2, 64, 56, 56))
+    pool = partial(nd.Pooling, kernel=(3, 3), stride=(2, 2), pad=(1, 1), pool_type="max", **CUDNN)
+    return simple(pool, partial(oracle.max_pool, size=3, stride=2, pad=1),
+                  numbers(1, 2, 64, 56, 56))
 
 
 def batch_norm():
     # type: () -> Kernel
-    return simple(partial(nd.BatchNorm, fix_gamma=False, eps=1e-3), oracle.batch_norm,
+    return simple(partial(nd.BatchNorm, fix_gamma=False, eps=1e-3, **CUDNN), oracle.batch_norm,
                   numbers(1, 4, 64, 56, 56), numbers(2, 64), numbers(3, 64), numbers(4, 64),
                   numbers(5, 64) + 2)
 

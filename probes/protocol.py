@@ -1,4 +1,5 @@
 """The wire protocol: one JSON request a line on stdin, one marked JSON reply a line on stdout."""
+import base64
 import json
 import os
 import sys
@@ -42,6 +43,11 @@ def portable(string):
 def text(value):
     # type: (Any) -> str
     return value.decode("utf-8", "replace") if isinstance(value, bytes) else value
+
+
+def encoded(data):
+    # type: (bytes) -> str
+    return text(base64.b64encode(data))
 
 
 def encode(message):

@@ -5,7 +5,7 @@ import time
 import mxnet as mx
 import numpy as np
 
-from . import host, images, networks, operators
+from . import gpu_kernels, host, images, networks, operators
 from .kernel import Unsupported
 
 MYPY = False
@@ -14,6 +14,8 @@ if MYPY:
 
 wall_clock = getattr(time, "perf_counter", time.time)
 cpu_clock = getattr(time, "process_time", None) or getattr(time, "clock")  # noqa: B009
+BUILDERS = dict(operators.KERNELS, **dict(networks.KERNELS, **gpu_kernels.KERNELS))
+GPU_LENIENCE = 10  # recent GPUs multiply float32 with a 10-bit mantissa
 current = {}  # type: Dict[str, Any]
 
 
@@ -31,7 +33,7 @@ def check(outputs):
               if got.shape == want.shape else np.inf
               for got, want in zip(outputs, kernel.expected())]
     error = float(np.max(errors)) if np.isfinite(errors).all() else 1e30
-    return {"error": error, "tolerance": kernel.tolerance}
+    return {"error": error, "tolerance": kernel.tolerance * current["lenience"]}
 
 
 def let_threads_sleep():
@@ -44,18 +46,26 @@ def let_threads_sleep():
             return
 
 
-def prepare(name, scratch, verify=False):
-    # type: (str, str, bool) -> Dict[str, Any]
+def context(device):
+    # type: (str) -> Any
+    kind, _, number = device.partition(":")
+    return mx.Context(kind, int(number or 0))
+
+
+def prepare(name, scratch, verify=False, device="cpu"):
+    # type: (str, str, bool, str) -> Dict[str, Any]
     """Build a kernel and run it once."""
     if "numpy-gemm" in (name, current.get("name")):
         let_threads_sleep()
     current.clear()
-    current["name"] = name
+    current.update(name=name, lenience=1)
     try:
         if name in images.KERNELS:
             current["kernel"] = images.KERNELS[name](scratch)
         else:
-            current["kernel"] = dict(operators.KERNELS, **networks.KERNELS)[name]()
+            current["lenience"] = GPU_LENIENCE if device.startswith("gpu") else 1
+            with context(device):
+                current["kernel"] = BUILDERS[name]()
     except Unsupported as reason:
         return {"unsupported": str(reason)}
     started = wall_clock()
@@ -78,6 +88,18 @@ def block(seconds):
     elapsed = wall_clock() - started
     current["seconds"] = elapsed / calls
     return {"seconds": elapsed / calls, "cores": (cpu_clock() - cpu_started) / elapsed}
+
+
+def warm_up(name, scratch, device):
+    # type: (str, str, str) -> Dict[str, float]
+    """What a new process pays once: the device's context and any PTX, then cuDNN's tuning."""
+    started = wall_clock()
+    (mx.nd.ones(1, context(device)) + 1).asnumpy()
+    first_operator = wall_clock() - started
+    prepare(name, scratch, device=device)
+    first_call = current["seconds"]
+    return {"first_operator": first_operator, "first_call": first_call,
+            "steady_call": block(0.2)["seconds"]}
 
 
 def thread_times():

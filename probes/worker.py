@@ -26,25 +26,28 @@ def flushing(operation):
     return run
 
 
-def from_timing(name):
-    # type: (str) -> Callable[..., Any]
-    """The timing code imports MXNet, so it waits until `load` has chosen which."""
+def from_module(module, name):
+    # type: (str, str) -> Callable[..., Any]
+    """Imported on use: the timing code imports MXNet, so it waits until `load` has chosen which."""
     def run(**arguments):
         # type: (**Any) -> Any
-        timing = importlib.import_module(__name__.rpartition(".")[0] + ".timing")
-        return getattr(timing, name)(**arguments)
+        found = importlib.import_module(__name__.rpartition(".")[0] + "." + module)
+        return getattr(found, name)(**arguments)
     return run
 
 
 def main():
     # type: () -> None
     operations = {
-        "interpreter": loading.interpreter, "locate": loading.locate,
-        "load_numpy": loading.load_numpy, "load": loading.load,
+        "interpreter": loading.interpreter, "python_details": loading.python_details,
+        "locate": loading.locate, "load_numpy": loading.load_numpy, "load": loading.load,
         "library_version": live.library_version, "process": live.describe,
         "scan_memory": live.scan_memory,
+        "resolve": from_module("linker", "resolve"), "nvml": from_module("nvml", "describe"),
+        "instruction_sets": from_module("instructions", "offered"),
+        "trap_illegal_instruction": from_module("instructions", "trap"),
     }  # type: Any
-    for name in ("prepare", "block", "exercise"):
-        operations[name] = from_timing(name)
+    for name in ("prepare", "block", "exercise", "warm_up"):
+        operations[name] = from_module("timing", name)
     protocol.serve(dict((name, flushing(run)) for name, run in operations.items()))
     os._exit(0)  # MXNet's own shutdown can hang

@@ -9,7 +9,11 @@ import sys
 from pathlib import Path
 
 import jsonschema
+import msgspec
 import pytest
+from buildcheck.probes import binaries
+
+from buildcheck.facts.binary import NEEDLES, SYMBOLS, Binary
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "tests/samples"
@@ -72,6 +76,16 @@ def error_line(done):
     assert line.startswith("buildcheck: ")
     assert "; " in line, "an error names the cause, then the next step"
     return line
+
+
+def read_binary(path):
+    found = binaries.describe(str(path), NEEDLES, SYMBOLS)
+    return msgspec.convert(found, Binary) if found else Binary(str(path))
+
+
+def finding(result, code):
+    [found] = [f for f in result["findings"] if f["code"] == code]
+    return found
 
 
 def codes(result, *kinds):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from buildcheck.model import kernels
-from buildcheck.model.facts import Snapshot
+from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.results import KernelResult, Kind
 
 if TYPE_CHECKING:
@@ -28,6 +28,13 @@ class Case:
     target: Snapshot
     reference: Snapshot | None
     results: Mapping[str, KernelResult] = field(default_factory=dict)
+    on_gpu: bool = False  # where the kernels were timed
+
+    def failures(self) -> dict[str, Failure]:
+        """The kernels that failed on the target, as it was examined or as it was timed."""
+        timed = {name: result.target_samples.failure for name, result in self.results.items()}
+        found = [*timed.items(), *self.target.checked_kernels.items()]
+        return {name: failure for name, failure in found if failure}
 
     def lacks(self, feature: str) -> bool:
         """The reference has it, and the target surely does not."""

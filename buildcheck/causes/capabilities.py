@@ -8,7 +8,7 @@ from buildcheck.causes.base import Case, Explanation, Family, Suspect
 from buildcheck.model.facts import FEATURE_TITLES
 from buildcheck.references import catalogue
 
-WITHOUT_A_CODE = ("lapack", "cython", "cuda", "cudnn", "nccl")
+WITHOUT_A_CODE = ("lapack", "cython")
 
 
 def detect(case: Case) -> Iterator[Suspect]:
@@ -80,8 +80,7 @@ FAMILY = Family(
         Explanation(
             "feature-differs",
             "Another feature that only the reference has",
-            "LAPACK serves mx.nd.linalg; the Cython binding shortens each call from Python; CUDA, "
-            "cuDNN and NCCL serve GPUs, which are not timed.",
+            "LAPACK serves mx.nd.linalg; the Cython binding shortens each call from Python.",
             "None.",
             "Rebuild with the feature only if you use it.",
         ),

@@ -1,5 +1,7 @@
 """How to change a build option, for this version and build system."""
 
+import shlex
+
 from buildcheck.causes.base import Case
 from buildcheck.model.facts import Snapshot, State
 from buildcheck.references import catalogue
@@ -9,6 +11,24 @@ NEWEST = (2, 0, 0)
 
 def release(build: Snapshot) -> tuple[int, int, int]:
     return catalogue.release(build.version) or (1, 9, 1)
+
+
+def python(build: Snapshot) -> str:
+    return shlex.quote(build.python or "python")
+
+
+def reinstall(build: Snapshot) -> tuple[str, ...]:
+    """pip picks the file for this machine."""
+    name = build.distribution or build.official_wheel or "mxnet"
+    return (f"{python(build)} -m pip install --force-reinstall --no-deps {shlex.quote(name)}",)
+
+
+def install_wheel(build: Snapshot, requirement: str) -> str:
+    install = f"pip install {requirement}"
+    if build.origin == "wheel" and (installed := build.distribution or build.official_wheel):
+        # The flavours share one folder, so the old one has to go first.
+        return f"pip uninstall -y {shlex.quote(installed.partition('==')[0])} && {install}"
+    return f"use the official wheel: {install}"
 
 
 def rebuild(build: Snapshot, make: str, cmake: str | None) -> tuple[str, ...]:
@@ -27,11 +47,9 @@ def rebuild(build: Snapshot, make: str, cmake: str | None) -> tuple[str, ...]:
 def switch_wheel(case: Case, feature: str, state: State = "on") -> tuple[str, ...]:
     """An official wheel of the same release that has the feature, if one exists."""
     build, compared = case.target, case.reference and case.reference.official_wheel
-    if catalogue.match(build).wheel is None:
-        return ()
     wheels = [
         wheel
-        for wheel in catalogue.references()
+        for wheel in catalogue.alike(build)
         if catalogue.release(wheel.version) == release(build)
         and wheel.build.state(feature) == state
     ]
@@ -41,11 +59,7 @@ def switch_wheel(case: Case, feature: str, state: State = "on") -> tuple[str, ..
     best = max(
         reversed(wheels), key=lambda w: (w.requirement == compared, w.build.state("mkldnn") == "on")
     )
-    install = f"pip install {best.requirement}"
-    if build.origin == "wheel" and (installed := build.distribution or build.official_wheel):
-        # The flavours share one folder, so the old one has to go first.
-        return (f"pip uninstall -y {installed.partition('==')[0]} && {install}",)
-    return (f"use the official wheel: {install}",)
+    return (install_wheel(build, best.requirement),)
 
 
 def enable(

@@ -1,60 +1,104 @@
 """MXNet does not import, or a kernel crashes, hangs or computes wrongly."""
 
+import re
 import shlex
 from collections.abc import Iterator
 
 from buildcheck import wording
+from buildcheck.causes import crashes, fixes, linking
 from buildcheck.causes.base import Case, Explanation, Family, Suspect
 from buildcheck.model.facts import Failure, Snapshot
+from buildcheck.references import catalogue
 
 TIMEOUT_HINT = "if the machine is merely slow, allow more time with --timeout"
+TOO_NEW = re.compile(
+    r"module 'numpy' has no attribute|removed in the NumPy|No module named '?distutils"
+    r"|cannot import name '\w+' from 'numpy'"
+)
+BRIDGED = "buildcheck bridged this inside its own workers, to measure."
 
 
-def _python(build: Snapshot) -> str:
-    return shlex.quote(build.python or "python")
+def _blocker(code: str, summary: str, failure: Failure, *fix: str) -> Suspect:
+    details = (failure.message, *crashes.likely_reason(failure))
+    return Suspect(code=code, summary=summary, details=details, fix=fix, untimed="blocker")
+
+
+def _whole_error(target: Snapshot) -> str:
+    if target.pasted:
+        return "run `buildcheck inspect` on that machine"
+    folder = (target.package or "").rpartition("/")[0]
+    elsewhere = f"PYTHONPATH={shlex.quote(folder)} " if folder and not target.installed else ""
+    handler = "" if (target.python_version or "").startswith("2.") else " -X faulthandler"
+    program = "'import mxnet; mxnet.nd.ones(1).asnumpy()'"
+    return f"see the whole error: {elsewhere}{fixes.python(target)}{handler} -c {program}"
 
 
 def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
+    pip = f"{fixes.python(target)} -m pip install"
     if failure.kind == "absent":
+        return _blocker(
+            "mxnet-not-installed",
+            "MXNet is not installed for this interpreter",
+            failure,
+            "name the interpreter, venv or source tree that has it: buildcheck diagnose PATH",
+            f"or, on Python 3.11 or older: {pip} mxnet 'numpy<1.24'",
+        )
+    if TOO_NEW.search(failure.message):
+        return _too_new(target, (failure.message,))
+    if re.search("Cannot find the (MXNet library|files)", failure.message):
+        ways = fixes.reinstall(target) if target.installed else ("build the source tree first",)
         return Suspect(
-            code="mxnet-not-installed",
-            summary="MXNet is not installed for this interpreter",
+            code="library-missing",
+            summary="The Python package has no libmxnet.so",
+            subjects=("libmxnet.so",),
             details=(failure.message,),
-            fix=(
-                "name the interpreter, venv or source tree that has it: buildcheck diagnose PATH",
-            ),
+            fix=ways,
             untimed="blocker",
         )
+    if lacking := re.search(r"No module named '?(numpy|requests|contextvars)\b", failure.message):
+        wanted = "'numpy<1.24'" if lacking[1] == "numpy" else lacking[1]
+        summary = f"MXNet needs {lacking[1]}, which is not installed"
+        return _blocker("import-failed", summary, failure, f"{pip} {wanted}")
     summaries = {
         "hang": "Importing MXNet hangs",
         "crash": "Importing MXNet crashes",
         "no-operator": "MXNet imports, but cannot add two numbers",
         "wrong-load": "Another libmxnet loads than the one named, so nothing was timed",
     }
-    fixes = {
+    advice = {
         "hang": TIMEOUT_HINT,
         "wrong-load": "find what imports mxnet at start-up, such as sitecustomize or a .pth file",
     }
-    elsewhere = (
-        f"PYTHONPATH={shlex.quote(target.package.rpartition('/')[0])} " if target.package else ""
+    summary = summaries.get(failure.kind, "Importing MXNet fails")
+    return _blocker(
+        "import-failed", summary, failure, advice.get(failure.kind, _whole_error(target))
     )
-    program = "'import mxnet; mxnet.nd.ones(1).asnumpy()'"
-    see = f"see the whole error: {elsewhere}{_python(target)} -X faulthandler -c {program}"
-    if (target.python_version or "").startswith("2."):
-        see = see.replace(" -X faulthandler", "")
+
+
+def _too_new(target: Snapshot, details: tuple[str, ...]) -> Suspect:
+    python = catalogue.release(target.python_version)
+    install = "-m pip install 'numpy<1.24'"
+    here, older = f"{fixes.python(target)} {install}", "use Python 3.11 or older"
+    if python and python < (3, 12):
+        fix: tuple[str, ...] = (here,)
+    elif python or "distutils" in details[0]:
+        fix = (f"{older}, and there: python {install}",)
+    else:
+        fix = (here, f"that NumPy does not install on Python 3.12 and later: there, {older}")
+    numpy = f"NumPy {target.numpy_version}" if target.numpy_version else "this NumPy"
     return Suspect(
-        code="import-failed",
-        summary=summaries.get(failure.kind, "Importing MXNet fails"),
-        details=(failure.message,),
-        fix=(fixes.get(failure.kind, see),),
+        code="numpy-incompatible",
+        summary=" ".join(filter(None, ["MXNet", target.version, "does not import with", numpy]))
+        + (f" on Python {target.python_version}" if python else ""),
+        subjects=target.bridged or ("distutils" if "distutils" in details[0] else "numpy",),
+        details=details,
+        fix=fix,
         untimed="blocker",
     )
 
 
 def _needs_bridge(target: Snapshot, failure: Failure) -> Suspect:
-    minor = int((target.python_version or "3.0").split(".")[1])
-    old_numpy_exists = minor <= 11
-    details = (failure.message, "buildcheck bridged this inside its own workers, to measure.")
+    details = (failure.message, *[BRIDGED] * (not target.failure))
     if failure.message.startswith("SyntaxError"):
         return Suspect(
             code="import-failed",
@@ -63,22 +107,33 @@ def _needs_bridge(target: Snapshot, failure: Failure) -> Suspect:
             fix=("use Python 3.7 or older, or MXNet 1.3 or newer",),
             untimed="blocker",
         )
-    install = "-m pip install 'numpy<1.24'"
-    return Suspect(
-        code="numpy-incompatible",
-        summary=f"MXNet {target.version} does not import with NumPy {target.numpy_version} "
-        f"on Python {target.python_version}",
-        subjects=target.bridged,
-        details=details,
-        fix=(f"{_python(target)} {install}",)
-        if old_numpy_exists
-        else (f"use Python 3.11 or older, and there: python {install}",),
-        untimed="blocker",
-    )
+    return _too_new(target, details)
+
+
+def _numpy_comes_next(target: Snapshot) -> bool:
+    """The import stopped before it reached the names that these wheels are known to need."""
+    numpy = catalogue.release(target.numpy_version) or (0,)
+    wheel = target.official_wheel and target.installed and fixes.release(target) >= (1, 6)
+    return bool(wheel) and numpy >= (1, 24)
+
+
+def _start_failures(target: Snapshot) -> Iterator[Suspect]:
+    failure = target.failure
+    if target.unbridged_failure:
+        yield _needs_bridge(target, target.unbridged_failure)
+    if failure is None:
+        return
+    if linking.refused(target) or crashes.is_illegal(target, failure):  # each has its own finding
+        if _numpy_comes_next(target) and not target.unbridged_failure:
+            yield _too_new(target, ("This will stop the import next, once the library loads.",))
+    elif not (target.pasted and target.shadow) and not (
+        target.unbridged_failure and TOO_NEW.search(failure.message)
+    ):
+        yield _import_failure(target, failure)
 
 
 def _kernel_failures(case: Case) -> Iterator[Suspect]:
-    on_target = {n: f for n, r in case.results.items() if (f := r.target_samples.failure)}
+    on_target = {n: f for n, f in case.failures().items() if not crashes.is_illegal(case.target, f)}
     wrong = {name: f for name, f in on_target.items() if f.kind == "wrong-result"}
     stopped = {name: f for name, f in on_target.items() if name not in wrong}
     on_reference = {n: f for n, r in case.results.items() if (f := r.reference_samples.failure)}
@@ -102,7 +157,10 @@ def _kernel_failures(case: Case) -> Iterator[Suspect]:
                 summary=f"{summary}: {wording.kernel_listing(failures, 3)}",
                 subjects=tuple(failures),
                 predicts=tuple(failures),
-                details=tuple(messages)[:3],
+                details=(
+                    *list(messages)[:3],
+                    *crashes.likely_reason(next(iter(failures.values()))),
+                ),
                 fix=(fix or retry,),
                 untimed="note" if code == "reference-failed" else "blocker",
             )
@@ -110,10 +168,7 @@ def _kernel_failures(case: Case) -> Iterator[Suspect]:
 
 def detect(case: Case) -> Iterator[Suspect]:
     target, reference = case.target, case.reference
-    if target.failure:
-        yield _import_failure(target, target.failure)
-    if target.unbridged_failure:
-        yield _needs_bridge(target, target.unbridged_failure)
+    yield from _start_failures(target)
     if reference and reference.failure:
         yield Suspect(
             code="reference-failed",
@@ -143,8 +198,7 @@ FAMILY = Family(
             "gave no answer within --timeout. Facts are still read from the library on disk, and "
             "the other kernels still run in a new process.",
             "None is needed: the finding quotes the error.",
-            "Mend what the error names. A missing library wants its package installed, or its "
-            "folder on LD_LIBRARY_PATH.",
+            "Mend what the error names. For a signal, the finding gives the likely reason.",
         ),
         Explanation(
             "numpy-incompatible",

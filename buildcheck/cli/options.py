@@ -105,7 +105,7 @@ def add_sides(parser: argparse.ArgumentParser) -> None:
     add("--keep-env", action="extend", type=comma_list, default=[], metavar="NAME",
         help="keep every experiment off this variable (also BUILDCHECK_KEEP_ENV)")  # fmt: skip
     add("--timeout", type=_seconds, metavar="SECONDS",
-        help="when an import or a kernel counts as hung (default: 120)")  # fmt: skip
+        help="when an import or a kernel counts as hung (default: 120; GPU: 1200)")  # fmt: skip
     add("--mxnet-version", type=_matching(r"[0-9]+\.[0-9]+(\.[0-9][\w.]*)?", "1.5.0"),
         metavar="VERSION", help="the version of pasted text that states none")  # fmt: skip
     add("--gpu-arch", type=_capability, metavar="X.Y",
@@ -134,8 +134,9 @@ def kept_variables(named: list[str]) -> frozenset[str]:
 
 
 def request_from(options: argparse.Namespace) -> "Request":
-    from buildcheck.request import DEFAULT_TIMEOUT, Request
+    from buildcheck.request import DEFAULT_TIMEOUT, GPU_TIMEOUT, Request
 
+    device = getattr(options, "device", "cpu")
     return Request(
         target=options.target,
         against=options.against,
@@ -145,11 +146,11 @@ def request_from(options: argparse.Namespace) -> "Request":
         against_env=dict(options.against_env),
         keep_env=kept_variables(options.keep_env),
         offline=options.offline,
-        timeout=options.timeout or DEFAULT_TIMEOUT,
+        timeout=options.timeout or (DEFAULT_TIMEOUT if device == "cpu" else GPU_TIMEOUT),
         mxnet_version=options.mxnet_version,
         gpu_arch=options.gpu_arch,
         kernels=getattr(options, "kernels", ()),
-        device=getattr(options, "device", "cpu"),
+        device=device,
         thorough=getattr(options, "thorough", False),
         experiments=not getattr(options, "no_experiments", False),
     )

@@ -1,14 +1,10 @@
 """What a library's own bytes say: marker strings, imported symbols, compiler and optimisation."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from enum import Enum
-from functools import lru_cache
 from os.path import basename
 
-from buildcheck.facts import elf
-from buildcheck.targets.machine import Machine
+from msgspec import Struct
 
 
 class Marker(Enum):
@@ -19,6 +15,8 @@ class Marker(Enum):
     ONEDNN = "/dnnl_base-inl.h"
     NO_CUDA = "Compile with USE_CUDA=1 to enable GPU usage"
     CUDNN = "cudnn_convolution-inl.h"
+    STATIC_CUDNN = "MachineLearning/cudnn_v"
+    STATIC_NCCL = "NCCL version "
     NCCL = "kvstore_nccl.h"
     NO_NCCL = "compile with USE_NCCL=1 to use"
     S3 = "s3_filesys.cc"
@@ -54,14 +52,29 @@ UNOPTIMISED_OPENING = re.compile(
 MIN_FUNCTIONS = 10
 
 
-@dataclass(frozen=True)
-class Binary:
-    name: str = "libmxnet.so"
-    library: elf.Library | None = None
-    strings: Mapping[str, list[str]] = field(default_factory=dict)
+class GpuImage(Struct, frozen=True):
+    ptx: bool
+    arch: int  # as in 86
+    flags: int
+    opening: bytes = b""
+
+
+class Binary(Struct, frozen=True):
+    """As `probes/binaries.py` describes a file. With only a path, it is no whole library."""
+
+    path: str
+    size: int = 0
+    architecture: str | None = None
+    needed: tuple[str, ...] = ()
+    strings: dict[str, list[str]] = {}
     symbols: frozenset[str] = frozenset()
-    compiler: str | None = None
-    unoptimised_share: float | None = None
+    comment: str = ""
+    openings: tuple[bytes, ...] = ()  # the first bytes of a sample of its functions
+    gpu_images: tuple[GpuImage, ...] | None = None
+
+    @property
+    def name(self) -> str:
+        return basename(self.path)
 
     def holds(self, marker: Marker) -> bool:
         return bool(self.strings.get(marker.value))
@@ -71,53 +84,27 @@ class Binary:
         return next((match[1] for match in found if match), None)
 
     def needs(self, prefix: str) -> str | None:
-        needed = self.library.needed if self.library else ()
-        return next((name for name in needed if basename(name).startswith(prefix)), None)
+        return next((name for name in self.needed if basename(name).startswith(prefix)), None)
 
     @property
     def legible(self) -> bool:
         """Whether a missing marker means anything: a packed or damaged library hides them all."""
         return self.holds(Marker.MXNET)
 
+    @property
+    def compiler(self) -> str | None:
+        # Start-up files and static dependencies leave their own compilers' names here.
+        names = [
+            f"{'clang' if found[1] else 'GCC'} {found[2]}"
+            for entry in self.comment.split("\0")
+            if (found := re.search(r"(?:(clang) version|GCC: \(.*?\)) (\d[\d.]*)", entry))
+        ]
+        return ", ".join(dict.fromkeys(names)) or None
 
-def _compiler(machine: Machine, library: elf.Library) -> str | None:
-    offset, length = library.sections.get(".comment", (0, 0))
-    [comment] = machine.read(library.path, [(offset, min(length, 4096))])
-    entries = comment.decode(errors="replace").split("\0")
-    # Start-up files and static dependencies leave their own compilers' names here.
-    names = [
-        f"{'clang' if found[1] else 'GCC'} {found[2]}"
-        for entry in entries
-        if (found := re.search(r"(?:(clang) version|GCC: \(.*?\)) (\d[\d.]*)", entry))
-    ]
-    return ", ".join(dict.fromkeys(names)) or None
-
-
-def _unoptimised_share(machine: Machine, library: elf.Library) -> float | None:
-    if library.architecture != "x86_64" or not library.sections:
-        return None
-    openings = elf.function_openings(machine, library, 40)
-    if len(openings) < MIN_FUNCTIONS:
-        return None
-    return sum(bool(UNOPTIMISED_OPENING.match(code)) for code in openings) / len(openings)
-
-
-@lru_cache(maxsize=32)
-def read_binary(machine: Machine, path: str) -> Binary:
-    library = elf.read_library(machine, path)
-    if library is None:
-        return Binary(basename(path))
-
-    def scan(span: elf.Span, needles: list[str]) -> dict[str, list[str]]:
-        return dict(machine.call("scan", path=path, start=span[0], length=span[1], needles=needles))
-
-    symbols = scan(library.symbol_names, SYMBOLS)
-    rodata = library.sections.get(".rodata")
-    return Binary(
-        name=basename(path),
-        library=library,
-        strings=scan(rodata or (0, library.size), NEEDLES),
-        symbols=frozenset(name for name, found in symbols.items() if found),
-        compiler=_compiler(machine, library),
-        unoptimised_share=_unoptimised_share(machine, library),
-    )
+    @property
+    def unoptimised_share(self) -> float | None:
+        # nvcc's host code is left unoptimised even in the wheels. The CPU code is linked first.
+        sample = self.openings[: len(self.openings) // 5] if self.gpu_images else self.openings
+        if self.architecture != "x86_64" or len(sample) < MIN_FUNCTIONS:
+            return None
+        return sum(bool(UNOPTIMISED_OPENING.match(code)) for code in sample) / len(sample)

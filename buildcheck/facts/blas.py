@@ -1,13 +1,13 @@
 """Identifies the BLAS that serves libmxnet's GEMM. NumPy's own, in the same process, is not it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from os.path import basename, dirname, join
-from typing import Any, Literal
+from typing import Literal
 
-from buildcheck.facts.binary import Binary, Marker, read_binary
+from buildcheck.facts.binary import Binary, Marker
+from buildcheck.facts.survey import LoadedBlas, Process, Survey
 from buildcheck.model.facts import Blas
-from buildcheck.targets.machine import Machine
 
 VENDOR_SYMBOLS = {
     "flexiblas_get_version": "flexiblas",
@@ -50,64 +50,62 @@ def _openblas_version(binary: Binary) -> str | None:
     return binary.capture(Marker.OPENBLAS_VERSION, r"OpenBLAS (0[\d.]+\d)")
 
 
-def _loaded(machine: Machine, path: str, asked: Mapping[str, Any]) -> Blas | None:
+def _loaded(library: Binary, asked: LoadedBlas) -> Blas | None:
+    path = library.path
     binding = f"GEMM binds to {basename(path)}"
     for symbol, vendor in VENDOR_SYMBOLS.items():
-        if symbol in asked["signs"]:
-            version = re.search(r"\d+\.\d+(\.\d+)?", asked["config"] or "")
+        if symbol in asked.signs:
+            version = re.search(r"\d+\.\d+(\.\d+)?", asked.config or "")
+            threading = OPENBLAS_THREADING.get(asked.parallel)
             return Blas(
                 vendor,
                 f"{binding}, which provides {symbol}",
                 "dynamic",
                 path,
                 version=version[0] if version else None,
-                kernel=asked["kernel"],
-                threading=OPENBLAS_THREADING.get(asked["parallel"], "unknown"),
+                kernel=asked.kernel,
+                threading=threading or "unknown",
             )
-    if marked := _by_markers(read_binary(machine, path)):
+    if marked := _by_markers(library):
         return Blas(marked[0], f"{binding}; {marked[1]}", "dynamic", path)
     return None
 
 
-def _bound(machine: Machine, process: Mapping[str, Any]) -> Blas:
+def _bound(survey: Survey, process: Process) -> Blas:
     # A thin CBLAS wrapper leaves the work to whichever library provides sgemm_.
-    paths = [process["owners"][role] for role in ("cblas", "blas") if role in process["owners"]]
+    paths = [process.owners[role] for role in ("cblas", "blas") if role in process.owners]
     for path in paths:
-        if found := _loaded(machine, path, process["blas"][path]):
+        if found := _loaded(survey.binary(path), process.blas[path]):
             return found
-    netlib = "RowMajorStrg" in process["blas"][paths[0]]["signs"]
+    netlib = "RowMajorStrg" in process.blas[paths[0]].signs
     binding = f"GEMM binds to {basename(paths[-1])}"
-    if netlib and machine.size(paths[-1]) < REFERENCE_MAX_BYTES:
+    if netlib and 0 < survey.binary(paths[-1]).size < REFERENCE_MAX_BYTES:
         evidence = f"{binding}, a small library with netlib's symbols and no vendor's"
         return Blas("reference", evidence, "dynamic", paths[-1], threading="none")
     return Blas("unknown", f"{binding}, which names no vendor", "dynamic", paths[-1])
 
 
-def _bundled(machine: Machine, mxnet: Binary) -> Blas:
+def _bundled(survey: Survey, mxnet: Binary) -> Blas:
     """Without a process to ask, only a library shipped beside libmxnet is a safe answer."""
-    assert mxnet.library
-    for name in mxnet.library.needed:
-        path = machine.real_file(join(dirname(mxnet.library.path), name))
-        if path and re.search("blas|mklml", name):
-            shipped = read_binary(machine, path)
-            if marked := _by_markers(shipped):
-                evidence = f"{name} ships with {mxnet.name}, but was not seen loaded"
-                return Blas(marked[0], evidence, "dynamic", path, _openblas_version(shipped))
+    for name in mxnet.needed:
+        shipped = survey.binary(join(dirname(mxnet.path), name))
+        if marked := _by_markers(shipped):
+            evidence = f"{name} ships with {mxnet.name}, but was not seen loaded"
+            return Blas(marked[0], evidence, "dynamic", shipped.path, _openblas_version(shipped))
     return Blas(evidence="it is linked dynamically, and was not seen loaded", linkage="dynamic")
 
 
-def identify(
-    machine: Machine, mxnet: Binary, process: Mapping[str, Any] | None, import_log: str
-) -> Blas:
+def identify(survey: Survey, mxnet: Binary) -> Blas:
+    process = survey.run.process
     if "cblas_sgemm" in mxnet.symbols:
-        owner = process["owners"].get("cblas") if process else None
-        if process and owner and mxnet.library and owner != mxnet.library.path:
-            return _bound(machine, process)
+        owner = process.owners.get("cblas") if process else None
+        if process and owner and owner != mxnet.path:
+            return _bound(survey, process)
         if not owner and not _by_markers(mxnet):
-            return _bundled(machine, mxnet)
+            return _bundled(survey, mxnet)
     if marked := _by_markers(mxnet):
         # OPENBLAS_VERBOSE=2 makes it print its kernel. SciPy's, if any, comes after MXNet's.
-        kernel = re.search(r"^Core: (\w+)", import_log, re.MULTILINE)
+        kernel = re.search(r"^Core: (\w+)", survey.run.import_log, re.MULTILINE)
         return Blas(
             marked[0],
             f"linked statically: {marked[1]}",

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass, field
-from os.path import basename, dirname, join
+from os.path import basename
 
+from buildcheck.facts.survey import Lines
 from buildcheck.model.facts import BuildSystem, Feature, State
-from buildcheck.targets.machine import Machine
 
 FEATURE_OPTIONS = {
     "USE_MKLDNN": "mkldnn",
@@ -76,17 +76,13 @@ def parse_config_mk(text: str) -> dict[str, str]:
     return options
 
 
-def find(machine: Machine, library: str) -> BuildFile:
-    folder = dirname(library)
-    if path := machine.real_file(join(folder, "CMakeCache.txt")):
-        return BuildFile("cmake", path, parse_cmake_cache(machine.text(path)))
-    places = [join(folder, "config.mk")]
-    if basename(folder) == "lib":  # where Make, and only Make, leaves it
-        places += [join(dirname(folder), name) for name in ("config.mk", "make/config.mk")]
-    for place in places:
-        if path := machine.real_file(place):
-            return BuildFile("make", path, parse_config_mk(machine.text(path)))
-    return BuildFile()
+def parse(found: Lines | None) -> BuildFile:
+    if found is None:
+        return BuildFile()
+    text = "\n".join(found.lines)
+    if basename(found.path) == "CMakeCache.txt":
+        return BuildFile("cmake", found.path, parse_cmake_cache(text))
+    return BuildFile("make", found.path, parse_config_mk(text))
 
 
 def reconcile(

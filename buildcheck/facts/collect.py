@@ -1,23 +1,31 @@
-"""Starts one MXNet, gathers everything that it and its files tell, and makes a `Snapshot`."""
+"""From the raw facts of one MXNet to its `Snapshot`."""
 
-import contextlib
+import re
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_fields
-from os.path import dirname
-from typing import Any
+from os.path import basename
 
 from msgspec.structs import replace
 
-from buildcheck.facts import blas, build_files, features, installation, mkldnn_log
-from buildcheck.facts.binary import NEEDLES, Binary, Marker, read_binary
+from buildcheck.facts import (
+    blas,
+    build_files,
+    cuda,
+    features,
+    gpus,
+    installation,
+    instructions,
+    mkldnn_log,
+)
+from buildcheck.facts import survey as surveying
+from buildcheck.facts.binary import Binary, Marker
+from buildcheck.facts.survey import CHECKS, Layout, Process, Run, Survey
 from buildcheck.model import variables
 from buildcheck.model.facts import FEATURE_TITLES, Failure, Feature, OpenMP, Snapshot
+from buildcheck.model.linking import Linking, Shadow
 from buildcheck.references import catalogue
-from buildcheck.targets.launch import Launch, Worker, WorkerFailed
-from buildcheck.targets.machine import Machine
-
-TALKATIVE = {**mkldnn_log.SWITCHES, "OPENBLAS_VERBOSE": "2"}
-GEMM_SECONDS = 0.04
+from buildcheck.targets.failures import failure_of, miscomputed, wrong_load
+from buildcheck.targets.launch import Launch
 
 
 @dataclass(frozen=True)
@@ -33,132 +41,39 @@ class Side:
         return max(self.snapshot.openmp.threads or 1, self.snapshot.blas.threads or 1)
 
 
-@dataclass
-class _Answers:
-    """What a process said before it finished or failed."""
-
-    failure: Failure | None = None
-    python_version: str | None = None
-    numpy_version: str | None = None
-    package_file: str | None = None
-    loaded: dict[str, Any] = field(default_factory=dict)
-    import_log: str = ""
-    process: dict[str, Any] | None = None
-    unpacked_strings: dict[str, list[str]] | None = None
-    mkldnn: mkldnn_log.Log | None = None
-    gemm_threads: int | None = None
+def _failure(run: Run, python: str | None) -> Failure | None:
+    if run.stopped:
+        return failure_of(run.stopped)
+    if run.loaded is None:
+        return Failure("absent", f"{python} finds no module named mxnet")
+    first = run.checks.get(CHECKS[0], {"value": None})
+    return None if "value" in first else Failure("no-operator", failure_of(first).message)
 
 
-def _trivial_operator(worker: Worker) -> Failure | None:
-    try:
-        worker.call("exercise", name="dispatch", scratch=worker.launch.machine.scratch, seconds=0)
-    except WorkerFailed as failed:
-        return Failure("no-operator", failed.failure.message)
-    return None
+def _checked(run: Run) -> dict[str, Failure | None]:
+    return {
+        name: miscomputed(reply["value"]) if "value" in reply else failure_of(reply)
+        for name, reply in run.checks.items()
+    }
 
 
-def _question(launch: Launch) -> _Answers:
-    answers = _Answers()
-    machine = launch.machine
-    with Worker(launch.changed(TALKATIVE)) as worker:
-        try:
-            answers.python_version = worker.call("interpreter", modules=[])["version"]
-            worker.load()
-            answers.import_log = worker.log
-            answers.process = worker.call("process")
-            binary = read_binary(machine, worker.loaded["library"])
-            if binary.library and not binary.legible:
-                length = binary.library.image_size
-                answers.unpacked_strings = worker.call(
-                    "scan_memory", length=length, needles=NEEDLES
-                )
-        except WorkerFailed as failed:
-            answers.failure = failed.failure
-        else:
-            answers.failure = _trivial_operator(worker)
-        if answers.failure is None:
-            # A kernel that fails here fails again when it is timed, and is reported then.
-            with contextlib.suppress(WorkerFailed):
-                worker.call("exercise", name="conv-1x1", scratch=machine.scratch, seconds=0)
-                answers.mkldnn = mkldnn_log.parse(worker.log)
-                spent = worker.call(
-                    "exercise", name="gemm-large", scratch=machine.scratch, seconds=GEMM_SECONDS
-                )
-                answers.gemm_threads = blas.working_threads(spent)
-        answers.numpy_version, answers.package_file = worker.numpy_version, worker.package_file
-        answers.loaded = worker.loaded
-    return answers
+def _holder(survey: Survey, mxnet: Binary, roles: list[str], *markers: Marker) -> Binary | None:
+    """The first of libmxnet and the libraries in these roles to hold one of the markers."""
+    owners = survey.run.process.owners if survey.run.process else {}
+    candidates = [mxnet, *(survey.binary(owners[role]) for role in roles if role in owners)]
+    return next((b for b in candidates if any(b.holds(marker) for marker in markers)), None)
 
 
-def _holder(
-    machine: Machine, mxnet: Binary, paths: list[str | None], *markers: Marker
-) -> Binary | None:
-    """The first of libmxnet and these libraries to hold one of the markers."""
-    if any(mxnet.holds(marker) for marker in markers):
-        return mxnet
-    others = (read_binary(machine, path) for path in paths if path)
-    return next((b for b in others if any(b.holds(marker) for marker in markers)), None)
-
-
-def _openmp(process: dict[str, Any], enabled: bool) -> OpenMP:
-    threads, environ = process["openmp_threads"] if enabled else 1, process["environ"]
+def _openmp(process: Process, enabled: bool) -> OpenMP:
+    # The count is MXNet's own only once its Python package has started the engine.
+    threads = (process.openmp_threads if process.binding else None) if enabled else 1
+    environ = process.environ
     # Limits that omp_get_max_threads does not show. OMP_NUM_THREADS overrides MXNet's own.
     limits = ["OMP_THREAD_LIMIT"] + ["MXNET_OMP_MAX_THREADS"] * ("OMP_NUM_THREADS" not in environ)
     for limit in (environ.get(name, "").strip() for name in limits):
         if threads and limit.isdecimal() and int(limit):
             threads = min(threads, int(limit))
-    return OpenMP(tuple(process["openmp_runtimes"]), threads)
-
-
-def _with_build(
-    seen: Snapshot, machine: Machine, answers: _Answers, package: str, library: str
-) -> Snapshot:
-    mxnet = read_binary(machine, library)
-    if answers.unpacked_strings:
-        mxnet = replace_fields(mxnet, strings=answers.unpacked_strings)
-    process = answers.process
-    owners = process["owners"] if process else {}
-    # OpenCV may hold a private codec, which no symbol shows.
-    codecs = [owners.get("imdecode"), owners.get("jpeg")]
-    known = features.Evidence(
-        mxnet,
-        catalogue.release(seen.version),
-        process["flags"] if process else {},
-        opencv=_holder(machine, mxnet, [owners.get("opencv")], Marker.OPENCV),
-        codec=_holder(machine, mxnet, codecs, Marker.JPEG_TURBO, Marker.JPEG_PLAIN),
-        binding=process["binding"] if process else None,
-    )
-    build = build_files.find(machine, library)
-    installed = installation.describe(machine, package, library, build)
-    decided = features.decide(known)
-    if answers.mkldnn and decided["mkldnn"].state == "on":
-        decided["mkldnn"] = replace(decided["mkldnn"], version=answers.mkldnn.version)
-    if stored := catalogue.find(installed.official_wheel or ""):
-        decided = _completed(decided, stored.build)
-    decided, contradicted = build_files.reconcile(decided, build)
-    return replace(
-        seen,
-        origin=installed.origin,
-        official_wheel=installed.official_wheel,
-        distribution=installed.distribution,
-        commit=installed.commit,
-        features=decided,
-        flags=dict(known.flags),
-        blas=replace(
-            blas.identify(machine, mxnet, process, answers.import_log), threads=answers.gemm_threads
-        ),
-        openmp=_openmp(process, decided["openmp"].state != "off") if process else OpenMP(),
-        mkldnn_active=answers.mkldnn.costliest is not None if answers.mkldnn else None,
-        mkldnn_isa=answers.mkldnn.isa if answers.mkldnn else None,
-        opencv_options=features.opencv_options(known.opencv),
-        compiler=mxnet.compiler,
-        architecture=mxnet.library.architecture if mxnet.library else None,
-        build_system=build.system,
-        build_file=build.path,
-        build_options=build.options,
-        contradicted_options=contradicted,
-        library=library,
-    )
+    return OpenMP(process.openmp_runtimes, threads)
 
 
 def _completed(decided: dict[str, Feature], official: Snapshot) -> dict[str, Feature]:
@@ -170,39 +85,119 @@ def _completed(decided: dict[str, Feature], official: Snapshot) -> dict[str, Fea
     }
 
 
-def observe(launch: Launch) -> Side:
-    machine = launch.machine
-    answers, unbridged_failure = _question(launch), None
-    if answers.failure and answers.failure.kind in ("error", "no-operator") and not launch.bridged:
-        bridged = _question(replace_fields(launch, bridged=True))
-        if bridged.failure is None:
-            answers, unbridged_failure = bridged, answers.failure
-            launch = replace_fields(launch, bridged=True)
-    package = answers.loaded.get("package") or dirname(answers.package_file or "") or None
-    seen = Snapshot(
-        spec=launch.spec,
-        version=answers.loaded.get("version")
-        or (
-            installation.version_on_disk(machine, package)
-            if package and not launch.borrows_package
-            else None
-        ),
+def _with_library(seen: Snapshot, survey: Survey, layout: Layout) -> Snapshot:
+    assert layout.library
+    run, process = survey.run, survey.run.process
+    mxnet = survey.binary(layout.library.path)
+    if run.unpacked_strings:
+        mxnet = replace(mxnet, strings=run.unpacked_strings)
+    known = features.Evidence(
+        mxnet,
+        catalogue.release(seen.version),
+        process.flags if process else {},
+        opencv=_holder(survey, mxnet, ["opencv"], Marker.OPENCV),
+        # OpenCV may hold a private codec, which no symbol shows.
+        codec=_holder(survey, mxnet, ["imdecode", "jpeg"], Marker.JPEG_TURBO, Marker.JPEG_PLAIN),
+        binding=process.binding if process else None,
+    )
+    loaded = process.libraries if process else ()
+    files = survey.resolved.files.values() if survey.resolved else loaded
+    decided = cuda.with_versions(
+        features.decide(known), mxnet, files, process.cuda_versions if process else {}
+    )
+    log = mkldnn_log.parse(run.kernel_log) if "value" in run.checks.get("conv-1x1", {}) else None
+    if log and decided["mkldnn"].state == "on":
+        decided["mkldnn"] = replace(decided["mkldnn"], version=log.version)
+    if stored := catalogue.find(seen.official_wheel or ""):
+        decided = _completed(decided, stored.build)
+    build = build_files.parse(layout.build_file)
+    decided, contradicted = build_files.reconcile(decided, build)
+    distribution = installation.distribution(layout)
+    flags = known.flags or (stored.build.flags if stored else {})
+    return replace(
+        seen,
+        origin=installation.origin(layout, bool(seen.official_wheel or distribution)),
+        distribution=distribution,
+        commit=installation.commit(layout),
+        features=decided,
+        flags=dict(known.flags),
+        blas=replace(blas.identify(survey, mxnet), threads=blas.working_threads(run.gemm_threads)),
+        openmp=_openmp(process, decided["openmp"].state != "off") if process else OpenMP(),
+        mkldnn_active=log.costliest is not None if log else None,
+        mkldnn_isa=log.isa if log else None,
+        opencv_options=features.opencv_options(known.opencv),
+        compiler=mxnet.compiler,
+        architecture=mxnet.architecture,
+        build_system=build.system,
+        build_file=build.path,
+        build_options=build.options,
+        contradicted_options=contradicted,
+        library=layout.library.path,
+        library_size=layout.library.size,
+        linking=survey.resolved.linking if survey.resolved else Linking(complete=bool(process)),
+        instructions=instructions.describe(survey.illegal, flags) if survey.illegal else None,
+        gpu_code=cuda.gpu_code(mxnet),
+        cuda_libraries=tuple(path for path in loaded if cuda.LIBRARIES.match(basename(path))),
+    )
+
+
+def _version(survey: Survey, borrows_package: bool) -> str | None:
+    run = survey.run
+    if run.loaded:
+        return run.loaded.version
+    if number := run.library_version:
+        return f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+    if survey.layout and not borrows_package:
+        return installation.version_on_disk(survey.layout)
+    return None
+
+
+def _shadow(survey: Survey) -> Shadow | None:
+    located = survey.run.located
+    if located and located.namesake:
+        return Shadow("script", located.namesake, located.package)
+    return installation.shadowed_library(survey.layout) if survey.layout else None
+
+
+def interpret(survey: Survey, named: Snapshot, borrows_package: bool = False) -> Snapshot:
+    """`named` holds what is known without looking: the spec, the interpreter, the variables."""
+    run, layout, python = survey.run, survey.layout, survey.python
+    failure = _failure(run, named.python)
+    seen = replace(
+        named,
+        version=_version(survey, borrows_package),
+        official_wheel=named.official_wheel or installation.official_wheel(survey),
         features=dict.fromkeys(FEATURE_TITLES, Feature("unknown", "no library was found")),
-        package=package,
+        package=layout.package if layout else None,
+        python_version=python.version if python else None,
+        interpreter=python.interpreter if python else None,
+        numpy_version=run.numpy_version,
+        bridged=run.loaded.bridged if run.loaded else (),
+        host=survey.host,
+        failure=failure,
+        unbridged_failure=failure_of(survey.unbridged) if survey.unbridged else None,
+        checked_kernels={} if failure else _checked(run),
+        overlapping=installation.overlapping(layout) if layout else (),
+        shadow=_shadow(survey),
+        gpus=gpus.describe(survey.nvml, python.environ if python else {}),
+    )
+    return _with_library(seen, survey, layout) if layout and layout.library else seen
+
+
+def observe(launch: Launch) -> Side:
+    survey = surveying.take(launch)
+    named = Snapshot(
+        spec=launch.spec,
+        official_wheel=launch.official_wheel,
         python=launch.python,
-        python_version=answers.python_version,
-        numpy_version=answers.numpy_version,
-        bridged=tuple(answers.loaded.get("bridged", ())),
         variables=variables.recorded(launch.environ),
         changed_variables=variables.described(launch.changes),
-        host=machine.host,
-        failure=answers.failure,
-        unbridged_failure=unbridged_failure,
     )
-    library = launch.library or answers.loaded.get("library")
-    if package and not library:
-        library = installation.library_on_disk(machine, package, launch.environ)
-    if package and library:
-        seen = _with_build(seen, machine, answers, package, library)
-    environ = answers.process["environ"] if answers.process else {}
-    return Side(replace_fields(launch, expected_library=seen.library), seen, environ)
+    seen = interpret(survey, named, launch.borrows_package)
+    run = survey.run
+    if run.loaded and (wrong := wrong_load(launch.wanted_library, run.loaded.library)):
+        seen = replace(seen, failure=wrong)
+    if launch.library and re.search(r"\.so[\d.]*$", launch.spec):  # the user chose this very file
+        seen = replace(seen, shadow=None)
+    launch = replace_fields(launch, bridged=run.bridged, expected_library=seen.library)
+    return Side(launch, seen, run.process.environ if run.process else {})

@@ -69,6 +69,10 @@ def _absent(binary: Binary, what: str) -> Feature | None:
     return _off(f"{binary.name} has no {what}") if binary.legible else None
 
 
+def _gpu_code(binary: Binary) -> Feature | None:
+    return _on(f"{binary.name} holds GPU code") if binary.gpu_images else None
+
+
 def _openmp(known: Evidence) -> Feature | None:
     flag = _flag(known, "OPENMP")
     imported = _imports(known.mxnet, "GOMP_parallel", "__kmpc_fork_call")
@@ -159,12 +163,16 @@ def decide(known: Evidence) -> dict[str, Feature]:
         "cuda": _flag(known, "CUDA")
         or _linked(mxnet, "libcuda")
         or _linked(mxnet, "libcublas")
+        or _gpu_code(mxnet)
         or _marked(mxnet, off=Marker.NO_CUDA),
         "cudnn": _flag(known, "CUDNN")
         or _imports(mxnet, "cudnnCreate")
+        or _linked(mxnet, "libcudnn")
         or _marked(mxnet, Marker.CUDNN)
         or _absent(mxnet, "cuDNN operators"),
-        "nccl": _flag(known, "NCCL") or _marked(mxnet, Marker.NCCL, Marker.NO_NCCL),
+        "nccl": _flag(known, "NCCL")
+        or _linked(mxnet, "libnccl")
+        or _marked(mxnet, Marker.NCCL, Marker.NO_NCCL),
         "s3": _marked(mxnet, Marker.S3, Marker.NO_S3),
         "opencv": opencv,
         **_codec(known.codec, opencv),

@@ -1,76 +1,81 @@
-"""Where a build came from: an official wheel, another wheel, or a source tree."""
+"""Where a build came from, and what else claims its place."""
 
 import csv
-import glob
 import re
-from dataclasses import dataclass
-from functools import lru_cache
-from os.path import basename, dirname, join, relpath
+from collections.abc import Mapping
+from os.path import basename, dirname, relpath
 
 from packaging.utils import canonicalize_name
 
-from buildcheck.facts.build_files import BuildFile
+from buildcheck.facts.survey import Layout, Survey
 from buildcheck.model.facts import Origin
+from buildcheck.model.linking import Shadow
 from buildcheck.references import catalogue
-from buildcheck.targets.machine import Machine, RemoteError
 
 
-@dataclass(frozen=True)
-class Installation:
-    origin: Origin = "unknown"
-    official_wheel: str | None = None
-    distribution: str | None = None
-    commit: str | None = None
-
-
-def version_on_disk(machine: Machine, package: str) -> str | None:
-    found = re.search(
-        r"^__version__ = ['\"](.+?)['\"]", machine.text(f"{package}/libinfo.py"), re.M
-    )
+def version_on_disk(layout: Layout) -> str | None:
+    found = re.search(r"^__version__ = ['\"](.+?)['\"]", "\n".join(layout.version_lines), re.M)
     return found[1] if found else None
 
 
-def library_on_disk(machine: Machine, package: str, environ: dict[str, str]) -> str | None:
-    """The library that MXNet's own search finds, for when the import gets no further."""
-    folders = [*filter(None, environ.get("LD_LIBRARY_PATH", "").split(":")), package]
-    folders += [f"{package}/../../lib", f"{package}/../../build"]
-    candidates = [environ.get("MXNET_LIBRARY_PATH", ""), *(f"{f}/libmxnet.so" for f in folders)]
-    return next(filter(None, map(machine.real_file, candidates)), None)
+def commit(layout: Layout) -> str | None:
+    return layout.commit_lines[0][:40] if layout.commit_lines else None
 
 
-@lru_cache(maxsize=32)
-def _official(machine: Machine, library: str) -> str | None:
-    size = machine.size(library)
-    candidates = [wheel for wheel in catalogue.references() if wheel.library_size == size]
-    try:
-        digest = machine.call("sha256", path=library) if candidates else None
-    except RemoteError:
-        return None
-    return next((w.requirement for w in candidates if w.library_sha256 == digest), None)
+def official_wheel(survey: Survey) -> str | None:
+    same = (wheel for wheel in catalogue.references() if wheel.library_sha256 == survey.sha256)
+    return next((wheel.requirement for wheel in same), None)
 
 
-def _distribution(machine: Machine, package: str, library: str) -> str | None:
+def _records(layout: Layout) -> Mapping[str, list[list[str]]]:
+    def requirement(folder: str) -> str:
+        name, _, version = folder.removesuffix(".dist-info").rpartition("-")
+        return f"{canonicalize_name(name)}=={version}"
+
+    return {
+        requirement(folder): list(filter(None, csv.reader(lines)))
+        for folder, lines in sorted(layout.records.items())
+    }
+
+
+def distribution(layout: Layout) -> str | None:
     """The installed wheel whose RECORD lists this library, at the size that it has now."""
-    site = dirname(package)
-    listed = (relpath(library, site), str(machine.size(library)))
-    for record in machine.glob(join(glob.escape(site), "*mxnet*.dist-info", "RECORD")):
-        lines = (line for line in machine.text(record).splitlines() if "libmxnet" in line)
-        if any((row[0], row[-1]) == listed for row in csv.reader(lines)):
-            name, _, version = basename(dirname(record)).removesuffix(".dist-info").rpartition("-")
-            return f"{canonicalize_name(name)}=={version}"
-    return None
+    assert layout.library
+    listed = (relpath(layout.library.path, dirname(layout.package)), str(layout.library.size))
+    records = _records(layout).items()
+    return next((name for name, rows in records if listed in {(r[0], r[-1]) for r in rows}), None)
 
 
-def describe(machine: Machine, package: str, library: str, build: BuildFile) -> Installation:
-    official = _official(machine, library)
-    distribution = _distribution(machine, package, library)
-    in_tree = basename(dirname(package)) == "python" and library.startswith(
-        dirname(dirname(package)) + "/"
+def overlapping(layout: Layout) -> tuple[str, ...]:
+    owners = tuple(
+        name
+        for name, rows in _records(layout).items()
+        if any(row[0].startswith("mxnet/") for row in rows)
     )
-    origin: Origin = "unknown"
-    if build.path or in_tree:
-        origin = "source"
-    elif official or distribution:
-        origin = "wheel"
-    commit = re.match(r"[0-9a-f]{40}", machine.text(join(dirname(library), "COMMIT_HASH")))
-    return Installation(origin, official, distribution, commit[0] if commit else None)
+    return owners if len(owners) > 1 else ()
+
+
+def origin(layout: Layout, from_wheel: bool) -> Origin:
+    assert layout.library
+    above = dirname(layout.package)
+    in_tree = basename(above) == "python" and layout.library.path.startswith(dirname(above) + "/")
+    if layout.build_file or in_tree:
+        return "source"
+    return "wheel" if from_wheel else "unknown"
+
+
+def shadowed_library(layout: Layout) -> Shadow | None:
+    """The library that loads is not the package's own, or not the newest that was built."""
+    loaded, own = layout.library, [file for file in layout.candidates if file.via == "package"]
+    if loaded is None or not own:
+        return None
+    if loaded.path not in {file.path for file in own}:
+        via = next((file.via for file in layout.candidates if file.path == loaded.path), None)
+        if via == "MXNET_LIBRARY_PATH":
+            return Shadow("MXNET_LIBRARY_PATH", loaded.path, own[0].path)
+        return Shadow("LD_LIBRARY_PATH", loaded.path, own[0].path) if via else None
+    newest = max(own, key=lambda file: file.modified)
+    # One of the same size is taken for a copy, as builds leave.
+    if newest.modified > loaded.modified and newest.size != loaded.size:
+        return Shadow("older-build", loaded.path, newest.path)
+    return None

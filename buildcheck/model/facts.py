@@ -150,6 +150,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     failure: Failure | None = None
     unbridged_failure: Failure | None = None
     interpreter: Interpreter | None = None
+    library_size: int | None = None
     checked_kernels: dict[str, Failure | None] = {}  # run once and compared with NumPy
     linking: Linking = Linking()
     instructions: Instructions | None = None
@@ -163,6 +164,11 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
     def state(self, feature: str) -> State:
         return self.features[feature].state if feature in self.features else "unknown"
+
+    @property
+    def installed(self) -> bool:
+        """Whether its package lies where pip put it."""
+        return "-packages/" in (self.package or "")
 
     @property
     def title(self) -> str:

@@ -46,10 +46,14 @@ KERNELS = {
         Kernel("transpose", "array", "transpose"),
         Kernel("broadcast", "array", "broadcast"),
         Kernel("dispatch", "overhead", "tiny-op dispatch"),
+        Kernel("copy-to-gpu", "gpu", "copy to the GPU"),
+        Kernel("copy-from-gpu", "gpu", "copy from the GPU"),
+        Kernel("gemm-fp16", "gpu", "float16 matrix product"),
     )
 }
 FAMILIES = tuple(dict.fromkeys(kernel.family for kernel in KERNELS.values()))
 EVERYTHING = tuple(KERNELS)
+ON_CPU = tuple(name for name in KERNELS if KERNELS[name].family != "gpu")
 
 
 def named(*names: str) -> tuple[str, ...]:

@@ -78,6 +78,15 @@ class ThroughputRow(Struct, frozen=True):
     numpy_gflops: float | None
 
 
+class WarmUp(Struct, frozen=True):
+    """Seconds in one new process: its first operator, then a network's first and later calls."""
+
+    side: Literal["target", "reference"]
+    first_operator: float
+    first_call: float
+    steady_call: float
+
+
 class Diagnosis(Struct, frozen=True, kw_only=True):
     format_version: Literal[1]
     buildcheck_version: str
@@ -92,6 +101,7 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     noise: str | None = None
     not_measured: tuple[str, ...] = ()
     device: str = "cpu"  # where the kernels ran
+    warm_up: tuple[WarmUp, ...] = ()
     command: str | None = None  # the one that repeats this run
     redacted: tuple[str, ...] = ()  # the kinds of thing that were removed
     gate: Gate | None = None

@@ -39,7 +39,7 @@ def _closed(done: trial.Trial, gaps: Mapping[str, float]) -> dict[str, float]:
 
 
 def _gap_suspects(scene: Scene) -> Iterator[Suspect]:
-    for family in causes.FAMILIES:
+    for family in causes.applicable(causes.FAMILIES, scene.case.on_gpu):
         seen: set[str] = set()
         # Detect anew after each experiment: a proven change can remove the next suspect.
         while found := next((s for s in family.detect(scene.case) if s.code not in seen), None):
@@ -105,7 +105,7 @@ def explain_gap(scene: Scene) -> list[Tested]:
 
 
 def _gain_suspects(scene: Scene) -> Iterable[Suspect]:
-    for family in causes.GAIN_ORDER:
+    for family in causes.applicable(causes.GAIN_ORDER, scene.case.on_gpu):
         yield from (s for s in family.detect(scene.case) if s.change and s.code not in scene.tried)
         yield from family.search_gain(scene)
 

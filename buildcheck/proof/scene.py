@@ -41,7 +41,8 @@ class Scene:
 
     @property
     def case(self) -> Case:
-        return Case(self.target.snapshot, self.reference.snapshot if self.reference else None)
+        reference = self.reference.snapshot if self.reference else None
+        return Case(self.target.snapshot, reference, on_gpu=self.target.launch.on_gpu)
 
     def gap(self, kernel: str) -> float:
         return self.gaps[kernel]

@@ -62,13 +62,68 @@ def binding_for(version: str) -> Reference | None:
     return same[-1] if same else None
 
 
+def _cuda_release(build: Snapshot) -> tuple[int, int, int] | None:
+    return release(build.features["cuda"].version) if build.state("cuda") == "on" else None
+
+
+def alike(build: Snapshot) -> list[Reference]:
+    """The wheels for the same kind of machine: a CPU's, or CUDA's of the same major version."""
+    if build.architecture not in (None, "x86_64"):
+        return []
+    with_cuda, cuda = build.state("cuda") == "on", _cuda_release(build)
+    return [
+        wheel
+        for wheel in references()
+        if (wheel.build.state("cuda") == "on") == with_cuda
+        and (cuda is None or (_cuda_release(wheel.build) or (0,))[0] == cuda[0])
+    ]
+
+
 def _no_match(build: Snapshot) -> str | None:
     if build.architecture not in (None, "x86_64"):
         return f"the stored wheels are for x86-64, and this build is for {build.architecture}"
-    if build.state("cuda") == "on":
-        return "this is a CUDA build, and only CPU wheels are stored"
     if release(build.version) is None:
         return "this build's version is unknown"
+    if not alike(build):
+        return f"no stored wheel is for CUDA {build.features['cuda'].version} or one near it"
+    return None
+
+
+def _flavour(build: Snapshot, flavours: list[Reference]) -> Reference:
+    """A CPU build gets the flavour with MKLDNN. A CUDA build keeps its own MKLDNN state."""
+    cuda = _cuda_release(build)
+    mkldnn = "on" if build.state("cuda") != "on" or build.state("mkldnn") == "on" else "off"
+
+    def cuda_distance(wheel: Reference) -> int:
+        theirs = _cuda_release(wheel.build)
+        return abs(theirs[1] - cuda[1]) if cuda and theirs else 0
+
+    return max(
+        flavours,
+        key=lambda wheel: (
+            wheel.build.state("mkldnn") == mkldnn,
+            wheel.requirement in (build.official_wheel, build.distribution),
+            -cuda_distance(wheel),
+            wheel.name == "mxnet",
+            Version(wheel.version),
+            _cuda_release(wheel.build) or (),
+        ),
+    )
+
+
+def _shortfall(build: Snapshot, chosen: Reference) -> str | None:
+    """Why the wheel is no exact match."""
+    cuda, theirs = _cuda_release(build), _cuda_release(chosen.build)
+    if _release_of(chosen) != release(build.version):
+        kind = f" for CUDA {cuda[0]}" if cuda else " for CUDA" if theirs else ""
+        return f"no wheel of {build.version}{kind} is stored"
+    version = Version(chosen.version)
+    if version.is_prerelease and version != Version(build.version or ""):
+        return f"{build.version} has no wheel but pre-releases"
+    if theirs and cuda is None:
+        return "this build's CUDA version is unknown"
+    if cuda and theirs and cuda[:2] != theirs[:2]:
+        return f"no wheel of {build.version} for CUDA {build.features['cuda'].version} is stored"
     return None
 
 
@@ -88,26 +143,15 @@ def match(build: Snapshot) -> Match:
             return 0, abs(minor - wanted[1]), toward * micro
         return 0, 0, abs(micro - wanted[2])
 
-    nearest = _release_of(min(references(), key=distance))
-    flavours = [wheel for wheel in references() if _release_of(wheel) == nearest]
-    chosen = max(
-        flavours,
-        key=lambda wheel: (
-            wheel.build.state("mkldnn") == "on",
-            wheel.requirement == build.official_wheel,
-            wheel.name == "mxnet",
-            Version(wheel.version),
-        ),
-    )
+    nearest = _release_of(min(alike(build), key=distance))
+    chosen = _flavour(build, [wheel for wheel in alike(build) if _release_of(wheel) == nearest])
     if chosen.requirement == build.official_wheel:
         return Match(chosen.requirement, True, "this build is that very wheel's library")
+    if shortfall := _shortfall(build, chosen):
+        return Match(chosen.requirement, False, f"only the nearest: {shortfall}")
     flavour = ", in the flavour with MKLDNN" if chosen.build.state("mkldnn") == "on" else ""
-    if nearest != wanted:
-        reason = f"only the nearest: no wheel of {build.version} is stored"
-        return Match(chosen.requirement, False, reason)
-    if Version(chosen.version).is_prerelease and Version(chosen.version) != Version(
-        build.version or ""
-    ):
-        reason = f"only the nearest: {build.version} has no wheel but pre-releases"
-        return Match(chosen.requirement, False, reason)
+    if chosen.build.state("cuda") == "on":
+        flavour = f" and CUDA {chosen.build.features['cuda'].version}"
+    elif build.state("cuda") == "unknown":
+        flavour += "; a CPU wheel, since nothing shows CUDA"
     return Match(chosen.requirement, True, f"the same release for Linux x86-64{flavour}")

@@ -9,8 +9,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from buildcheck.errors import TargetError
+from buildcheck.facts import cuda
 from buildcheck.facts.collect import observe
 from buildcheck.model.facts import OpenMP
+from buildcheck.model.linking import Linking
 from buildcheck.progress import Progress
 from buildcheck.references import catalogue, wheels
 from buildcheck.references.cache import Cache, default_root
@@ -60,7 +62,11 @@ def capture(text: str, progress: Progress) -> Reference:
         progress(f"Examining {text}")
         seen = observe(launch).snapshot
     assert launch.package_root and launch.library
-    if seen.failure or not seen.distribution:
+    # Without NVIDIA's libraries a CUDA wheel cannot load, and is read from its binary alone.
+    lacks_only_cuda = bool(seen.linking.missing) and all(
+        cuda.LIBRARIES.match(library.name) for library in seen.linking.missing
+    )
+    if (seen.failure and not lacks_only_cuda) or not seen.distribution:
         why = seen.failure.message if seen.failure else "it has no metadata"
         raise TargetError(f"cannot capture {launch.spec} ({why}); capture it where it imports")
     wheel = parse_requirement(seen.distribution)
@@ -82,6 +88,12 @@ def capture(text: str, progress: Progress) -> Reference:
         bridged=(),
         variables={},
         host=None,
+        failure=None,
+        interpreter=None,
+        checked_kernels={},
+        linking=Linking(),
+        cuda_libraries=(),
+        gpus=None,
     )
     return Reference(
         format_version=1,

@@ -49,6 +49,11 @@ class Store:
         key = f"{official[0].name}-{official[0].version}" if official else f"file-{digest[:20]}"
         return self.cache.ensure("wheels", key, lambda into, _: self._unpack(path, digest, into))
 
+    def official(self, folder: Path) -> str | None:
+        """The stored wheel that this folder was unpacked from."""
+        digest = json.loads((folder / ORIGIN).read_bytes())["sha256"]
+        return next((w.requirement for w in catalogue.references() if w.sha256 == digest), None)
+
     def dependency(self, name: str, python: str, interpreter: Mapping[str, Any]) -> Path:
         """The folder that holds the newest release of a package that the interpreter can run."""
         key = f"{name}-{interpreter['abi']}"

@@ -1,6 +1,5 @@
 """How to start one MXNet, and the worker processes started that way."""
 
-import signal
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 from buildcheck.errors import TargetError
 from buildcheck.model.facts import Failure
 from buildcheck.model.variables import CLUSTER_PREFIXES
+from buildcheck.targets.failures import failure_of, wrong_load
 from buildcheck.targets.machine import Machine, RemoteError
 
 Changes = Mapping[str, str | None]  # None unsets the variable
@@ -26,6 +26,20 @@ class Launch:
     borrows_package: bool = False  # so the package on disk says nothing of the library
     changes: Changes = field(default_factory=dict)
     expected_library: str | None = None
+    device: str = "cpu"  # where its kernels run
+    official_wheel: str | None = None  # where that is known before looking
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.startswith("gpu")
+
+    @property
+    def wanted_library(self) -> str | None:
+        return self.expected_library or self.library
+
+    @property
+    def worker_environ(self) -> dict[str, str]:
+        return {k: v for k, v in self.environ.items() if not k.startswith(CLUSTER_PREFIXES)}
 
     @property
     def environ(self) -> dict[str, str]:
@@ -42,38 +56,16 @@ class WorkerFailed(Exception):
         self.failure = failure
 
 
-def _last_line(text: str) -> str:
-    """The line that says what went wrong, which MXNet follows with a native stack trace."""
-    noise = ("[bt]", "Stack trace", "File ", "Traceback", "terminate called", "^")
-    lines = [line.strip() for line in text.splitlines()]
-    telling = [line for line in lines if line and not line.startswith(noise)]
-    return telling[-1][:400] if telling else ""
-
-
-def _failure(reply: Mapping[str, Any]) -> Failure:
-    if "error" in reply:
-        return Failure("error", _last_line(reply["error"]))
-    if "timeout" in reply:
-        return Failure("hang", f"no answer in {reply['timeout']:g} s")
-    status = reply["exit"]
-    names = {-number.value: f"killed by {number.name}" for number in signal.Signals}
-    ending = names.get(status, f"exited with status {status}")
-    said = _last_line(reply["log"])
-    return Failure("crash", f"{ending}: {said}" if said else ending)
-
-
 class Worker:
     """One process. It is paused except while it answers a request."""
 
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.log = ""  # what it printed during the last request
-        self.package_file: str | None = None
-        self.numpy_version: str | None = None
-        self.loaded: dict[str, Any] = {}
-        environ = {k: v for k, v in launch.environ.items() if not k.startswith(CLUSTER_PREFIXES)}
         try:
-            self._pid = launch.machine.call("spawn", python=launch.python, env=environ)
+            self._pid = launch.machine.call(
+                "spawn", python=launch.python, env=launch.worker_environ
+            )
         except RemoteError as error:
             raise TargetError(
                 f"cannot start {launch.python} ({error}); name a working Python interpreter"
@@ -96,10 +88,8 @@ class Worker:
 
     def locate(self) -> None:
         launch = self.launch
-        self.package_file = self.call(
-            "locate", package_root=launch.package_root, fallbacks=launch.fallbacks
-        )
-        if self.package_file is None:
+        found = self.call("locate", package_root=launch.package_root, fallbacks=launch.fallbacks)
+        if found["package"] is None:
             raise WorkerFailed(Failure("absent", f"{launch.python} finds no module named mxnet"))
 
     def load(self) -> None:
@@ -117,15 +107,7 @@ def ask(requests: Sequence[tuple[Worker, str, Mapping[str, Any]]]) -> list[Any]:
     replies = machine.call("ask", requests=addressed, timeout=machine.timeout)
     for (worker, _, _), reply in zip(requests, replies, strict=True):
         worker.log = reply["log"]
-    return [reply["value"] if "value" in reply else _failure(reply) for reply in replies]
-
-
-def _wrong_load(worker: Worker) -> Failure | None:
-    launch, loaded = worker.launch, worker.loaded["library"]
-    wanted = launch.expected_library or launch.library
-    if wanted and loaded != wanted:
-        return Failure("wrong-load", f"the process loaded {loaded} in place of {wanted}")
-    return None
+    return [reply["value"] if "value" in reply else failure_of(reply) for reply in replies]
 
 
 def _load_arguments(launch: Launch, quickly: bool) -> dict[str, Any]:
@@ -152,14 +134,11 @@ def load_together(workers: Sequence[Worker], quickly: bool = False) -> list[Fail
     for worker, answer in zip(going, ask([(w, "load_numpy", {}) for w in going]), strict=True):
         if isinstance(answer, Failure):
             failures[worker] = answer
-        else:
-            worker.numpy_version = answer
     going = [worker for worker in workers if worker not in failures]
     requests = [(worker, "load", _load_arguments(worker.launch, quickly)) for worker in going]
     for worker, answer in zip(going, ask(requests), strict=True):
         if isinstance(answer, Failure):
             failures[worker] = answer
         else:
-            worker.loaded = answer
-            failures[worker] = _wrong_load(worker)
+            failures[worker] = wrong_load(worker.launch.wanted_library, answer["library"])
     return [failures[worker] for worker in workers]

@@ -1,10 +1,9 @@
 """The channel to the agent (`probes/agent.py`) on the machine under examination."""
 
-import base64
 import contextlib
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache, cached_property
 from importlib import resources
 from typing import Any
@@ -14,8 +13,6 @@ import msgspec
 from buildcheck.errors import TargetError
 from buildcheck.model.facts import Host
 from buildcheck.probes import protocol
-
-MAX_TEXT_BYTES = 4 << 20
 
 
 class RemoteError(OSError):
@@ -97,27 +94,3 @@ class Machine:
     @cached_property
     def host(self) -> Host:
         return msgspec.convert(self.call("host"), Host)
-
-    def real_file(self, path: str) -> str | None:
-        """The path with links resolved, if it is a file."""
-        found = self.call("stat", path=path)
-        return str(found["path"]) if found else None
-
-    def size(self, path: str) -> int:
-        found = self.call("stat", path=path)
-        return int(found["size"]) if found else 0
-
-    def glob(self, pattern: str) -> list[str]:
-        return list(self.call("glob", pattern=pattern))
-
-    def read(self, path: str, spans: Iterable[tuple[int, int]]) -> list[bytes]:
-        return [base64.b64decode(text) for text in self.call("read", path=path, spans=list(spans))]
-
-    def text(self, path: str) -> str:
-        """A text file's contents; empty if it cannot be read."""
-        try:
-            data = self.read(path, [(0, MAX_TEXT_BYTES)])[0]
-        except RemoteError:
-            return ""
-        wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return data.decode("utf-16" if wide else "utf-8-sig", "replace")

@@ -71,7 +71,14 @@ class Resolver:
             name, root = str(spec.path), self.store.wheel_file(spec.path)
         library = str((root / "mxnet/libmxnet.so").resolve())
         return Launch(
-            self.machine, name, python, str(root), library, cached=(str(root),), bridged=True
+            self.machine,
+            name,
+            python,
+            str(root),
+            library,
+            cached=(str(root),),
+            bridged=True,
+            official_wheel=self.store.official(root),
         )
 
     def _build(self, spec: Build, python: str) -> Launch:

@@ -8,8 +8,7 @@ import pytest
 
 from benchmarks import planting
 from buildcheck.facts import features
-from buildcheck.facts.binary import read_binary
-from tests.support import document, need, need_program, runs_x86_wheels
+from tests.support import document, need, need_program, read_binary, runs_x86_wheels
 
 SOURCE = """
 #include <algorithm>
@@ -40,8 +39,8 @@ def compiled(folder, *options):
     return library
 
 
-def decided(machine, library, **known):
-    return features.decide(features.Evidence(read_binary(machine, str(library)), **known))
+def decided(library, **known):
+    return features.decide(features.Evidence(read_binary(library), **known))
 
 
 @pytest.mark.parametrize(
@@ -55,33 +54,29 @@ def decided(machine, library, **known):
     ],
 )
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 code is judged")
-def test_unoptimised_code_is_told_from_the_machine_code(machine, tmp_path, options, state):
+def test_unoptimised_code_is_told_from_the_machine_code(tmp_path, options, state):
     library = compiled(tmp_path, *options.split())
     for flag in (True, False):  # it says only whether assertions are on
-        assert decided(machine, library, flags={"DEBUG": flag})["debug"].state == state
+        assert decided(library, flags={"DEBUG": flag})["debug"].state == state
 
 
 @pytest.mark.parametrize(("options", "state"), [(["-fopenmp"], "on"), ([], "off")])
-def test_openmp_is_told_from_the_imports(machine, tmp_path, options, state):
-    found = decided(
-        machine, compiled(tmp_path, "-O1", *options), release=(1, 5, 0), flags={"OPENMP": False}
-    )
+def test_openmp_is_told_from_the_imports(tmp_path, options, state):
+    found = decided(compiled(tmp_path, "-O1", *options), release=(1, 5, 0), flags={"OPENMP": False})
     assert found["openmp"].state == state
 
 
-def test_a_damaged_library_gives_unknown_and_never_an_exception(machine, tmp_path):
+def test_a_damaged_library_gives_unknown_and_never_an_exception(tmp_path):
     whole, rng = compiled(tmp_path, "-O1").read_bytes(), random.Random(0)
     for number, length in enumerate([0, 3, 64, 500, len(whole) // 2]):
         (tmp_path / f"cut{number}").write_bytes(whole[:length])
-        assert {f.state for f in decided(machine, tmp_path / f"cut{number}").values()} == {
-            "unknown"
-        }
+        assert {f.state for f in decided(tmp_path / f"cut{number}").values()} == {"unknown"}
     for number in range(300):
         damaged = bytearray(whole)
         for _ in range(8):  # the headers lie at both ends
             damaged[rng.choice([rng.randrange(700), -rng.randrange(1, 2000)])] = rng.randrange(256)
         (tmp_path / f"damaged{number}").write_bytes(damaged)
-        assert decided(machine, tmp_path / f"damaged{number}")["mkldnn"].state != "on"
+        assert decided(tmp_path / f"damaged{number}")["mkldnn"].state != "on"
 
 
 @runs_x86_wheels

@@ -1,13 +1,15 @@
 """The facts of real wheels, against values read off them independently."""
 
-import json
+from functools import partial
 
+import msgspec
 import pytest
 
 from benchmarks import planting
 from buildcheck.lab import Lab
-from buildcheck.model.kernels import EVERYTHING
+from buildcheck.model.kernels import ON_CPU
 from buildcheck.references.cache import Cache, default_root
+from buildcheck.references.catalogue import Reference
 from buildcheck.references.store import Store
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import PipWheel
@@ -110,7 +112,8 @@ def test_a_stored_configuration_is_what_capture_writes(name, tmp_path):
     captured, stored = (
         folder / f"{name}.json" for folder in (tmp_path, ROOT / "reference_configs")
     )
-    assert json.loads(captured.read_text()) == json.loads(stored.read_text())
+    read = partial(msgspec.json.decode, type=Reference)
+    assert read(captured.read_bytes()) == read(stored.read_bytes())
 
 
 @runs_x86_wheels
@@ -132,7 +135,7 @@ def test_every_kernel_runs_and_agrees_with_numpy(wheel, version, machine):
         None,
         version,
     )
-    results = lab.compare([side], EVERYTHING, "Checking")
+    results = lab.compare([side], ON_CPU, "Checking")
     untimed = {name: r.reason for name, r in results.items() if not r.target_samples.seconds}
     assert list(untimed) == (["lstm"] if wheel == "1.1.0.post0" else []), untimed
 

@@ -22,7 +22,7 @@ HOST = Host(
     "Linux", "6.1", "x86_64", "Simulated CPU", ("avx", "avx2", "fma"),
     8, 4, 8, 4, None, 2**34, 2**33, None, 0.0,
 )  # fmt: skip
-USUAL = tuple(name for name in kernels.EVERYTHING if name != "resnet50")
+USUAL = tuple(name for name in kernels.ON_CPU if name != "resnet50")
 
 
 def build(wheel="mxnet==1.9.1", features=None, blas=None, **facts):

@@ -43,7 +43,6 @@ def test_the_match_is_the_same_release_with_mkldnn_or_says_it_is_only_near(versi
     "target",
     [
         source("1.9.1", architecture="aarch64"),
-        source("1.9.1", features={"cuda": "on"}),
         source(None),
     ],
 )

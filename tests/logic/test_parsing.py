@@ -1,10 +1,12 @@
 """Build files, MKLDNN's log, and the host's limits."""
 
+import msgspec
 import pytest
-from buildcheck.probes import host
+from buildcheck.probes import host, layout
 
 from buildcheck.facts import build_files, mkldnn_log
 from buildcheck.facts.blas import working_threads
+from buildcheck.facts.survey import Lines
 from buildcheck.model.facts import FEATURE_TITLES, Feature
 
 CONFIG_MK = """\
@@ -31,12 +33,16 @@ CMAKE_INSTALL_PREFIX:PATH=/usr/local
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_build_files_read_alike_however_they_were_saved(machine, tmp_path, encoding, newline):
+def test_build_files_read_alike_however_they_were_saved(tmp_path, encoding, newline):
     for name, text in (("config.mk", CONFIG_MK), ("build/CMakeCache.txt", CMAKE_CACHE)):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(text, encoding, newline=newline)
-    make = build_files.find(machine, f"{tmp_path}/lib/libmxnet.so")
-    cmake = build_files.find(machine, f"{tmp_path}/build/libmxnet.so")
+    make, cmake = (
+        build_files.parse(
+            msgspec.convert(layout.build_file(f"{tmp_path}/{name}/libmxnet.so"), Lines)
+        )
+        for name in ("lib", "build")
+    )
     assert (make.system, cmake.system) == ("make", "cmake")
     assert make.options == {"DEBUG": "0", "USE_MKLDNN": "1", "USE_OPENCV": "1", "USE_S3": "0"}
     assert cmake.options == {"USE_MKLDNN": "OFF", "USE_BLAS": "open", "CMAKE_BUILD_TYPE": "Debug"}

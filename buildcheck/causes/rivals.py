@@ -1,0 +1,103 @@
+"""Two things claim MXNet's place: two wheels, two libraries, or a script of the same name."""
+
+import shlex
+from collections.abc import Iterator
+from os.path import basename, dirname, join
+
+from buildcheck import wording
+from buildcheck.causes import fixes
+from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.model.facts import Snapshot
+from buildcheck.model.linking import Shadow
+
+
+def _overlap(target: Snapshot) -> Suspect:
+    wheels = target.overlapping
+    names = dict.fromkeys(wheel.partition("==")[0] for wheel in wheels)
+    pip = f"{fixes.python(target)} -m pip"
+    owner = target.distribution if target.distribution in wheels else None
+    # A CUDA wheel is never installed by accident; a plain one comes as another's dependency.
+    keep = next((wheel for wheel in wheels if wheel.startswith("mxnet-cu")), owner or wheels[-1])
+    return Suspect(
+        code="wheels-overlap",
+        summary=f"{wording.listing(wheels)} are installed over each other",
+        subjects=wheels,
+        details=(
+            f"They share one mxnet/ folder, and the library in it is {owner}'s."
+            if owner
+            else "They share one mxnet/ folder.",
+            "Uninstalling one alone breaks the other.",
+        ),
+        fix=(f"{pip} uninstall -y {shlex.join(names)} && {pip} install {shlex.quote(keep)}",),
+        untimed="blocker" if target.failure else "note",
+    )
+
+
+def _script(shadow: Shadow) -> Suspect:
+    found = (
+        dirname(shadow.found) if basename(shadow.found).startswith("__init__.") else shadow.found
+    )
+    behind = "buildcheck did not run it, and examined the MXNet behind it."
+    renamed = join(dirname(found), f"my_{basename(found)}")
+    return Suspect(
+        code="library-shadowed",
+        summary=f"`import mxnet` finds {found}, which is not MXNet",
+        subjects=(found,),
+        details=(behind,) * bool(shadow.hidden),
+        fix=(f"mv -n {shlex.quote(found)} {shlex.quote(renamed)}",),
+        untimed="blocker",
+    )
+
+
+def _library(target: Snapshot, shadow: Shadow) -> Suspect:
+    if shadow.by == "older-build":
+        summary = f"An older libmxnet.so loads than the newest that was built: {shadow.found}"
+        fix = f"mv {shlex.quote(shadow.found)} {shlex.quote(shadow.found + '.old')}"
+    else:
+        summary = f"{shadow.by} makes MXNet load {shadow.found}, not its own library"
+        fix = "unless you meant that: " + (
+            "unset MXNET_LIBRARY_PATH"
+            if shadow.by == "MXNET_LIBRARY_PATH"
+            else f"take {dirname(shadow.found)} off LD_LIBRARY_PATH"
+        )
+    return Suspect(
+        code="library-shadowed",
+        summary=summary,
+        subjects=tuple(filter(None, [shadow.found, shadow.hidden])),
+        details=(f"It hides {shadow.hidden}. The facts here are of the one that loads.",),
+        fix=(fix,),
+        untimed="blocker" if target.failure else "note",
+    )
+
+
+def detect(case: Case) -> Iterator[Suspect]:
+    target = case.target
+    if target.overlapping:
+        yield _overlap(target)
+    if shadow := target.shadow:
+        yield _script(shadow) if shadow.by == "script" else _library(target, shadow)
+
+
+FAMILY = Family(
+    detect=detect,
+    explanations=(
+        Explanation(
+            "wheels-overlap",
+            "Two wheels own mxnet/",
+            "mxnet, mxnet-mkl and the mxnet-cu wheels install the same files, and pip does not "
+            "know. The last one installed wins, so a package that depends on plain mxnet can "
+            "silently replace a CUDA build.",
+            "None is needed: each wheel's RECORD is read.",
+            "Uninstall all of them, then install the one that you want.",
+        ),
+        Explanation(
+            "library-shadowed",
+            "Something else loads in MXNet's place",
+            "A script named mxnet.py is imported before the package. And MXNet takes the first "
+            "libmxnet.so of MXNET_LIBRARY_PATH, LD_LIBRARY_PATH, its package, lib/ and build/, so "
+            "an old Make build in lib/ hides a new CMake build in build/.",
+            "None is needed: the same places are searched, and the process says what it loaded.",
+            "Rename the script, move the stale library away, or clear the variable.",
+        ),
+    ),
+)

@@ -1,0 +1,159 @@
+"""What `probes/survey.py` is asked for, and the raw facts that it answers with."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from buildcheck.errors import TargetError
+from buildcheck.facts import mkldnn_log
+from buildcheck.facts.binary import NEEDLES, SYMBOLS, Binary
+from buildcheck.facts.gpus import Nvml
+from buildcheck.model.facts import Host, Interpreter
+from buildcheck.model.linking import Linking
+from buildcheck.references import catalogue
+from buildcheck.targets.launch import Launch
+from buildcheck.targets.machine import RemoteError
+
+TALKATIVE = {**mkldnn_log.SWITCHES, "OPENBLAS_VERBOSE": "2"}
+# The first shows that any operator runs. The others go through MKLDNN, the BLAS and MXNet's loops.
+CHECKS = ("dispatch", "conv-1x1", "fully-connected", "softmax", "elementwise")
+
+Reply = dict[str, Any]  # a worker's: a value, an error, an exit status or a timeout
+
+
+class Python(Struct, frozen=True):
+    version: str
+    interpreter: Interpreter
+    environ: dict[str, str]
+
+
+class Located(Struct, frozen=True):
+    package: str | None = None
+    namesake: str | None = None
+
+
+class Loaded(Struct, frozen=True):
+    version: str
+    package: str
+    library: str
+    bridged: tuple[str, ...]
+
+
+class LoadedBlas(Struct, frozen=True):
+    signs: tuple[str, ...]
+    config: str | None
+    kernel: str | None
+    parallel: int | None
+
+
+class Process(Struct, frozen=True):
+    """What the loader and the loaded libraries say."""
+
+    flags: dict[str, bool]
+    owners: dict[str, str]  # the library that defines each landmark symbol
+    blas: dict[str, LoadedBlas]
+    libraries: tuple[str, ...]
+    openmp_runtimes: tuple[str, ...]
+    openmp_threads: int | None
+    binding: str | None
+    cuda_versions: dict[str, int]
+    environ: dict[str, str]
+
+
+class Run(Struct, frozen=True):
+    """One attempt to import MXNet, as far as it got; then the library alone, if that failed."""
+
+    bridged: bool
+    located: Located | None = None
+    numpy_version: str | None = None
+    loaded: Loaded | None = None
+    stopped: Reply | None = None
+    library_version: int | None = None
+    import_log: str = ""
+    process: Process | None = None
+    unpacked_strings: dict[str, list[str]] | None = None
+    checks: dict[str, Reply] = {}
+    kernel_log: str = ""
+    gemm_threads: tuple[int, ...] = ()  # the nanoseconds that each thread worked
+
+
+class File(Struct, frozen=True):
+    path: str
+    size: int
+    modified: float
+    via: str | None = None
+
+
+class Lines(Struct, frozen=True):
+    path: str
+    lines: tuple[str, ...]
+
+
+class Layout(Struct, frozen=True):
+    package: str
+    library: File | None
+    candidates: tuple[File, ...]
+    version_lines: tuple[str, ...]
+    records: dict[str, tuple[str, ...]]
+    commit_lines: tuple[str, ...]
+    build_file: Lines | None
+
+
+class Resolved(Struct, frozen=True):
+    linking: Linking
+    files: dict[str, str]  # for each name that was needed
+
+
+class Illegal(Struct, frozen=True):
+    offered: tuple[str, ...] | None
+    library: str | None = None
+    code: bytes | None = None
+
+
+class Survey(Struct, frozen=True):
+    host: Host
+    python: Python | None
+    nvml: Nvml | None
+    run: Run
+    unbridged: Reply | None = None
+    illegal: Illegal | None = None
+    layout: Layout | None = None
+    resolved: Resolved | None = None
+    binaries: tuple[Binary, ...] = ()
+    sha256: str | None = None
+
+    def binary(self, path: str) -> Binary:
+        """One that says nothing, if the file is not a whole library."""
+        return next((found for found in self.binaries if found.path == path), Binary(path))
+
+
+def questions() -> dict[str, Any]:
+    """What is asked of every MXNet."""
+    return {
+        "needles": NEEDLES,
+        "symbols": SYMBOLS,
+        "checks": CHECKS,
+        "official_sizes": sorted({wheel.library_size for wheel in catalogue.references()}),
+    }
+
+
+def take(launch: Launch) -> Survey:
+    plan = questions() | {
+        "python": launch.python,
+        "env": launch.changed(TALKATIVE).worker_environ,
+        "package_root": launch.package_root,
+        "fallbacks": launch.fallbacks,
+        "library": launch.library,
+        "bridged": launch.bridged,
+        "cached": launch.cached,
+        "timeout": launch.machine.timeout,
+    }
+    if launch.official_wheel:  # verified as it was unpacked; hashing a gigabyte takes seconds
+        plan["official_sizes"] = []
+    try:
+        return msgspec.convert(launch.machine.call("survey", plan=plan), Survey)
+    except RemoteError as error:
+        raise TargetError(
+            f"cannot examine {launch.spec} ({error}); check that its files can be read"
+        ) from error

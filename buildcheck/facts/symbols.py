@@ -1,0 +1,65 @@
+"""A symbol's readable name, and whose it is."""
+
+import ctypes
+import re
+from functools import cache
+from typing import Any
+
+MXNET = "MXNet"
+# By the outermost namespace, or else by the plain name.
+OWNERS = {
+    r"(mxnet|mshadow|nnvm|dmlc|ps|tvm|MX[A-Z]\w+|NN[A-Z]\w+)$": MXNET,
+    r"cv$|cv[A-Z]": "OpenCV",
+    r"mkldnn|dnnl": "MKLDNN",
+    r"cblas_|openblas_|[sd](gemm|gemv|syrk|trmm|trsm)_$": "the BLAS",
+    r"LAPACKE_|[sdcz](ge|or|po|sy|tr)[a-z]{2,3}_$": "LAPACK",
+    r"MKL_|mkl_|v[sd][A-Z]": "Intel MKL",
+    r"GOMP_|omp_|__kmpc": "the OpenMP runtime",
+    r"_gfortran_": "GCC's Fortran runtime",
+    r"cudnn": "cuDNN",
+    r"nccl": "NCCL",
+    r"cu[A-Z]": "the NVIDIA driver",
+    r"_*cu(da|blas|fft|rand|solver|sparse)|nvrtc|nvtx": "the CUDA toolkit",
+    r"jpeg_|tj[A-Z]": "libjpeg",
+    r"curl_": "curl",
+    r"zmq_": "ZeroMQ",
+    r"google$": "protobuf",
+    r"std$|__cxa|__gnu_cxx$|__cxxabi": "the C++ library",
+}
+MAX_MANGLED = 4000  # the demangler recurses, and has no limit of its own in every release
+
+
+@cache
+def _runtime() -> Any:
+    for name in ("libstdc++.so.6", "libc++.1.dylib"):
+        try:
+            return ctypes.CDLL(name)
+        except OSError:
+            continue
+    return None
+
+
+def demangled(name: str) -> str:
+    """Unchanged if it is no C++ name, or this system has no C++ library to ask."""
+    if not re.fullmatch(rf"_Z[\w.$]{{1,{MAX_MANGLED}}}", name, re.ASCII) or not _runtime():
+        return name
+    demangle = getattr(_runtime(), "__cxa_demangle")
+    demangle.restype = ctypes.c_void_p
+    address = demangle(name.encode(), None, None, None)
+    if not address:
+        return name
+    readable = ctypes.string_at(address).decode(errors="replace")
+    ctypes.CDLL(None).free(ctypes.c_void_p(address))
+    return readable
+
+
+def _outermost(name: str) -> str:
+    found = re.match(r"_Z(?:T[VIST]|GV|Z)?(?:N[rVKRO]*)?(?:(S[tabsiod])|(\d{1,4})(\w+))", name)
+    if found is None:
+        return name.partition("::")[0].rpartition(" ")[2]
+    return "std" if found[1] else found[3][: int(found[2])]
+
+
+def owner(name: str) -> str | None:
+    outermost = _outermost(name)
+    return next((who for pattern, who in OWNERS.items() if re.match(pattern, outermost)), None)

@@ -1,0 +1,50 @@
+"""From what a worker said, or how it ended, to a `Failure`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from buildcheck.model.facts import Failure
+
+# Linux's numbers, whichever system buildcheck itself runs on.
+SIGNALS = dict(
+    enumerate("HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM".split(), 1)
+) | {24: "XCPU", 25: "XFSZ", 31: "SYS"}
+UNUSABLE_ERROR = 1e20  # what the worker reports for NaN or a wrong shape
+
+
+def _telling_line(text: str) -> str:
+    """MXNet follows its error with a native stack trace, and NumPy with advice."""
+    noise = ("[bt]", "Stack trace", "File ", "Traceback", "terminate called", "^")
+    lines = [line.strip() for line in text.splitlines()]
+    telling = [line for line in lines if line and not line.startswith(noise)]
+    errors = [line for line in telling if re.match(r"[\w.]*(Error|Exception): (?!Traceback)", line)]
+    return (errors or telling)[-1][:400] if telling else ""
+
+
+def failure_of(reply: Mapping[str, Any]) -> Failure:
+    if "error" in reply:
+        return Failure("error", _telling_line(reply["error"]))
+    if "timeout" in reply:
+        return Failure("hang", f"no answer in {reply['timeout']:g} s")
+    status = reply["exit"]
+    # A wrapper script reports its child's death as 128 plus the signal.
+    name = SIGNALS.get(-status) or SIGNALS.get(status - 128)
+    ending = f"killed by SIG{name}" if name else f"exited with status {status}"
+    log = re.sub(r"(?m)^(Core: \w+|\w+_verbose,.*)$", "", reply["log"])  # what we asked to be told
+    said = _telling_line(log)
+    return Failure("crash", f"{ending}: {said}" if said else ending)
+
+
+def miscomputed(answer: Mapping[str, Any]) -> Failure | None:
+    """`answer` is a worker's to `prepare`."""
+    if "error" in answer and (error := answer["error"]) > answer["tolerance"]:
+        size = "unusable" if error > UNUSABLE_ERROR else f"off by {error:.1%}"
+        return Failure("wrong-result", f"its result is {size} against NumPy's")
+    return None
+
+
+def wrong_load(wanted: str | None, loaded: str) -> Failure | None:
+    if wanted and loaded != wanted:
+        return Failure("wrong-load", f"the process loaded {loaded} in place of {wanted}")
+    return None
