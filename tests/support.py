@@ -47,6 +47,12 @@ def need_python(version):
     return need(next(working, None), f"python{version}, with pip")
 
 
+def make_venv(python, folder, *packages):
+    subprocess.run([python, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin/pip", "install", "-q", "--no-compile", *packages], check=True)
+    return folder
+
+
 def buildcheck(*arguments, env=None, **options):
     return subprocess.run(
         [*COMMAND, *map(str, arguments)],

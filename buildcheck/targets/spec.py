@@ -73,7 +73,8 @@ def default_python() -> str:
 def find_python(text: str) -> str:
     """The interpreter that a path, a folder or a command name stands for."""
     path = Path(os.path.expanduser(text))
-    python = _python_in(path) if path.is_dir() else shutil.which(path if "/" in text else text)
+    command = str(path.absolute()) if "/" in text else text
+    python = _python_in(path) if path.is_dir() else shutil.which(command)
     if not python:
         raise TargetError(f"no Python at {text}; name an interpreter, or a venv or conda folder")
     return os.path.abspath(python)  # resolving the link would leave the venv

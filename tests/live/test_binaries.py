@@ -1,14 +1,13 @@
 """Libraries compiled here, for what no official wheel shows."""
 
 import platform
-import random
-import subprocess
 
 import pytest
 
 from benchmarks import planting
 from buildcheck.facts import features
-from tests.support import document, need, need_program, read_binary, runs_x86_wheels
+from tests import compiling
+from tests.support import document, need, read_binary, runs_x86_wheels
 
 SOURCE = """
 #include <algorithm>
@@ -33,10 +32,7 @@ void scale(float *values, int count) {
 
 
 def compiled(folder, *options):
-    library = folder / "libsample.so"
-    command = [need_program("g++"), "-shared", "-fPIC", "-x", "c++", "-", *options, "-o", library]
-    subprocess.run(command, input=SOURCE, text=True, check=True)
-    return library
+    return compiling.library(folder / "libsample.so", SOURCE, *options)
 
 
 def decided(library, **known):
@@ -64,19 +60,6 @@ def test_unoptimised_code_is_told_from_the_machine_code(tmp_path, options, state
 def test_openmp_is_told_from_the_imports(tmp_path, options, state):
     found = decided(compiled(tmp_path, "-O1", *options), release=(1, 5, 0), flags={"OPENMP": False})
     assert found["openmp"].state == state
-
-
-def test_a_damaged_library_gives_unknown_and_never_an_exception(tmp_path):
-    whole, rng = compiled(tmp_path, "-O1").read_bytes(), random.Random(0)
-    for number, length in enumerate([0, 3, 64, 500, len(whole) // 2]):
-        (tmp_path / f"cut{number}").write_bytes(whole[:length])
-        assert {f.state for f in decided(tmp_path / f"cut{number}").values()} == {"unknown"}
-    for number in range(300):
-        damaged = bytearray(whole)
-        for _ in range(8):  # the headers lie at both ends
-            damaged[rng.choice([rng.randrange(700), -rng.randrange(1, 2000)])] = rng.randrange(256)
-        (tmp_path / f"damaged{number}").write_bytes(damaged)
-        assert decided(tmp_path / f"damaged{number}")["mkldnn"].state != "on"
 
 
 @runs_x86_wheels

@@ -8,13 +8,7 @@ import zipfile
 
 import pytest
 
-from tests.support import ROOT, codes, document, need_python, runs_x86_wheels, states
-
-
-def make_venv(python, folder, *packages):
-    subprocess.run([python, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin/pip", "install", "-q", "--no-compile", *packages], check=True)
-    return folder
+from tests.support import ROOT, codes, document, make_venv, need_python, runs_x86_wheels, states
 
 
 @runs_x86_wheels
