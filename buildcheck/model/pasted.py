@@ -3,7 +3,30 @@
 from msgspec import Struct
 
 
+class IgnoredOption(Struct, frozen=True):
+    """A build option that does not do what it seems to, and raises no error."""
+
+    option: str  # as NAME=VALUE
+    reason: str
+    remedy: str
+
+
+class TensorFlowLog(Struct, frozen=True):
+    """What TensorFlow said about itself. None of it is a fact about MXNet."""
+
+    missing: tuple[str, ...] = ()
+    unused_instructions: tuple[str, ...] = ()
+
+
 class Paste(Struct, frozen=True, kw_only=True):
     kinds: tuple[str, ...] = ()  # the kinds of evidence that were recognised
     cpu_model: str | None = None
     cpu_flags: tuple[str, ...] = ()
+    logical_cpus: int | None = None
+    cpu_details: dict[str, str] = {}  # lscpu's lines on cores, sockets and the hypervisor
+    system: str | None = None
+    release: str | None = None
+    platform: str | None = None
+    lost_marks: bool = False  # a feature list whose check marks did not survive the pasting
+    ignored_options: tuple[IgnoredOption, ...] = ()
+    tensorflow: TensorFlowLog | None = None

@@ -1,0 +1,298 @@
+"""What MXNet's Make and CMake options mean, release by release. Nothing here opens a file."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from buildcheck.model.facts import Blas, BuildSystem, State
+from buildcheck.model.gpu import GpuCode
+from buildcheck.model.pasted import IgnoredOption
+
+Series = tuple[int, int]
+
+FEATURE_OPTIONS = {
+    "USE_MKLDNN": "mkldnn",
+    "USE_ONEDNN": "mkldnn",
+    "USE_CUDA": "cuda",
+    "USE_CUDNN": "cudnn",
+    "USE_NCCL": "nccl",
+    "USE_S3": "s3",
+    "USE_OPENCV": "opencv",
+    "USE_LIBJPEG_TURBO": "turbojpeg",
+    "USE_OPENMP": "openmp",
+    "USE_LAPACK": "lapack",
+    "USE_DIST_KVSTORE": "dist_kvstore",
+    "USE_INT64_TENSOR_SIZE": "int64",
+}
+OPTION_NAME = r"USE_\w{1,60}|BLAS|DEBUG|CMAKE_BUILD_TYPE|CUDA_ARCH(?:_LIST|_NAME)?|MXNET_CUDA_ARCH"
+STATES: dict[str, State] = {
+    **dict.fromkeys(("1", "ON", "TRUE", "YES", "Y"), "on"),
+    **dict.fromkeys(("0", "OFF", "FALSE", "NO", "N"), "off"),
+}
+# Real options that set no feature here. Submodules add more, so an unlisted name is no error.
+OTHER_OPTIONS = frozenset(
+    "USE_" + name
+    for name in """
+    ANTLR AOCL ASAN AZURE BLAS CCACHE CPP_PACKAGE CUBLAS CUDA_PATH CUTENSOR CXX14_IF_AVAILABLE F16C
+    FATBIN_COMPRESSION GLOG GPERFTOOLS GPERFTOOLS_PATH GPERFTOOLS_STATIC GPROF HDFS INTEL_PATH
+    INTGEMM JEMALLOC JEMALLOC_PATH JEMALLOC_STATIC LAPACKE_INTERFACE LAPACK_PATH
+    LIBJPEG_TURBO_PATH LLVM MIOPEN MKL MKL2017 MKL2017_EXPERIMENTAL MKLML MKLML_MKL
+    MKL_EXPERIMENTAL MKL_IF_AVAILABLE MKL_LAYERNORM MKL_PATH MXNET_LIB_NAMING NCCL_PATH NNPACK NVML
+    NVTX OLDCMAKECUDA OPENCL OPENCV_INC_PATH OPENCV_LIB_PATH OPENGL OPERATOR_TUNING PLUGINS_WARPCTC
+    PLUGIN_CAFFE PROFILER ROCBLAS ROCM SIGNAL_HANDLER SPLIT_ARCH_DLL SSE STATIC_MKL TENSORRT
+    THREADED_ENGINE TVM_OP VTUNE
+    """.split()
+)
+KNOWN_OPTIONS = frozenset({*FEATURE_OPTIONS, *OTHER_OPTIONS})
+MAKE_BLAS = {"openblas": "openblas", "atlas": "atlas", "mkl": "mkl", "apple": "apple"}
+MAKE_BLAS_VALUES = frozenset({*MAKE_BLAS, "blas", "perfblas", "NONE"})
+CMAKE_BLAS = {
+    "Open": "openblas", "open": "openblas", "Atlas": "atlas", "atlas": "atlas", "MKL": "mkl",
+    "mkl": "mkl", "apple": "apple", "armpl": "armpl", "ArmPL": "armpl",
+}  # fmt: skip
+# An option that takes effect only with another.
+NEEDS = {"USE_CUDNN": "USE_CUDA", "USE_NCCL": "USE_CUDA", "USE_LIBJPEG_TURBO": "USE_OPENCV"}
+
+
+@dataclass(frozen=True)
+class _Span:
+    """The releases whose build files read an option, and what to do in the others."""
+
+    remedy: str
+    since: Series = (0, 0)
+    before: Series = (99, 0)
+
+
+def _never(remedy: str) -> _Span:
+    return _Span(remedy, before=(0, 0))
+
+
+SPANS: dict[BuildSystem, dict[str, _Span]] = {
+    "make": {
+        "USE_MKLDNN": _Span("upgrade to MXNet 1.2 or later", since=(1, 2)),
+        "USE_ONEDNN": _never("write USE_MKLDNN"),
+        "USE_INT64_TENSOR_SIZE": _Span("upgrade to MXNet 1.5 or later", since=(1, 5)),
+        "USE_TENSORRT": _Span("upgrade to MXNet 1.3 or later", since=(1, 3)),
+        "BLAS": _never("write USE_BLAS, as in USE_BLAS=openblas"),
+        "CMAKE_BUILD_TYPE": _never("write DEBUG=0 or DEBUG=1"),
+        "MXNET_CUDA_ARCH": _never("give CUDA_ARCH nvcc's -gencode flags"),
+    },
+    "cmake": {
+        "USE_MKLDNN": _Span("use 1.2 to 1.9, or -DUSE_ONEDNN from the 2.0 betas", (1, 2), (2, 0)),
+        "USE_ONEDNN": _Span("write -DUSE_MKLDNN", since=(2, 0)),
+        "USE_NCCL": _Span("build with Make, or upgrade to MXNet 1.2 or later", since=(1, 2)),
+        "USE_LIBJPEG_TURBO": _Span("build with Make and USE_LIBJPEG_TURBO=1", since=(2, 0)),
+        "USE_INT64_TENSOR_SIZE": _Span("upgrade to MXNet 1.5 or later", since=(1, 5)),
+        "USE_TENSORRT": _Span("upgrade to MXNet 1.3 or later", since=(1, 3)),
+        "USE_BLAS": _Span("write -DBLAS, as in -DBLAS=Open", since=(1, 5)),
+        "DEBUG": _never("write -DCMAKE_BUILD_TYPE=Release or Debug"),
+        "CUDA_ARCH": _never("write -DMXNET_CUDA_ARCH (-DCUDA_ARCH_LIST before 1.6)"),
+        "MXNET_CUDA_ARCH": _Span("write -DCUDA_ARCH_LIST", since=(1, 6)),
+        "CUDA_ARCH_LIST": _Span("write -DMXNET_CUDA_ARCH", before=(1, 6)),
+        "CUDA_ARCH_NAME": _Span("write -DMXNET_CUDA_ARCH", before=(1, 6)),
+    },
+    "unknown": {},
+}
+TITLES = {"make": "Makefile", "cmake": "CMake build"}
+
+
+@dataclass(frozen=True)
+class _Objection:
+    reason: str
+    remedy: str
+    leaves_off: bool = False  # the feature is then surely off, not just left at its default
+
+
+@dataclass(frozen=True)
+class BuildOptions:
+    """What a build was asked for. `series` is MXNet's major and minor version, if known."""
+
+    system: BuildSystem = "unknown"
+    options: Mapping[str, str] = field(default_factory=dict)
+    series: Series | None = None
+
+    def ignored(self) -> tuple[IgnoredOption, ...]:
+        return tuple(
+            IgnoredOption(self._written(name), objection.reason, objection.remedy)
+            for name, objection in self._objections.items()
+        )
+
+    def claims(self) -> dict[str, tuple[str, State]]:
+        """For each feature, the option that decides its state, and that state."""
+        claims: dict[str, tuple[str, State]] = {}
+        for name, feature in {**FEATURE_OPTIONS, "DEBUG": "debug"}.items():
+            if objection := self._objections.get(name):
+                if objection.leaves_off:
+                    claims[feature] = self._written(name), "off"
+            elif (state := self._state(name)) and self._is_read(name):
+                claims[feature] = self._written(name), state
+        kind = self._effective("CMAKE_BUILD_TYPE")
+        if kind is not None and "$" not in kind:  # every other type, and none, gets -O3
+            claims["debug"] = f"CMAKE_BUILD_TYPE={kind}", "on" if kind == "Debug" else "off"
+        return claims
+
+    def blas(self) -> Blas:
+        name = "USE_BLAS" if self._effective("USE_BLAS") else "BLAS"
+        vendors = {"make": MAKE_BLAS, "cmake": CMAKE_BLAS}.get(self.system, MAKE_BLAS | CMAKE_BLAS)
+        if vendor := vendors.get(self._effective(name) or ""):
+            unless = "; CMake takes MKL instead if it finds it" if name == "BLAS" else ""
+            return Blas(vendor, f"the build options ask for {self._written(name)}{unless}")
+        return Blas()
+
+    def gpu_code(self) -> GpuCode | None:
+        if flags := self._effective("CUDA_ARCH"):
+            return parse_gencode(flags)
+        # Names such as Auto and Common stand for lists that depend on the build machine.
+        wanted = (self._effective("MXNET_CUDA_ARCH") or "").replace(";", " ").split()
+        if not wanted or not all(re.fullmatch(r"\d\d?\.\d(\+PTX)?", one) for one in wanted):
+            return None
+        return GpuCode(
+            _ascending({one.removesuffix("+PTX") for one in wanted}),
+            _ascending({one.removesuffix("+PTX") for one in wanted if one.endswith("+PTX")}),
+        )
+
+    def _written(self, name: str) -> str:
+        return f"{name}={self.options[name]}"
+
+    def _state(self, name: str) -> State | None:
+        return STATES.get(self.options.get(name, "").upper())
+
+    def _effective(self, name: str) -> str | None:
+        return self.options.get(name) if name not in self._objections else None
+
+    def _is_read(self, name: str) -> bool:
+        if self.system == "make" and self.series and self.series >= (2, 0):
+            return False
+        span = SPANS[self.system].get(name)
+        if span is None:
+            return True
+        if self.series:
+            return span.since <= self.series < span.before
+        # An option dates itself, but for the one that people carry over from Make to CMake 1.x.
+        return span.since < span.before and name != "USE_LIBJPEG_TURBO"
+
+    @cached_property
+    def _objections(self) -> dict[str, _Objection]:
+        checks = (self._misspelt, self._unread, self._bad_value, self._overruled)
+        found = {
+            name: next(filter(None, (check(name) for check in checks)), None)
+            for name, value in self.options.items()
+            if value and "$" not in value
+        }
+        return {name: objection for name, objection in found.items() if objection}
+
+    def _misspelt(self, name: str) -> _Objection | None:
+        if name in KNOWN_OPTIONS or name in SPANS["make"] or name in SPANS["cmake"]:
+            return None
+        if name == "USE_OPENBLAS":
+            return _Objection("MXNet has no such option", "choose the BLAS with USE_BLAS")
+        # Without the shared prefix, which would make every name look like every other.
+        stems = [known[4:] for known in (*FEATURE_OPTIONS, "USE_BLAS")]
+        close = difflib.get_close_matches(name.upper().removeprefix("USE_"), stems, 1, 0.74)
+        if not close or (name.endswith("_PATH") and name.isupper()):
+            return None
+        return _Objection("MXNet has no such option", f"write USE_{close[0]}, if that was meant")
+
+    def _unread(self, name: str) -> _Objection | None:
+        if self._is_read(name):
+            return None
+        if self.system == "make" and self.series and self.series >= (2, 0):
+            gone = _Objection("the 2.0 releases have no Makefile", "pass the options to cmake")
+            return gone if self._state(name) == "on" else None
+        span, title = SPANS[self.system][name], TITLES[self.system]
+        if name == "USE_MKLDNN" and self.series and self.series >= span.before:
+            return _Objection("MXNet 2.0 renamed it in its first beta", "write -DUSE_ONEDNN")
+        if self._state(name) == "off" and name not in ("USE_ONEDNN", "USE_INT64_TENSOR_SIZE"):
+            return None  # it asks for what happens anyway
+        if span.since >= span.before:
+            return _Objection(f"MXNet's {title} has no such option", span.remedy)
+        if self.series is None:
+            return _Objection(f"the {title} has no such option before MXNet 2.0", span.remedy)
+        return _Objection(
+            f"the {title} of MXNet {self.series[0]}.{self.series[1]} has no such option",
+            span.remedy,
+            leaves_off=name in ("USE_LIBJPEG_TURBO", "USE_MKLDNN", "USE_NCCL"),
+        )
+
+    def _bad_value(self, name: str) -> _Objection | None:
+        value = self.options[name]
+        if self.system == "make":
+            if name == "USE_BLAS" and value not in MAKE_BLAS_VALUES:
+                return _Objection("Make knows no BLAS by that name", "write openblas, mkl or atlas")
+            switch = name in FEATURE_OPTIONS or name == "DEBUG"
+            if switch and value != "1" and self._state(name) == "on":
+                # mshadow tests USE_CUDA for 0 instead, so that one ends up half on.
+                reason = "the Makefile tests for exactly 1"
+                return _Objection(reason, f"write {name}=1", leaves_off=name != "USE_CUDA")
+        elif self.system == "cmake":
+            if name in ("BLAS", "USE_BLAS") and value not in CMAKE_BLAS:
+                return _Objection("CMake knows no BLAS by that name", "write open, mkl or atlas")
+            if name == "CMAKE_BUILD_TYPE" and value != "Debug" and value.lower() == "debug":
+                return _Objection("MXNet tests for exactly Debug, or else adds -O3", "write Debug")
+        return None
+
+    def _overruled(self, name: str) -> _Objection | None:
+        needed = NEEDS.get(name)
+        if name == "USE_MKLDNN" and self.system == "cmake" and self.series == (1, 2):
+            needed = "USE_MKL_IF_AVAILABLE"
+        if needed and self._state(name) == "on" and self._state(needed) == "off":
+            reason = f"it has no effect with {self._written(needed)}"
+            return _Objection(reason, f"turn {needed} on, if you want it", leaves_off=True)
+        other = self.options.get("USE_BLAS")
+        if name == "BLAS" and other and self._is_read("USE_BLAS"):
+            # Every cache holds BLAS=Open, asked for or not.
+            if self.options[name] != "Open" and self.options[name].lower() != other.lower():
+                return _Objection(f"USE_BLAS={other} overrides it", "give only one of the two")
+        return None
+
+
+def _ascending(capabilities: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(capabilities, key=float))
+
+
+def parse_gencode(flags: str) -> GpuCode | None:
+    """nvcc's flags, as in -gencode arch=compute_70,code=[sm_70,compute_70]."""
+    if "$" in flags or not re.search(r"-gencode|--generate-code", flags):
+        return None
+    outputs = re.sub(r"arch=compute_\d+", "", flags)
+    machine_code, ptx = (
+        _ascending({".".join(pair) for pair in re.findall(rf"{kind}_(\d\d?)(\d)\b", outputs)})
+        for kind in ("sm", "compute")
+    )
+    return GpuCode(machine_code, ptx) if machine_code or ptx else None
+
+
+def parse_cmake_cache(text: str) -> dict[str, str]:
+    entry = rf"^[ \t]*({OPTION_NAME}):\w+ ?=(.*)$"
+    entries = re.findall(entry, "\n".join(text.splitlines()), re.MULTILINE)
+    return {name: value.strip() for name, value in entries}
+
+
+_CONDITIONAL = re.compile(r"if(n?eq|n?def)\b")
+_ASSIGNMENT = re.compile(rf"(?:(?:export|override)\s+)?({OPTION_NAME})\s*([?+]|:{{0,2}})=(.*)")
+
+
+def parse_config_mk(text: str) -> dict[str, str]:
+    """Plain assignments. What a conditional sets is left out, since make is not run here."""
+    parts: dict[str, list[str]] = {}
+    depth = 0
+    for raw in re.sub(r"\\\r?\n", " ", text).splitlines():
+        line = raw.partition("#")[0].strip()
+        if _CONDITIONAL.match(line):
+            depth += 1
+        elif line == "endif":
+            depth = max(0, depth - 1)
+        if not (found := _ASSIGNMENT.match(line)):
+            continue
+        name, operator, value = found[1], found[2], found[3].strip()
+        if operator == "?" and name in parts:
+            continue
+        if depth or not value:
+            parts.pop(name, None)
+        elif operator == "+":
+            parts.setdefault(name, []).append(value)
+        else:
+            parts[name] = [value]
+    return {name: " ".join(values) for name, values in parts.items()}

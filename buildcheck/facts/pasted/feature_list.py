@@ -1,0 +1,95 @@
+"""The output of mxnet.runtime.Features(), and how far each flag can be believed."""
+
+import re
+from dataclasses import dataclass
+
+from buildcheck.errors import TargetError
+from buildcheck.facts.build_options import Series
+from buildcheck.facts.features import INSTRUCTION_FLAGS
+from buildcheck.facts.pasted.marks import OFF, ON
+from buildcheck.model.facts import Blas, Feature
+
+FEATURE_FLAGS = {
+    "MKLDNN": "mkldnn",
+    "ONEDNN": "mkldnn",
+    "CUDA": "cuda",
+    "CUDNN": "cudnn",
+    "NCCL": "nccl",
+    "OPENCV": "opencv",
+    "OPENMP": "openmp",
+    "LAPACK": "lapack",
+    "DIST_KVSTORE": "dist_kvstore",
+    "INT64_TENSOR_SIZE": "int64",
+    "DEBUG": "debug",
+    **{flag: feature for feature, flag in INSTRUCTION_FLAGS.items()},
+}
+BLAS_FLAGS = {"BLAS_OPEN": "openblas", "BLAS_ATLAS": "atlas", "BLAS_MKL": "mkl",
+              "BLAS_APPLE": "apple"}  # fmt: skip
+FLAGS = frozenset(
+    """
+    CUDA_RTC CUTENSOR TENSORRT CPU_SSE CPU_SSE2 CPU_SSE4_1 CPU_SSE4A SSE JEMALLOC CAFFE PROFILER
+    CXX14 SIGNAL_HANDLER TVM_OP
+    """.split()
+).union(FEATURE_FLAGS, BLAS_FLAGS)
+FEWEST_LOST = 3
+
+# A name may be cut by a line end. Words after it make it someone's checklist, not MXNet's.
+_ENTRY = re.compile(
+    rf"([{ON}{OFF}?\ufffd])\s{{0,2}}([A-Z0-9_]{{1,20}})\b(?! [a-z(])(?=(?:\n([A-Z0-9_]{{1,20}}))?)"
+)
+_QUERY = re.compile(r"is_enabled\(['\"](\w{1,20})['\"]\)\)?['\"]?\n(True|False)$", re.M)
+
+
+@dataclass(frozen=True)
+class FeatureList:
+    flags: dict[str, bool]
+    lost_marks: bool
+
+    def features(self, series: Series | None) -> dict[str, Feature]:
+        found = {}
+        for flag, on in self.flags.items():
+            if feature := FEATURE_FLAGS.get(flag):
+                evidence = f"the feature list has {flag} {'on' if on else 'off'}"
+                doubt = self._doubt(flag, on, series)
+                found[feature] = (
+                    Feature("unknown", f"{evidence}, but {doubt}")
+                    if doubt
+                    else Feature("on" if on else "off", evidence)
+                )
+        return found
+
+    def _doubt(self, flag: str, on: bool, series: Series | None) -> str | None:
+        if flag == "OPENMP" and not on:
+            after_1_5 = series >= (1, 6) if series else "TVM_OP" in self.flags
+            return None if after_1_5 else "MXNet 1.5 can report that however it was built"
+        if flag == "DEBUG" and on and not (series and series < (2, 0)):
+            return "in MXNet 2.0 an optimised RelWithDebInfo build has that too"
+        return None
+
+    def blas(self) -> Blas:
+        """All flags off says nothing: MXNet 1.5.0 never sets them."""
+        chosen = [flag for flag in BLAS_FLAGS if self.flags.get(flag)]
+        if len(chosen) != 1:
+            return Blas()
+        evidence = f"the feature list has {chosen[0]} on, so it was compiled against that"
+        return Blas(BLAS_FLAGS[chosen[0]], evidence)
+
+
+def read(text: str, name: str) -> FeatureList:
+    text = re.sub(r"^#.*", "", text, flags=re.M)
+    stated, lost = [], set()
+    for mark, head, tail in _ENTRY.findall(text):
+        flag = head + tail if head + tail in FLAGS else head
+        if mark in (ON, OFF):
+            stated.append((flag, mark == ON))
+        else:
+            lost.add(flag)
+    stated += [(flag.upper(), answer == "True") for flag, answer in _QUERY.findall(text)]
+    flags: dict[str, bool] = {}
+    for flag, on in stated:
+        if flag in FLAGS and flags.setdefault(flag, on) != on:
+            raise TargetError(
+                f"{name} contradicts itself: one feature list has {flag} on and another has "
+                f"{flag} off; put each build in a file of its own, and compare them with --against"
+            )
+    return FeatureList(flags, len((lost & FLAGS) - set(flags)) >= FEWEST_LOST)

@@ -1,0 +1,144 @@
+"""The dynamic loader's complaints, in an error message or in the output of ldd."""
+
+import re
+from dataclasses import dataclass
+from posixpath import basename
+
+from buildcheck.facts.pasted import prose
+from buildcheck.model.facts import Blas, Failure, Feature
+from buildcheck.model.linking import ForeignLibrary, Linking, MissingLibrary, UndefinedSymbol
+
+# Only presence tells: any of these may also be linked statically.
+FEATURE_LIBRARIES = {
+    "cuda": ("libcudart.", "libcublas.", "libcurand.", "libcufft.", "libcusolver."),
+    "cudnn": ("libcudnn.",),
+    "nccl": ("libnccl.",),
+    "mkldnn": ("libmkldnn.", "libdnnl."),
+    "opencv": ("libopencv_",),
+}
+BLAS_LIBRARIES = {
+    "openblas": ("libopenblas",),
+    "atlas": ("libatlas.", "libsatlas.", "libtatlas."),
+    "mkl": ("libmkl_rt.", "libmkl_core."),
+}
+
+_PATH = r"[^\s:()]{1,1000}"
+# A long mangled name may run over several lines.
+_SYMBOL = r"undefined\s?symbol:\s?([\w.@]+(?:\n(?=[A-Za-z]*[\d_])\w+(?=\n| \())*)"
+_LDD_COMMAND = re.compile(r"^(?:sudo |\w{1,40}=\S{1,1000} )?ldd (.*)", re.M)
+_LDD_ENTRY = re.compile(r"^(\S{1,200}\.so[\w.]{0,30})\s=>\s(not\s?found|[/.]\S{1,1000})", re.M)
+_LDD_UNDEFINED = re.compile(rf"^{_SYMBOL}(?:, version \S{{1,40}})?(?:\s\(({_PATH})\))?", re.M)
+_OUTDATED = re.compile(rf"(?<=:)({_PATH}):version'?([\w.]{{1,40}})'notfound\(requiredby({_PATH})\)")
+_NOT_OPENED = re.compile(rf":({_PATH}):cannotopensharedobjectfile")
+_WRONG_CLASS = re.compile(rf":({_PATH}):wrongELFclass:(ELFCLASS\d\d)")
+_DAMAGED = re.compile(rf":({_PATH}):(invalidELFheader|filetooshort)")
+_UNDEFINED = re.compile(rf":\s?({_PATH}):\s?{_SYMBOL}")
+
+
+def _outdated(text: str) -> list[MissingLibrary]:
+    lacking: dict[str, dict[str, str]] = {}
+    for path, version, needed_by in _OUTDATED.findall(text):
+        lacking.setdefault(path, {})[version] = needed_by
+    return [
+        MissingLibrary(basename(path), min(found.values()), outdated=path, versions=tuple(found))
+        for path, found in lacking.items()
+    ]
+
+
+def _too_old(library: MissingLibrary) -> str:
+    return (
+        f"{library.outdated}: version `{library.versions[0]}' not found "
+        f"(required by {library.needed_by})"
+    )
+
+
+def complaint(error: str) -> tuple[str, Linking] | None:
+    """What follows the type in an error such as "OSError: ...", and what that says."""
+    tight = prose.squeezed(error)
+    if found := _NOT_OPENED.search(tight):
+        # Said of libmxnet itself, which MXNet has just found, it does not mean a missing file.
+        missing = () if "libmxnet" in found[1] else (MissingLibrary(basename(found[1])),)
+        why = ": No such file or directory" if ":Nosuchfile" in tight else ""
+        return f"{found[1]}: cannot open shared object file{why}", Linking(missing=missing)
+    if outdated := _outdated(tight):
+        return _too_old(outdated[0]), Linking(missing=tuple(outdated))
+    if found := _WRONG_CLASS.search(tight):
+        foreign = ForeignLibrary(found[1])
+        return f"{found[1]}: wrong ELF class: {found[2]}", Linking(foreign=(foreign,))
+    if found := _DAMAGED.search(tight):
+        why = "file too short" if found[2] == "filetooshort" else "invalid ELF header"
+        return f"{found[1]}: {why}", Linking(damaged=(found[1],))
+    if found := _UNDEFINED.search(error):
+        symbol = UndefinedSymbol(prose.squeezed(found[2]), found[1])
+        return f"{found[1]}: undefined symbol: {symbol.name}", Linking(undefined=(symbol,))
+    return None
+
+
+@dataclass(frozen=True)
+class Ldd:
+    libraries: dict[str, str | None]  # None: not found
+    linking: Linking
+
+    @property
+    def failure(self) -> Failure | None:
+        for library in self.linking.missing:
+            said = _too_old(library) if library.outdated else f"{library.name} => not found"
+            return Failure("error", f"ldd: {said}")
+        for symbol in self.linking.undefined:
+            return Failure("error", f"ldd: undefined symbol: {symbol.name}")
+        return None
+
+    def blas(self) -> Blas:
+        """With two on the list, ldd does not show which one serves matrix products."""
+        found = {
+            vendor: name
+            for vendor, stems in BLAS_LIBRARIES.items()
+            for name, path in self.libraries.items()
+            if path and basename(name).startswith(stems)
+        }
+        others = any(name.startswith("libmklml") for name in self.libraries)
+        if len(found) != 1 or others:
+            return Blas()
+        [(vendor, name)] = found.items()
+        return Blas(vendor, f"ldd lists {name}", "dynamic", self.libraries[name])
+
+
+def features(needed: list[str]) -> dict[str, Feature]:
+    found = {
+        feature: Feature(
+            "on", f"it needs {name}", _cuda_version(needed) if feature == "cuda" else None
+        )
+        for feature, stems in FEATURE_LIBRARIES.items()
+        for name in sorted(needed, reverse=True)
+        if name.startswith(stems)
+    }
+    return found
+
+
+def _cuda_version(needed: list[str]) -> str | None:
+    """From CUDA 11 on, the runtime's name no longer tells the minor version."""
+    names = (re.fullmatch(r"libcudart\.so\.((?:\d|10)\.\d)", name) for name in needed)
+    return prose.sole(name[1] for name in names if name)
+
+
+def read_ldd(text: str) -> Ldd | None:
+    first, *rest = _LDD_COMMAND.split(text)
+    outputs = zip(rest[::2], rest[1::2], strict=True)
+    text = "\n".join([first, *(out for command, out in outputs if "mxnet" in command.lower())])
+    libraries = {
+        name: None if found.startswith("not") else found for name, found in _LDD_ENTRY.findall(text)
+    }
+    undefined = {
+        prose.squeezed(name): needed_by for name, needed_by in _LDD_UNDEFINED.findall(text)
+    }
+    if not libraries and not any("libmxnet" in needed_by for needed_by in undefined.values()):
+        return None
+    missing = [MissingLibrary(name) for name, path in libraries.items() if path is None]
+    # ldd starts these lines with the file that it was given. An exception may be anyone's.
+    own_lines = re.findall(r"^[./\w-]{0,500}libmxnet\.so(:[^)]{1,2000}\))", text, re.M)
+    linking = Linking(
+        missing=(*missing, *_outdated(prose.squeezed("".join(own_lines)))),
+        undefined=tuple(UndefinedSymbol(name, by or None) for name, by in undefined.items()),
+        complete="libc.so.6" in libraries,  # output that went through grep may hide anything
+    )
+    return Ldd(libraries, linking)

@@ -1,0 +1,79 @@
+"""The pasted machine: lscpu or /proc/cpuinfo, and the environment. Its name is never kept."""
+
+import re
+
+from buildcheck.facts.build_options import OPTION_NAME
+from buildcheck.facts.pasted import prose
+from buildcheck.facts.pasted.diagnose_output import Report
+from buildcheck.model import variables
+from buildcheck.model.pasted import Paste
+
+ARCHITECTURES = {
+    "x86_64": "x86_64", "AMD64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64",
+    "armv6l": "arm", "armv7l": "arm", "i386": "i386", "i686": "i386", "ppc64le": "ppc64",
+}  # fmt: skip
+DETAILS = (
+    "Vendor ID", "Thread(s) per core", "Core(s) per socket", "Socket(s)", "NUMA node(s)",
+    "Hypervisor vendor",
+)  # fmt: skip
+# The flags whose loss to a line break would change a finding.
+INSTRUCTIONS = frozenset(
+    "sse sse2 pni ssse3 sse4_1 sse4_2 sse4a avx avx2 f16c fma fma4 bmi1 bmi2 popcnt avx512f".split()
+)
+_FLAGS = re.compile(r"^[Ff]lags ?:\s(fpu\b[a-z0-9_ \n]{1,8000})", re.M)
+_VARIABLE = re.compile(
+    r"""^(?:export )?([A-Z][A-Z0-9_]{1,60})=(?:"([^"]{0,2000})"|'([^'\n]{0,2000})'|([^\s?]*))$""",
+    re.M,
+)
+
+
+def _line(text: str, label: str) -> str | None:
+    return prose.sole(re.findall(rf"^{re.escape(label)} ?: (.{{1,200}})$", text, re.M))
+
+
+def _flags(listing: str) -> tuple[str, ...]:
+    flags: list[str] = []
+    for word in listing.partition("\n\n")[0].split():
+        # lscpu itself breaks its column inside a word.
+        if flags and flags[-1] + word in INSTRUCTIONS:
+            flags[-1] += word
+        else:
+            flags.append(word)
+    return tuple(flags)
+
+
+def _cpu_flags(text: str) -> tuple[str, ...]:
+    listings = []
+    for found in _FLAGS.finditer(text):
+        listing, after = found[1], text[found.end() : found.end() + 1]
+        if after in (".", "\u2026") and "\n" not in listing:
+            return ()  # shortened by the writer: what is left out would pass for lacking
+        if after and "\n" in listing and not listing.endswith("\n"):
+            listing = listing.rpartition("\n")[0]  # the start of the next label
+        listings.append(_flags(listing))
+    return prose.sole(listings) or ()
+
+
+def architecture(text: str, report: Report | None) -> str | None:
+    stated = (report and report.get("Hardware", "machine")) or _line(text, "Architecture")
+    return ARCHITECTURES.get(stated or "")
+
+
+def describe(text: str, report: Report | None) -> Paste:
+    count = _line(text, "CPU(s)") or ""
+    return Paste(
+        cpu_model=_line(text, "Model name") or _line(text, "model name"),
+        cpu_flags=_cpu_flags(text),
+        logical_cpus=int(count) if count.isdecimal() and len(count) < 7 else None,
+        cpu_details={label: value for label in DETAILS if (value := _line(text, label))},
+        system=report.get("System", "system") if report else None,
+        release=report.get("System", "release") if report else None,
+        platform=report.get("System", "Platform") if report else None,
+    )
+
+
+def environment(text: str) -> dict[str, str | None]:
+    stated = {name: "".join(value).replace("\n", " ") for name, *value in _VARIABLE.findall(text)}
+    return variables.recorded(
+        {name: value for name, value in stated.items() if not re.fullmatch(OPTION_NAME, name)}
+    )

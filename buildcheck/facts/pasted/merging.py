@@ -1,0 +1,260 @@
+"""One Snapshot from everything that the readers found. What was built beats what was asked for."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+from packaging.version import Version
+
+from buildcheck.errors import TargetError
+from buildcheck.facts.build_options import BuildOptions, Series
+from buildcheck.facts.pasted import (
+    diagnose_output,
+    feature_list,
+    loader,
+    machine,
+    options,
+    prose,
+    tensorflow_log,
+    tracebacks,
+    versions,
+)
+from buildcheck.facts.pasted.decoding import WHAT_TO_PASTE
+from buildcheck.model.facts import FEATURE_TITLES, Blas, Failure, Feature, Origin, Snapshot, State
+from buildcheck.model.linking import Linking, Shadow
+from buildcheck.model.pasted import IgnoredOption
+
+UNSTATED = Feature("unknown", "the text does not say")
+
+
+@dataclass(frozen=True)
+class _Found:
+    report: diagnose_output.Report | None
+    listing: feature_list.FeatureList
+    asked: options.Stated
+    wheels: list[versions.Wheel]
+    printed: list[str]  # the versions that MXNet itself reported
+    ldd: loader.Ldd | None
+    failed: tracebacks.ImportFailure | None
+
+    def reported(self, section: str, label: str) -> str | None:
+        return self.report.get(section, label) if self.report else None
+
+    @property
+    def overlapping(self) -> tuple[str, ...]:
+        listed = {wheel.name: str(wheel) for wheel in self.wheels if wheel.listed}
+        return tuple(sorted(listed.values())) if len(listed) > 1 else ()
+
+
+def _find(text: str, name: str) -> _Found:
+    report, listing = diagnose_output.read(text), feature_list.read(text, name)
+    printed = [*(report.all("MXNet", "Version") if report else ()), *versions.printed(text)]
+    printed = list(filter(versions.is_version, dict.fromkeys(printed)))
+    failed = tracebacks.read(text, imported=bool(printed or listing.flags))
+    asked, wheels, ldd = options.read(text), versions.wheels(text), loader.read_ldd(text)
+    return _Found(report, listing, asked, wheels, printed, ldd, failed)
+
+
+def _kinds(found: _Found, tensorflow: bool) -> tuple[str, ...]:
+    present = {
+        "diagnose.py": found.report,
+        "feature list": found.listing.flags or found.listing.lost_marks,
+        **dict.fromkeys(found.asked.kinds, True),
+        "package": any(wheel.listed or wheel.surely_a_wheel for wheel in found.wheels),
+        "ldd": found.ldd,
+        **({found.failed.kind: True} if found.failed else {}),
+        "TensorFlow log": tensorflow,
+    }
+    return tuple(kind for kind, there in present.items() if there)
+
+
+def _version(found: _Found, text: str, given: str | None, name: str) -> str | None:
+    # Beside build options, a wheel is what the build is compared with.
+    own = not found.asked.options and not found.overlapping
+    listed = [wheel.version for wheel in found.wheels if wheel.listed and own]
+    spoken = versions.named(text) + [wheel.version for wheel in found.wheels if own]
+    if found.overlapping:
+        spoken = []
+    return versions.settle(found.printed + listed, spoken, given, name)
+
+
+def _wheel(found: _Found, version: str | None) -> versions.Wheel | None:
+    if found.asked.options or found.overlapping or not version or _in_source_tree(found):
+        return None
+    fitting = [wheel for wheel in found.wheels if versions.agree(wheel.version, version)]
+    if len(fitting) != 1:
+        return None
+    states = {name: feature.state for name, feature in found.listing.features(None).items()}
+    return None if any(states.get(name) == "off" for name in fitting[0].features()) else fitting[0]
+
+
+def _in_source_tree(found: _Found) -> bool:
+    return bool(re.search(r"[/\\]python[/\\]mxnet$", _package(found) or ""))
+
+
+def _package(found: _Found) -> str | None:
+    return found.reported("MXNet", "Directory") or (found.failed.package if found.failed else None)
+
+
+def _origin(found: _Found, wheel: versions.Wheel | None) -> Origin:
+    source = bool(found.asked.options) or _in_source_tree(found)
+    # Only packaging writes COMMIT_HASH. Its absence says nothing: the 1.9.1 wheel has none.
+    packaged = bool(found.reported("MXNet", "Commit Hash") or (wheel and wheel.surely_a_wheel))
+    return "unknown" if source == packaged else "source" if source else "wheel"
+
+
+def _claims(builds: Sequence[BuildOptions], name: str) -> dict[str, tuple[str, State]]:
+    claims: dict[str, tuple[str, State]] = {}
+    for build in builds:
+        for feature, (option, state) in build.claims().items():
+            earlier = claims.setdefault(feature, (option, state))
+            if earlier[1] != state:
+                raise TargetError(
+                    f"{name} contradicts itself: Make is given {earlier[0]} and CMake {option}; "
+                    "put each build in a file of its own, and compare them with --against"
+                )
+    return claims
+
+
+def _requested(
+    claims: Mapping[str, tuple[str, State]], ignored: Sequence[IgnoredOption]
+) -> dict[str, Feature]:
+    reasons = {entry.option: f"{entry.option} is ignored: {entry.reason}" for entry in ignored}
+    return {
+        feature: Feature(state, reasons.get(option, f"the build options ask for {option}"))
+        for feature, (option, state) in claims.items()
+    }
+
+
+def _features(
+    sources: Sequence[Mapping[str, Feature]], stated: Mapping[str, str | None]
+) -> dict[str, Feature]:
+    """`sources` has the most credible first. `stated` has versions from the writer's words."""
+    merged = {}
+    for name in FEATURE_TITLES:
+        answers = [source[name] for source in sources if name in source]
+        best = next(
+            (a for a in answers if a.state != "unknown"), answers[0] if answers else UNSTATED
+        )
+        if best.state == "on":
+            known = [*(answer.version for answer in answers), stated.get(name)]
+            best = replace(best, version=next(filter(None, known), None))
+        merged[name] = best
+    return merged
+
+
+def _linking(found: _Found) -> Linking:
+    error = found.failed.linking if found.failed else Linking()
+    listed = found.ldd.linking if found.ldd else Linking()
+    return replace(
+        error,
+        missing=tuple({m.name: m for m in (*error.missing, *listed.missing)}.values()),
+        undefined=tuple({s.name: s for s in (*error.undefined, *listed.undefined)}.values()),
+        complete=listed.complete,
+    )
+
+
+def _shadow(found: _Found, variables: Mapping[str, str | None]) -> Shadow | None:
+    if found.failed and found.failed.shadow:
+        return found.failed.shadow
+    loaded, *hidden = (found.report.libraries if found.report else None) or [""]
+    own = f"{_package(found)}/libmxnet.so"
+    # Another path to a folder named mxnet may be a link to the very same file.
+    if own not in hidden or loaded.endswith("/mxnet/libmxnet.so"):
+        return None
+    forced = variables.get("MXNET_LIBRARY_PATH") == loaded
+    return Shadow("MXNET_LIBRARY_PATH" if forced else "LD_LIBRARY_PATH", loaded, own)
+
+
+def _mkldnn_switched_off(variables: Mapping[str, str | None], series: Series | None) -> bool:
+    switch = "MXNET_ONEDNN_ENABLED" if series and series >= (2, 0) else "MXNET_MKLDNN_ENABLED"
+    return variables.get(switch) == "0" and (series is None or series >= (1, 3))
+
+
+def _library_versions(text: str, asked: Mapping[str, str]) -> dict[str, str | None]:
+    toolkit = re.search(r"cuda-(\d\d?\.\d)\b", asked.get("USE_CUDA_PATH", ""))
+    return {
+        "cuda": toolkit[1] if toolkit else versions.of_library(text, "cuda"),
+        "cudnn": versions.of_library(text, "cudnn"),
+    }
+
+
+def _blas(found: _Found, builds: Sequence[BuildOptions]) -> Blas:
+    built = [found.ldd.blas() if found.ldd else Blas(), found.listing.blas()]
+    answers = [*built, *(build.blas() for build in builds)]
+    return next((blas for blas in answers if blas.vendor != "unknown"), Blas())
+
+
+def _failure(found: _Found) -> Failure | None:
+    sources = found.failed, found.report, found.ldd
+    return next((source.failure for source in sources if source and source.failure), None)
+
+
+def _python_version(found: _Found, text: str) -> str | None:
+    reported = re.match(r"[23]\.\d\d?\.\d\d?", found.reported("Python", "Version") or "")
+    return reported[0] if reported else versions.of_python(text, _package(found))
+
+
+def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
+    """`text` is unwrapped, `given` is --mxnet-version, and `name` is for error messages."""
+    found, tensorflow = _find(text, name), tensorflow_log.read(text)
+    if not (kinds := _kinds(found, tensorflow is not None)):
+        raise TargetError(f"{name} holds nothing recognisable; give {WHAT_TO_PASTE}")
+
+    version = _version(found, text, given, name)
+    series = (Version(version).major, Version(version).minor) if version else None
+    report, wheel, linking = found.report, _wheel(found, version), _linking(found)
+    builds = [BuildOptions(system, asked, series) for system, asked in found.asked.options.items()]
+    asked = {option: value for build in builds for option, value in build.options.items()}
+    ignored = tuple(entry for build in builds for entry in build.ignored())
+    claims = _claims(builds, name)
+
+    needed = [*(found.ldd.libraries if found.ldd else ()), *(m.name for m in linking.missing)]
+    sources = [
+        found.listing.features(series),
+        wheel.features() if wheel else {},
+        loader.features(needed),
+        _requested(claims, ignored),
+    ]
+    features = _features(sources, _library_versions(text, asked))
+    variables = machine.environment(text)
+    inactive = features["mkldnn"].state == "on" and _mkldnn_switched_off(variables, series)
+    gpu_code = prose.sole(filter(None, (build.gpu_code() for build in builds)))
+    return Snapshot(
+        spec=spec,
+        version=version,
+        origin=_origin(found, wheel),
+        distribution=str(wheel) if wheel else None,
+        features=features,
+        blas=_blas(found, builds),
+        mkldnn_active=False if inactive else None,
+        flags=found.listing.flags,
+        commit=found.reported("MXNet", "Commit Hash"),
+        architecture=machine.architecture(text, report),
+        build_system=builds[0].system if len(builds) == 1 else "unknown",
+        build_options=asked,
+        contradicted_options=tuple(
+            option
+            for feature, (option, state) in claims.items()
+            if features[feature].state != state and all(option != i.option for i in ignored)
+        ),
+        library=report.libraries[0] if report and report.libraries else None,
+        package=_package(found),
+        python_version=_python_version(found, text),
+        numpy_version=versions.of_numpy(text),
+        variables=variables,
+        failure=_failure(found),
+        interpreter=report.interpreter if report else None,
+        linking=linking,
+        overlapping=found.overlapping,
+        shadow=_shadow(found, variables),
+        gpu_code=gpu_code if features["cuda"].state != "off" else None,
+        pasted=replace(
+            machine.describe(text, report),
+            kinds=kinds,
+            lost_marks=found.listing.lost_marks,
+            ignored_options=ignored,
+            tensorflow=tensorflow,
+        ),
+    )

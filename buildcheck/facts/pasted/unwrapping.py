@@ -1,0 +1,143 @@
+"""Takes off what terminals, mail, Markdown and loggers add.
+
+What is left has no indents, single spaces between words, and at most one blank line in a row.
+Lines that were broken between words stay so: the readers allow for that.
+"""
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from buildcheck.facts.build_options import OPTION_NAME
+from buildcheck.facts.pasted import marks
+
+NARROWEST, USUAL_WIDTHS = 40, (60, 72, 80, 100, 120, 132, 160)
+
+_ESCAPE = re.compile(
+    r"(?:\x1b|\u241b|\^\[|\\x1b|\\033)(?:\[[0-9;?]{0,40}[A-Za-z]|\(B|\][^\a\n]{0,200}\a)"
+)
+_ENTITY = re.compile(r"&(?:amp;)?(#?\w{1,10};)")
+_LINE_END = re.compile(r"\r+(?:\n)?|[\f\v\u2028\u2029]")
+_PLAIN = {
+    re.compile(r"\xc2\xa0|[\xa0\u2000-\u200a\u202f\u3000]"): " ",
+    re.compile(r"[\u2018\u2019]"): "'",
+    re.compile(r"[\u201c\u201d]"): '"',
+    re.compile(r"[\u2010-\u2015\u2212]"): "-",
+    re.compile(r"[\x00-\x08\x0e-\x1f\xad\u200b-\u200f\u2060\ufe0e\ufe0f\ufeff]"): "",
+}
+_ATTRIBUTES = r"(?: [^<>\n]{0,300})?/?>"
+_HTML = {
+    re.compile(r"</t[dh]>\s{0,40}<t[dh]" + _ATTRIBUTES, re.I): " | ",
+    re.compile(r"<t[dh]" + _ATTRIBUTES, re.I): "| ",
+    re.compile(r"<br ?/?>\n?|</(?:div|li|tr)>\n?", re.I): "\n",
+    re.compile(r"</?(?:details|summary|pre|p|blockquote|table|h\d)" + _ATTRIBUTES, re.I): "\n",
+    re.compile(
+        r"</?(?:code|span|div|b|i|a|em|strong|tt|li|ul|ol|tr|td|th|tbody|thead)" + _ATTRIBUTES, re.I
+    ): "",
+}
+_QUOTE = re.compile(r"^(?:[ \t]{0,8}>){1,12} ?", re.M)
+_FENCE = re.compile(r"^[ \t]*(?:```+|~~~+)[ ]?[\w+-]{0,20}[ \t]*$", re.M)
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
+_LEVEL = r"(?:INFO|WARNING|WARN|ERROR|DEBUG|stdout|stderr)"
+_LOG_PREFIXES = (
+    rf"\[?(?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_CLOCK}\]?:?(?: (?:- |\| )?{_LEVEL}\b:?(?: [-|F])?)?",
+    rf"[A-Z][a-z]{{2}} [ \d]\d {_CLOCK} \S{{1,64}} \S{{1,64}}:",  # syslog
+    rf"{_LEVEL}:[\w.]{{1,40}}:(?!\w{{1,20}}=)|(?:INFO|WARNING|ERROR):",
+    r"\[[\w ,./:-]{1,60}\](?:<std(?:out|err)>:|:|(?= ))",  # mpirun, kubectl, CI
+    r"#\d{1,3} \d{1,5}\.\d{1,3}(?= |$)",  # docker build
+    r"\w[\w.-]{0,40}[_-]\d{1,3} {1,20}\|",  # docker compose
+    r"remote:",
+)
+_LOG_PREFIX = re.compile(rf"^[ \t]{{0,8}}(?:(?:{'|'.join(_LOG_PREFIXES)}) ?){{1,4}}", re.M)
+_PROMPTS = (
+    r"(?:\([\w./-]{1,60}\) ?)?(?:\[?[\w.-]{1,40}@[\w.-]{1,64}[: ][^$#%\n]{0,120})[$#%] ",
+    r"(?:\([\w./-]{1,60}\) )?(?:[~/][\w./-]{0,120} ?|(?:ba)?sh-[\d.]{1,6})?[$%] ",
+    r"(?:\([\w./-]{1,60}\) )?(?:PS )?[A-Z]:\\[^>\n]{0,200}> ?",
+    r"In \[\d{1,5}\]: ?|Out ?\[\d{1,5}\]: ?|>{1,3} ?|RUN |!(?=[a-z])",
+    r"[-*+\u2022] |\+(?=[A-Z])|\d{1,2}[.)] ",  # lists and diffs
+    r"E (?=\w{1,40}Error:)",  # pytest
+    rf"(?:[\w./]{{0,60}}(?:\.mk|\.txt):)?(?:\d{{1,5}}[: ])?(?={OPTION_NAME})",  # grep, cat -n
+)
+_PROMPT = re.compile(rf"^(?:{'|'.join(_PROMPTS)}){{1,3}}", re.M)
+_EMPHASIS = re.compile(r"`|\*\*|(?<=[A-Z0-9])\\(?=_[A-Z0-9])|\\(?=_\\_|[\[\]])|(?<=\\_)\\(?=_)")
+_TABLE_ROW = re.compile(r"^\|.*", re.M)
+_OPTION = re.compile(rf"(?:-D)?(?:{OPTION_NAME})")
+# What starts a line of its own, and so is not the rest of the line above.
+_FRESH_STARTS = (
+    r'File "|Traceback|\w{1,40}Error\b',
+    r"#|//|-{5}|\$ |>>>|c?make |export |set\(",
+    r"-D[A-Z]|USE_|DEBUG\b|(?:CMAKE|MXNET|OMP|KMP)_",
+    r"\('[A-Z]|[A-Z][\w() -]{1,30}:  |[A-Z][\w ]{1,12} : |[\u2714\u2716] \w{1,30}$",
+    r"lib\S{1,80} => ",
+)
+_FRESH_START = re.compile(rf"\t| {{0,12}}(?:{'|'.join(_FRESH_STARTS)})")
+
+
+def _without_html_comments(text: str) -> str:
+    """Issue templates keep their instructions, and examples, in these."""
+    first, *rest = text.split("<!--")
+    return first + "".join(part.partition("-->")[2] if "-->" in part else part for part in rest)
+
+
+def _table_row(row: re.Match[str]) -> str:
+    cells = [cell.strip() for cell in row[0].split("|") if cell.strip(" :-")]
+    if len(cells) < 2 or cells[0].startswith((marks.ON, marks.OFF)):
+        return " ".join(cells)
+    name, value = cells[:2]
+    if value in (marks.ON, marks.OFF):
+        return f"{value} {name}"
+    if _OPTION.fullmatch(name):
+        return f"{name}={value}"
+    return f"{name} : {value}" if name[0].isupper() else f"{name} {value}"
+
+
+def _paragraphs(text: str) -> Iterator[list[str]]:
+    for paragraph in text.split("\n\n"):
+        lines = paragraph.split("\n")
+        if len(paragraph) > NARROWEST and paragraph.lstrip("\n")[:1] in " \t":
+            indent = min((len(x) - len(x.lstrip(" \t")) for x in lines if x.strip()), default=0)
+            lines = [line[indent:] for line in lines]
+        yield lines
+
+
+def _rejoined(text: str) -> str:
+    """Undoes a terminal's wrapping, which cuts at one column, even inside a word."""
+    paragraphs = list(_paragraphs(text))
+    lengths = Counter(len(line) for lines in paragraphs for line in lines)
+
+    def is_margin(width: int) -> bool:
+        # Wrapping between words leaves a ragged edge instead.
+        ragged = sum(lengths[width - short] for short in range(2, 6))
+        return lengths[width] > max(ragged, 0 if width in USUAL_WIDTHS else 1)
+
+    pieces = []
+    for lines in paragraphs:
+        width = max(map(len, lines))
+        if width >= NARROWEST and is_margin(width):
+            for line, following in zip(lines, [*lines[1:], ""], strict=True):
+                cut = len(line) == width and following and not _FRESH_START.match(following)
+                pieces.append(line if cut and not line.endswith("\\") else line + "\n")
+        else:
+            pieces.append("\n".join(lines) + "\n")
+        pieces.append("\n")
+    return "".join(pieces)
+
+
+def _tidy(text: str) -> str:
+    text = re.sub(r"[ \t]{2,}|\t", " ", text).replace(" \n", "\n").replace("\n ", "\n")
+    return re.sub(r"\n{3,}", "\n\n", text).strip()
+
+
+def unwrap(text: str) -> str:
+    text = _without_html_comments(_LINE_END.sub("\n", _ESCAPE.sub("", text)))
+    for pattern, replacement in _HTML.items():
+        text = pattern.sub(replacement, text)
+    text = marks.restore(_ENTITY.sub(lambda found: html.unescape(f"&{found[1]}"), text))
+    for pattern, replacement in _PLAIN.items():
+        text = pattern.sub(replacement, text)
+    text = _QUOTE.sub("", _LOG_PREFIX.sub("", _QUOTE.sub("", text)))
+    text = _rejoined(_FENCE.sub("", text))
+    text = _tidy(_EMPHASIS.sub("", text))
+    text = _TABLE_ROW.sub(_table_row, _PROMPT.sub("", text))
+    return _tidy(re.sub(r"(?:\\| \^)\n{1,2}", " ", text + "\n")) + "\n"

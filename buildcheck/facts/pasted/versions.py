@@ -1,0 +1,140 @@
+"""Which MXNet, which wheel, and the versions of what it runs on."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.version import InvalidVersion, Version
+
+from buildcheck.errors import TargetError
+from buildcheck.facts.pasted import prose
+from buildcheck.model.facts import Feature
+
+_NUMBER = r"[012]\.\d{1,2}(?:\.\d{1,2})?(?:(?:a|b|rc)\d{1,8})?(?:\.post\d)?(?!\.?\w)"
+_WHEEL = r"mxnet(?:[-_](?:cu\d{2,3}(?:mkl)?|mkl|native))?"
+_PRINTED = re.compile(
+    rf"""\b(?:mx|mxnet)\.(?:__version__|version)\)?["']?\)?\n{{1,2}}u?['"]?({_NUMBER})['"]?$""",
+    re.M,
+)
+_NAMED = re.compile(rf"(?<![\w/.-])mxnet(?:\sversion)?(?:\s?:|\sis)?\s(?:v|\(v?)?({_NUMBER})", re.I)
+# The lines of pip list, pip freeze, conda list and pip show.
+_LISTED = re.compile(
+    rf"^(?:Name: )?({_WHEEL})(?:==| \(?|\nVersion: )({_NUMBER})\)?(?: pypi_0 pypi| <pip>)?$", re.M
+)
+_MENTIONED = re.compile(rf"(?<![\w/.-])({_WHEEL})(?:==|-|(?<!mxnet)\s)({_NUMBER})")
+_INSTALLED = re.compile(r"(?:pip3? install|Successfully installed)[^\n]*\Z")
+_PYTHON = re.compile(r"^Python ([23]\.\d{1,2}\.\d{1,2})\+?(?: \(| \||$)", re.M)
+_NUMPY = re.compile(
+    r"(?:^(?:Name: )?numpy(?:==| \(?|\nVersion: )|\b(?:np|numpy)\.__version__\)?\n'?)"
+    r"(\d\.\d{1,2}\.\d{1,2})",
+    re.M,
+)
+# Not "CUDA Version: 11.4", which is nvidia-smi's word for the newest that the driver runs.
+_LIBRARIES = {
+    "cuda": re.compile(r"(?<![\w/-])CUDA(?:\s?:)?\s?v?(\d{1,2}\.\d)(?!\d)", re.I),
+    "cudnn": re.compile(r"(?<![\w/-])cuDNN(?:\s?:)?\s?v?(\d\.\d{1,2}(?:\.\d{1,2})?)", re.I),
+}
+
+
+@dataclass(frozen=True)
+class Wheel:
+    name: str
+    version: str
+    listed: bool = False  # by pip, as opposed to named by the writer
+    installed: bool = False  # with pip install
+
+    @property
+    def surely_a_wheel(self) -> bool:
+        """A source build is listed as plain mxnet too."""
+        return self.installed or self.name != "mxnet"
+
+    def __str__(self) -> str:
+        return f"{self.name}=={self.version}"
+
+    def features(self) -> dict[str, Feature]:
+        evidence, found = f"the wheel is {self.name}", {}
+        if cuda := re.search(r"cu(\d+)(\d)", self.name):
+            found["cuda"] = Feature("on", evidence, f"{cuda[1]}.{cuda[2]}")
+        if self.name.endswith("mkl") and Version(self.version).release >= (1, 2):
+            found["mkldnn"] = Feature("on", evidence)
+        return found
+
+
+def _stated(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
+    return [found for found in pattern.finditer(text) if prose.is_stated(text, *found.span())]
+
+
+def wheels(text: str) -> list[Wheel]:
+    """What pip lists, or else what the writer names."""
+    found = [
+        Wheel(name.replace("_", "-"), version, listed=True)
+        for name, version in _LISTED.findall(text)
+    ] or [
+        Wheel(
+            named[1].replace("_", "-"),
+            named[2],
+            installed=bool(_INSTALLED.search(text, max(0, named.start() - 300), named.start())),
+        )
+        for named in _stated(_MENTIONED, text)
+    ]
+    return list({str(wheel): wheel for wheel in sorted(found, key=lambda w: w.installed)}.values())
+
+
+def printed(text: str) -> list[str]:
+    return _PRINTED.findall(text)
+
+
+def named(text: str) -> list[str]:
+    return [found[1] for found in _stated(_NAMED, text)]
+
+
+def is_version(text: str) -> bool:
+    try:
+        return len(text) < 40 and len(Version(text).release) >= 2
+    except InvalidVersion:
+        return False
+
+
+def agree(first: str, second: str) -> bool:
+    """1.5 agrees with 1.5.1, and a wheel's 1.5.1.post0 with the 1.5.1 that MXNet reports."""
+    return all(
+        a == b for a, b in zip(Version(first).release, Version(second).release, strict=False)
+    )
+
+
+def settle(
+    reported: Sequence[str], spoken: Sequence[str], given: str | None, name: str
+) -> str | None:
+    """What a program reported beats the writer's words, which may be about another install."""
+    if given is not None and not is_version(given):
+        raise TargetError(f"--mxnet-version {given!r} is not a version; write it as in 1.9.1")
+    stated = list(dict.fromkeys(reported or spoken))
+    if given and not reported:
+        stated = [version for version in stated if agree(version, given)] or stated
+    if not stated:
+        return given
+    best = max(stated, key=lambda version: len(Version(version).release))
+    if given and not agree(best, given):
+        raise TargetError(
+            f"{name} states MXNet {best}, but --mxnet-version says {given}; leave the option out"
+        )
+    if other := next((version for version in stated if not agree(best, version)), None):
+        way = "keep one build's text" if reported else "say which is meant with --mxnet-version"
+        raise TargetError(f"{name} contradicts itself: it states MXNet {best} and {other}; {way}")
+    return given if given and len(Version(best).release) < 3 else best
+
+
+def of_library(text: str, feature: str) -> str | None:
+    return prose.sole(found[1] for found in _stated(_LIBRARIES[feature], text))
+
+
+def of_python(text: str, package: str | None) -> str | None:
+    in_path = re.search(r"python([23]\.\d\d?)[/\\]", package or "")
+    banner = prose.sole(_PYTHON.findall(text))
+    if in_path and not (banner or "").startswith(f"{in_path[1]}."):
+        return in_path[1]
+    return banner
+
+
+def of_numpy(text: str) -> str | None:
+    return prose.sole(_NUMPY.findall(text))
