@@ -74,6 +74,7 @@ def test_ways_to_state_the_same_build(text):
         "Maybe make USE_MKLDNN=1 helps.",
         "Is it make USE_MKLDNN=1 that I need?",
         "Please make sure USE_MKLDNN=1 is set.",
+        "I didn't run make USE_MKLDNN=1.",
         "# USE_MKLDNN = 1",
         "# make USE_MKLDNN=1",
         "<!-- For example:\nmake USE_MKLDNN=1\n-->",

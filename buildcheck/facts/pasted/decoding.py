@@ -1,5 +1,6 @@
 """From a file or standard input to text, within a size limit."""
 
+import math
 import re
 import sys
 from pathlib import Path
@@ -33,9 +34,9 @@ def load(path: Path | None, name: str) -> bytes:
 
 def decode(data: bytes, name: str) -> str:
     encodings = WIDE if data.count(0) > len(data) / 10 else NARROW
-    # A threshold of 1 accepts text however messy: logs are full of symbols and escapes.
+    # Text is accepted however messy: logs are full of symbols and escapes.
     matches = charset_normalizer.from_bytes(
-        data, cp_isolation=encodings, threshold=1, preemptive_behaviour=False
+        data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
     )
     # Valid UTF-8 is never an accident, though symbols may make another reading score better.
     found = next((m for m in matches if "utf_8" in m.could_be_from_charset), matches.best())

@@ -39,7 +39,7 @@ def _flags(listing: str) -> tuple[str, ...]:
             flags[-1] += word
         else:
             flags.append(word)
-    return tuple(flags)
+    return tuple(flag for flag in flags if not flag.isdecimal())
 
 
 def _cpu_flags(text: str) -> tuple[str, ...]:

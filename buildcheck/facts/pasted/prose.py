@@ -7,9 +7,8 @@ from typing import TypeVar
 REACH = 200
 _SUGGESTS = re.compile(
     r"\b(?:should|shall|would|try|trying|maybe|perhaps|if|unless|whether|suggest\w*|recommend\w*"
-    r"|instead of|going to|plan to|want to|(?:will|can|could) (?:I|you)|(?:I|you) (?:will|can)"
-    r"|(?:not|n't|never) (?:use|used|run|pass|set|tried))\b",
-    re.I,
+    r"|instead of|going to|plan to|want to|(?:will|can|could) (?:i|you)|(?:i|you) (?:will|can)"
+    r"|(?:not|\w+n't|never) (?:use|used|run|pass|set|tried))\b",
 )
 # A sentence goes on past a line end only if the next line starts in lower case.
 _SENTENCE_END = re.compile(r"\?|[.!:](?=\s)|\n(?![a-z]+[ ?])")
@@ -23,7 +22,7 @@ def is_stated(text: str, start: int, end: int) -> bool:
     line = before.rpartition("\n")[2]
     if line.startswith(("#", "//")) or " # " in line:
         return False
-    if _SUGGESTS.search(_SENTENCE_BREAK.split(line)[-1]):
+    if _SUGGESTS.search(_SENTENCE_BREAK.split(line)[-1].lower()):
         return False
     if text[end - 1] in ".!" or (not line and text[end : end + 1] == "\n"):
         return True

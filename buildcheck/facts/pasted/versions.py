@@ -61,7 +61,12 @@ class Wheel:
 
 
 def _stated(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
-    return [found for found in pattern.finditer(text) if prose.is_stated(text, *found.span())]
+    """The first statement of each thing."""
+    first: dict[str, re.Match[str]] = {}
+    for found in pattern.finditer(text):
+        if found[0] not in first and prose.is_stated(text, *found.span()):
+            first[found[0]] = found
+    return list(first.values())
 
 
 def wheels(text: str) -> list[Wheel]:
