@@ -1,0 +1,98 @@
+"""Removes names, private paths and addresses from a result that is to be shared."""
+
+import re
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from buildcheck.model.results import Diagnosis
+from buildcheck.privacy import identities, paths, placeholders, strings, vocabulary
+from buildcheck.privacy.placeholders import PLACEHOLDER, Placeholders
+from buildcheck.privacy.strings import Place
+
+SHORTEST_NAME, UNMISTAKABLE_NAME = 3, 10
+MOST_PASSES = 8
+
+
+def _kind_named_at(place: Place) -> str | None:
+    if place.field in ("user", "username"):
+        return "user"
+    if place.field in ("node", "hostname", "host_name") or place[:2] == ("Host", "name"):
+        return "host"
+    return None
+
+
+class _Shapes:
+    """Hides what its field or its form gives away."""
+
+    def __init__(self, stand_ins: Placeholders, found: Sequence[tuple[str, Place]]) -> None:
+        self._stand_ins = stand_ins
+        whole, versions, self._commands = [], set(), []
+        for text, place in found:
+            if text and (kind := _kind_named_at(place)):
+                stand_ins.of(kind, text)
+            if place.field == "spec" and text.startswith("exec:"):
+                self._commands.append(text)
+            if place.field in strings.IDENTIFYING_FIELDS:
+                versions.update(identities.IPV4.findall(text))
+            if place.field not in strings.PROSE_FIELDS:
+                whole += paths.whole_paths(text)
+            whole += paths.quoted_paths(text)
+        self._identities = identities.Identities(stand_ins, versions)
+        self._paths = paths.Paths(stand_ins, whole)
+
+    def __call__(self, text: str, place: Place) -> str:
+        if text and (kind := _kind_named_at(place)):
+            return self._stand_ins.of(kind, text)
+        for spec in self._commands:  # only the spec tells where such a command ends
+            hidden = "exec:" + self._stand_ins.of("command", spec.removeprefix("exec:"))
+            text = text.replace(spec, hidden)
+        return self._paths.hidden(self._identities.hidden(text))
+
+
+class _Mentions:
+    """Hides the names that were found by their shape, where they stand alone too."""
+
+    def __init__(self, stand_ins: Placeholders) -> None:
+        names: dict[str, str] = {}
+        for (kind, name), stand_in in stand_ins.given.items():
+            names.setdefault(name.lower(), stand_in)
+            # A machine also goes by its first label, and a pod by a word of its command.
+            short = name.split(".")[:1] if kind == "host" else []
+            for part in re.findall(r"\w[\w.-]+", name) if kind == "command" else short:
+                names.setdefault(part.lower(), stand_in)
+        self._names = {
+            name: stand_in
+            for name, stand_in in names.items()
+            if len(name) >= SHORTEST_NAME and not vocabulary.ordinary(name)
+        }
+        patterns = (
+            re.escape(name)
+            if len(name) >= UNMISTAKABLE_NAME
+            else rf"(?<![^\W_]){re.escape(name)}(?![^\W_])"
+            for name in sorted(self._names, key=len, reverse=True)
+        )
+        kept = [PLACEHOLDER.pattern, r"\[secret\]", r"\$\{?\w+"]
+        self._pattern = re.compile("|".join([*kept, *patterns]), re.IGNORECASE)
+
+    def __call__(self, text: str, place: Place) -> str:
+        if place.field in ("code", "family", "kernels", "cpu_model", "cpu_flags", "redacted"):
+            return text
+        return self._pattern.sub(lambda found: self._names.get(found[0].lower(), found[0]), text)
+
+
+def _one_pass(diagnosis: Diagnosis) -> Diagnosis:
+    found = strings.collected(diagnosis)
+    stand_ins = Placeholders(text for text, _ in found)
+    shaped = strings.changed(diagnosis, _Shapes(stand_ins, found))
+    return strings.changed(shaped, _Mentions(stand_ins))
+
+
+def redacted(diagnosis: Diagnosis) -> Diagnosis:
+    """Repeats until nothing changes, so that redacting a redacted result changes nothing."""
+    for _ in range(MOST_PASSES):
+        before, diagnosis = diagnosis, _one_pass(diagnosis)
+        if diagnosis == before:
+            break
+    kinds = placeholders.kinds_in(text for text, _ in strings.collected(diagnosis))
+    return replace(diagnosis, redacted=tuple(dict.fromkeys([*diagnosis.redacted, *kinds])))
