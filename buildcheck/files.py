@@ -13,19 +13,21 @@ def _refusal(path: Path, why: str | None) -> BuildcheckError:
 
 def check_writable(path: Path) -> None:
     """So that a bad path is refused before a minute of measuring, not after."""
-    if path.exists() and not path.is_file():
-        raise _refusal(path, "it is not a regular file")
     try:
+        if path.exists() and not path.is_file():
+            raise _refusal(path, "it is not a regular file")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise _refusal(path, "it is read-only")
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise _refusal(path, error.strerror) from error
 
 
-def write_atomically(path: Path, text: str) -> None:
+def write_atomically(path: Path, content: str | bytes) -> None:
     final = path.resolve()
-    unfinished = final.with_name(f".{final.name}.{os.getpid()}")
+    unfinished = final.with_name(f".buildcheck-{os.getpid()}")  # the name may be at its limit
     try:
-        unfinished.write_text(text, encoding="utf-8")
+        unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
         unfinished.replace(final)
     except OSError as error:
         raise _refusal(path, error.strerror) from error
