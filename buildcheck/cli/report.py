@@ -1,9 +1,62 @@
 """buildcheck report"""
 
+import argparse
+import os
+import sys
+from pathlib import Path
+
 from buildcheck.cli import options as shared
+from buildcheck.errors import BuildcheckError
 
 
 def add_parser(commands: shared.Commands) -> None:
     summary = "write everything that an issue needs to one redacted file"
     parser = commands.add_parser("report", help=summary, description=summary.capitalize() + ".")
+    add = parser.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="FILE",
+        help="a .md to paste, a .html to read, a .json, or a .zip of all three")  # fmt: skip
+    add("--no-measure", action="store_true", help="facts only; time nothing")
+    add("--no-redact", action="store_true", help="keep names and paths (never secrets)")
     shared.add_sides(parser)
+    shared.add_timing(parser)
+    shared.add_depth(parser)
+    parser.set_defaults(run=run)
+
+
+def _check_usage(options: argparse.Namespace, output: Path) -> None:
+    if options.no_measure and (options.kernels or options.thorough or options.device != "cpu"):
+        raise BuildcheckError(
+            "--no-measure times nothing; leave it out, or --kernels, --thorough and --device"
+        )
+    for side in map(os.path.expanduser, filter(None, [options.target, options.against])):
+        if os.path.exists(side) and output.exists() and output.samefile(side):
+            raise BuildcheckError(f"{output} is also the input; name another file with -o")
+
+
+def run(options: argparse.Namespace) -> None:
+    from buildcheck import diagnosis, files
+    from buildcheck.privacy import redaction, secrets
+    from buildcheck.render import formats, terminal
+    from buildcheck.render.page import harmless
+    from buildcheck.render.progress import showing_progress
+    from buildcheck.targets import spec
+
+    output = Path(os.path.expanduser(options.output))
+    suffix = formats.suffix_of(output)
+    files.check_writable(output)
+    _check_usage(options, output)
+    request = shared.request_from(options)
+    # `diagnose` gives a saved result back with its timings, and measures nothing.
+    facts_only = options.no_measure and not isinstance(spec.parse(request.target), spec.Saved)
+    with showing_progress() as progress:
+        result = (diagnosis.inspect if facts_only else diagnosis.diagnose)(request, progress)
+    result = secrets.scrubbed(result, [])  # a saved result may have been edited
+    if not options.no_redact:
+        result = redaction.redacted(result)
+    files.write_atomically(output, formats.exported(result, suffix))
+
+    removed = f"Removed: {', '.join(result.redacted) or 'nothing'}."
+    advice = "Names and paths are kept." if options.no_redact else "Read it before you share it."
+    print(harmless(f"Wrote {output}. {removed} {advice}"), file=sys.stderr)
+    if options.json or options.verbose:
+        shared.output(result, options, terminal.show_diagnosis)

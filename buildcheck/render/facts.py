@@ -1,89 +1,73 @@
-"""The two builds side by side, and the machine."""
+"""Draws tables in the terminal."""
 
-from os.path import basename
+import textwrap
+from itertools import zip_longest
 
-from buildcheck import wording
-from buildcheck.model.facts import FEATURE_TITLES, Host, Snapshot
-from buildcheck.render.page import Page
+from buildcheck.model.facts import Snapshot
+from buildcheck.render import builds
+from buildcheck.render.page import Page, harmless
+from buildcheck.render.tables import Table
 
-LABEL_WIDTH = 21
-
-
-def _feature(build: Snapshot, name: str) -> str:
-    version = build.features[name].version if name in build.features else None
-    return f"{build.state(name)} ({version})" if version else build.state(name)
-
-
-def _rows(build: Snapshot) -> dict[str, str | None]:
-    """A row that a build has no value for is None, and does not count as a difference."""
-    blas = build.blas
-    runtimes = ", ".join(basename(path).split(".so")[0] for path in build.openmp.runtimes)
-    return {
-        "version": build.version,
-        **{title: _feature(build, name) for name, title in FEATURE_TITLES.items()},
-        "BLAS": blas.title + (", static" if blas.linkage == "static" else ""),
-        "BLAS kernel": blas.kernel,
-        "BLAS threads": str(blas.threads) if blas.threads else None,
-        "OpenMP runtime": runtimes or None,
-        "OpenMP threads": str(build.openmp.threads) if build.openmp.threads else None,
-        "compiler": build.compiler,
-        "Python": build.python_version,
-        "NumPy": build.numpy_version,
-    }
+LABEL_WIDTH, NARROWEST = 21, 5
+COLOURS = {
+    "slower": "red",
+    "failed": "red",
+    "faster": "green",
+    "inconclusive": "yellow",
+    "differs": "yellow",
+}
 
 
-def _only_more_precise(*values: str) -> bool:
-    short, long = sorted(values, key=len)
-    return long.startswith(f"{short} (")
+def _grid(page: Page, content: Table, widths: list[int], margin: int) -> None:
+    """The margin holds the mark of a row that differs."""
+
+    def draw(cells: tuple[str, ...], style: str, mark: str = "") -> None:
+        wrapped = (textwrap.wrap(harmless(c), w) for c, w in zip(cells, widths, strict=True))
+        for parts in zip_longest(*wrapped, fillvalue=""):
+            aligned = (
+                part.rjust(width) if index in content.numeric else part.ljust(width)
+                for index, (part, width) in enumerate(zip(parts, widths, strict=True))
+            )
+            page.line((mark.ljust(margin) + " ".join(aligned), style))
+            mark = ""
+
+    draw(content.columns, "bold")
+    for row in content.rows:
+        draw(row.cells, COLOURS.get(row.tone, ""), "*" if row.tone == "differs" else "")
+
+
+def _fitted(content: Table, room: int) -> list[int]:
+    columns = zip(content.columns, *(row.cells for row in content.rows), strict=True)
+    widths = [min(room, max(1, *map(len, column))) for column in columns]
+    while sum(widths) + len(widths) - 1 > room and max(widths) > NARROWEST:
+        widths[widths.index(max(widths))] -= 1
+    return widths
+
+
+def _rows(page: Page, content: Table) -> None:
+    if content.columns:
+        _grid(page, content, _fitted(content, page.width), 0)
+    else:
+        for label, text in (row.cells for row in content.rows):
+            if len(label) >= LABEL_WIDTH:
+                label, text = "", f"{label}: {text}"
+            page.paragraph(text, label.ljust(LABEL_WIDTH), indent=2, split_paths=True)
+    page.paragraph(content.note, style="dim")
+
+
+def section(page: Page, content: Table) -> None:
+    page.line()
+    page.paragraph(content.title, style="bold")
+    _rows(page, content)
 
 
 def table(page: Page, target: Snapshot, reference: Snapshot | None) -> None:
-    ours, theirs = _rows(target), _rows(reference) if reference else {}
-    column = (page.width - LABEL_WIDTH - 2) // 2
-    if reference:
-        page.line(("".ljust(LABEL_WIDTH + 2) + "this build".ljust(column) + "reference", "bold"))
-    for label, value in ours.items():
-        other = theirs.get(label)
-        known = value and other and "unknown" not in (value, other)
-        # A version that one side does not tell is no difference.
-        differs = known and value != other and not _only_more_precise(str(value), str(other))
-        if value or other:
-            cells = f"{(value or '-') + ' ':{column}}{(other or '-') if reference else ''}"
-            marked = f"{'*' if differs else ' '} {label:{LABEL_WIDTH}}{cells}"
-            page.line((marked, "yellow" if differs else ""))
+    content = builds.comparison(target, reference)
+    sides = len(content.columns) - 1
+    width = (page.width - LABEL_WIDTH - 2) // sides - 1
+    _grid(page, content, [LABEL_WIDTH - 1, *[width] * sides], 2)
 
 
 def evidence(page: Page, build: Snapshot) -> None:
-    def pairs(values: dict[str, str]) -> str:
-        return "; ".join(f"{name}: {value}" for name, value in values.items())
-
-    rows = {
-        **{FEATURE_TITLES.get(name, name): f.evidence for name, f in build.features.items()},
-        "BLAS": build.blas.evidence,
-        "MKLDNN runs on": build.mkldnn_isa,
-        "OpenCV options": pairs(build.opencv_options),
-        "build file": build.build_file,
-        "build options": pairs(build.build_options),
-        "commit": build.commit,
-        "interpreter": build.python,
-        "bridged": ", ".join(build.bridged),
-    }
-    for label, text in rows.items():
-        if text:
-            page.paragraph(text, label.ljust(LABEL_WIDTH), indent=2)
-
-
-def host(page: Page, machine: Host, variables: dict[str, str | None]) -> None:
-    parts = [
-        f"{machine.cpu_model or machine.machine}",
-        f"{machine.usable_cpus} of {wording.count(machine.logical_cpus, 'CPU')} usable",
-    ]
-    if machine.physical_cores:
-        parts.append(wording.count(machine.physical_cores, "physical core"))
-    if machine.cpu_quota:
-        parts.append(f"cgroup quota {machine.cpu_quota:g}")
-    if memory := min(filter(None, [machine.memory_bytes, machine.memory_limit_bytes]), default=0):
-        parts.append(f"{memory / 2**30:.1f} GiB")
-    page.paragraph(", ".join([*parts, f"load {machine.load_average:.1f}"]), "Machine:   ")
-    shown = (name if value is None else f"{name}={value}" for name, value in variables.items())
-    page.paragraph(" ".join(shown) or "none that bear on speed", "Variables: ")
+    _rows(page, builds.evidence("", build))
+    _rows(page, builds.installation("", build))

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 MAX_WIDTH = 100
-CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Piece = str | tuple[str, str]  # text, or text and style
 
@@ -40,11 +40,18 @@ class Page:
         text.rstrip()
         self._console.print(text, soft_wrap=True)
 
-    def paragraph(self, text: str, label: str = "", style: str = "", indent: int = 0) -> None:
-        margin = indent + len(label)
+    def paragraph(
+        self,
+        text: str,
+        label: str = "",
+        style: str = "",
+        indent: int = 0,
+        split_paths: bool = False,
+    ) -> None:
+        room = max(10, self.width - indent - len(label))
         # Paths and options stay whole, so that they can be copied.
         lines = textwrap.wrap(
-            harmless(text), self.width - margin, break_long_words=False, break_on_hyphens=False
+            harmless(text), room, break_long_words=split_paths, break_on_hyphens=False
         )
         for number, line in enumerate(lines):
             self.line(

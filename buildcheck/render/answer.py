@@ -1,0 +1,227 @@
+"""The sentences of the answer, which every format shows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from buildcheck import wording
+from buildcheck.model.facts import Snapshot
+from buildcheck.model.results import Diagnosis, Experiment, Finding, KernelResult
+from buildcheck.render import ratios
+
+ENDS_IN_COMMAND = re.compile(
+    r"(|or |.*?: )((?:pip |python |export |unset |buildcheck |PYTHONPATH=|'?/).*)"
+)
+OUTCOMES = {
+    "ruled-out": "gained nothing",
+    "inconclusive": "was inconclusive",
+    "not-applied": "was not tried",
+    "harmful": "did harm",
+}
+HEADINGS = {"tuning": "Faster without a rebuild", "note": "Notes"}
+LEADS, WORTH_KNOWING = "Where this build is faster", "Worth knowing"
+LEFT_TO_SUSPECT, RULED_OUT, NO_COST = "Left to suspect", "Ruled out", "No cost in speed shown"
+
+
+@dataclass(frozen=True)
+class Header:
+    subject: str
+    against: str
+    remarks: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A finding in full."""
+
+    finding: Finding
+    heading: str  # set on the first of its kind
+    standing: str
+    bars: Sequence[KernelResult]
+    proof_label: str
+    proof: str
+
+
+@dataclass(frozen=True)
+class Note:
+    """A finding in brief."""
+
+    finding: Finding
+    text: str
+    details: tuple[str, ...] = ()
+    fix: tuple[str, ...] = ()
+
+
+def _where(build: Snapshot) -> str:
+    changed = wording.listing(build.changed_variables, 3)
+    place = "" if build.spec.startswith("pip:") else f" ({build.spec})"
+    return place + (f", with {changed}" if changed else "")
+
+
+def header(diagnosis: Diagnosis) -> Header:
+    target, reference, match = diagnosis.target, diagnosis.reference, diagnosis.match
+    parts = [f"against {reference.title}{_where(reference)}"] if reference else []
+    if target.host and diagnosis.kernels:
+        cores = wording.count(target.host.usable_cores, "core")
+        parts.append(f"on {target.host.cpu_model or target.host.machine}, {cores}")
+    if diagnosis.kernels and diagnosis.device != "cpu":
+        parts.append(f"timed on {diagnosis.device}")
+    remarks = [
+        f"The facts of {side} come from pasted text, not from a running MXNet."
+        for side, build in (("this build", target), ("the reference", reference))
+        if build and build.pasted
+    ]
+    if match:
+        remarks.append(f"({'' if match.wheel else 'no reference: '}{match.reason})")
+    subject = target.title[0].upper() + target.title[1:] + _where(target)
+    return Header(subject, ", ".join(parts), tuple(remarks))
+
+
+def headline(diagnosis: Diagnosis) -> str:
+    timed = [result for result in diagnosis.kernels if result.ratio]
+    deciding = ratios.deciding(timed)
+    worst = sorted(timed, key=ratios.size, reverse=True)
+
+    def first(status: str, *groups: Sequence[KernelResult]) -> str | None:
+        among = (result for group in groups for result in group)
+        return next((ratios.sentence(r) for r in among if r.status == status), None)
+
+    slower, faster = first("slower", deciding, worst), first("faster", deciding, worst)
+    noisy = [result for result in deciding if result.status == "inconclusive"]
+    blockers = [finding for finding in diagnosis.findings if finding.kind == "blocker"]
+    text = {
+        "slower": f"Slower: {slower}.",
+        "faster": f"Faster: {faster}.",
+        "mixed": f"Mixed: {slower}, but {faster}."
+        if first("slower", deciding)
+        else f"Mixed: whole networks are on a par, but {slower}.",
+        "on-par": f"On a par: no difference in {ratios.listing(deciding, 5)}.",
+        "inconclusive": f"Inconclusive: {ratios.listing(noisy) or 'the two builds'} could not be "
+        "told apart from the noise.",
+        "not-measured": "Not measured: nothing was timed against a reference.",
+        "broken": f"Broken: {wording.count(len(blockers), 'problem')} to mend first.",
+    }[diagnosis.verdict]
+    slowdowns = [finding for finding in diagnosis.findings if finding.kind == "slowdown"]
+    if diagnosis.verdict in ("on-par", "faster") and any(f.gain and not f.share for f in slowdowns):
+        text += " But this build is slower than it need be:"
+    return text
+
+
+def _standing(finding: Finding) -> str:
+    if finding.share:
+        verb = "explains" if finding.grade == "proven" else "fits"
+        verb = "is" if finding.code == "unexplained" else verb
+        return f"{finding.grade}, {verb} {finding.share:.0%} of the gap"
+    if finding.gain and finding.kind != "note":
+        return f"{finding.grade}, {wording.times(finding.gain)} to gain"
+    return finding.grade
+
+
+def proof(experiment: Experiment) -> str:
+    change = ratios.change(experiment)
+    if experiment.outcome != "proven":
+        explained = not experiment.kernels or experiment.outcome == "harmful"
+        why = f": {experiment.confirmation}" if explained else ""
+        return f"{change} {OUTCOMES[experiment.outcome]}{why}."
+    helped = ratios.deciding([result for result in experiment.kernels if result.status == "slower"])
+    if not helped:
+        return f"{change}; {experiment.confirmation}."
+    effect = f"{ratios.title(helped[0].name)} {ratios.effect(experiment, helped[0])}"
+    return f"{change} makes {effect}; {experiment.confirmation}."
+
+
+def _bars(finding: Finding, diagnosis: Diagnosis) -> list[KernelResult]:
+    """The gap to the reference where there is one, and otherwise the experiment's own ratios."""
+    # The bars of the whole gap would overstate a remainder, whose details give its own size.
+    if finding.kind == "blocker" or finding.code == "unexplained":
+        return []
+    rows = [r for r in diagnosis.kernels if r.name in finding.kernels and r.status == "slower"]
+    if finding.experiment and not (finding.kind == "slowdown" and rows):
+        rows = [result for result in finding.experiment.kernels if result.name in finding.kernels]
+    return rows
+
+
+def entries(diagnosis: Diagnosis, with_notes: bool = False) -> list[Entry]:
+    headings = dict(HEADINGS)
+    return [
+        Entry(
+            finding,
+            headings.pop(finding.kind, ""),
+            _standing(finding),
+            _bars(finding, diagnosis),
+            "Proof" if finding.gain else "Test",
+            proof(finding.experiment) if finding.experiment else "",
+        )
+        for finding in diagnosis.findings
+        if with_notes or finding.kind != "note"
+    ]
+
+
+def _group(finding: Finding) -> str | None:
+    if finding.code == "left-to-suspect":
+        return LEFT_TO_SUSPECT
+    if finding.code in ("target-faster", "blas-threads") and finding.kernels:
+        return LEADS
+    if finding.kernels or finding.code in ("env-needed", "reference-failed"):
+        return WORTH_KNOWING
+    refuted = finding.experiment and finding.experiment.outcome == "ruled-out"
+    return None if refuted else NO_COST  # `ruled_out` tells of it
+
+
+def _note(finding: Finding, group: str, in_full: bool) -> Note:
+    text = finding.summary
+    tried = finding.experiment.kernels if finding.experiment and finding.gain else ()
+    if helped := [result for result in tried if result.name in finding.kernels]:
+        shown = max(helped, key=ratios.size)
+        text += f" (proven: {ratios.title(shown.name)} {wording.times(ratios.size(shown))})"
+    if in_full or finding.code in ("s3-missing", "left-to-suspect"):
+        return Note(finding, text, finding.details, finding.fix)
+    return Note(finding, text, finding.details if group != NO_COST else ())
+
+
+def ruled_out(diagnosis: Diagnosis) -> list[Note]:
+    return [
+        Note(f, f"{f.summary}: {proof(f.experiment)}" if f.experiment else f.summary)
+        for f in diagnosis.ruled_out
+    ]
+
+
+def notes(diagnosis: Diagnosis, in_full: bool = False) -> dict[str, list[Note]]:
+    """Under their headings."""
+    groups: dict[str, list[Note]] = {
+        LEFT_TO_SUSPECT: [],
+        LEADS: [],
+        WORTH_KNOWING: [],
+        RULED_OUT: ruled_out(diagnosis),
+        NO_COST: [],
+    }
+    for finding in diagnosis.findings:
+        if finding.kind == "note" and (group := _group(finding)):
+            groups[group].append(_note(finding, group, in_full))
+    return {heading: group for heading, group in groups.items() if group}
+
+
+def closing(diagnosis: Diagnosis) -> list[tuple[str, str]]:
+    """The rest, as a label and a line each."""
+
+    def named(status: str) -> str:
+        return ratios.listing((r for r in diagnosis.kernels if r.status == status), 3)
+
+    noise = f"{diagnosis.noise}; multi-threaded figures suffer most" if diagnosis.noise else ""
+    if not noise and diagnosis.verdict == "inconclusive":
+        noise = "no other work was seen; the machine's own speed varied"
+    skipped: dict[str, list[KernelResult]] = {}
+    for result in diagnosis.kernels:
+        if result.status == "skipped" and not result.target_samples.seconds:
+            skipped.setdefault(result.reason or "", []).append(result)
+    lines = [
+        ("On a par", named("on-par")),
+        ("Inconclusive", named("inconclusive")),
+        ("Noise", noise),
+        *(("Skipped", f"{ratios.listing(group, 3)} ({why})") for why, group in skipped.items()),
+        ("GEMM", ratios.throughput(diagnosis.throughput)),
+        ("Not measured", "; ".join(diagnosis.not_measured)),
+        ("Gate", diagnosis.gate.outcome if diagnosis.gate else ""),
+        ("Removed", ", ".join(diagnosis.redacted)),
+    ]
+    return [(label, text) for label, text in lines if text]

@@ -1,0 +1,116 @@
+"""Where the marks of the HTML report's charts go, in percent of a chart's width."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from buildcheck import wording
+from buildcheck.model.results import Diagnosis, Experiment, KernelResult
+from buildcheck.render import ratios
+
+MOST_TICKS, MARGIN = 7, 6.0
+
+
+@dataclass(frozen=True)
+class Point:
+    title: str
+    status: str
+    decides: bool
+    figure: str
+    interval: str
+    at: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class RatioChart:
+    points: Sequence[Point]
+    ticks: Sequence[tuple[float, str]]
+    level: float  # where the two sides are equal
+
+
+@dataclass(frozen=True)
+class Share:
+    summary: str
+    grade: str
+    share: float
+    start: float
+    width: float
+    explained: bool
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One kernel before and after a change. The longer bar fills the width."""
+
+    title: str
+    effect: str
+    bars: Sequence[tuple[str, float, str]]
+
+
+def _doublings(ratio: float | None, otherwise: float = 0) -> float:
+    return math.log2(min(max(ratio, 1e-6), 1e6)) if ratio else otherwise
+
+
+def ratio_chart(results: Sequence[KernelResult]) -> RatioChart | None:
+    timed = [result for result in results if result.ratio]
+    if not timed:
+        return None
+    # The ratios set the range. An interval may pass it by one doubling, and then runs off the edge.
+    centres = [_doublings(result.ratio) for result in timed]
+    ends = [_doublings(end) for result in timed for end in (result.ratio, result.low, result.high)]
+    first = min(-1, math.floor(max(min(ends), min(centres) - 1)))
+    last = max(1, math.ceil(min(max(ends), max(centres) + 1)))
+
+    def place(doublings: float) -> float:
+        inside = MARGIN + (100 - 2 * MARGIN) * (doublings - first) / (last - first)
+        return round(min(100, max(0, inside)), 2)
+
+    deciding = ratios.deciding(timed)
+    points = [
+        Point(
+            ratios.title(result.name),
+            result.status,
+            result in deciding and len(deciding) < len(timed),
+            wording.times(result.ratio or 1),
+            ratios.interval(result),
+            place(centre),
+            place(_doublings(result.low, centre)),
+            place(_doublings(result.high, centre)),
+        )
+        for result, centre in zip(timed, centres, strict=True)
+    ]
+    step = math.ceil((last - first + 1) / MOST_TICKS)
+    ticks = [
+        (place(power), f"{2**power}x" if power >= 0 else f"1/{2**-power}")
+        for power in range(first, last + 1)
+        if power % step == 0
+    ]
+    return RatioChart(points, ticks, place(0))
+
+
+def shares(diagnosis: Diagnosis) -> list[Share]:
+    found, start = [], 0.0
+    for finding in diagnosis.findings:
+        if finding.share:
+            width = round(max(0, min(100 * finding.share, 100 - start)), 2)
+            explained = finding.code != "unexplained"
+            found.append(
+                Share(finding.summary, finding.grade, finding.share, start, width, explained)
+            )
+            start = round(start + width, 2)
+    return found
+
+
+def pairs(experiment: Experiment) -> list[Pair]:
+    def pair(result: KernelResult) -> Pair:
+        sides = ratios.before_and_after(experiment, result)
+        times = [ratios.seconds(side) or 0 for side in sides]
+        bars = [
+            (when, round(100 * time / (max(times) or 1), 2), ratios.milliseconds(side))
+            for when, time, side in zip(("before", "after"), times, sides, strict=True)
+        ]
+        return Pair(ratios.title(result.name), ratios.effect(experiment, result), bars)
+
+    return [pair(result) for result in experiment.kernels]

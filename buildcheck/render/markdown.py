@@ -1,0 +1,176 @@
+"""The report for an issue tracker: the verdict first, the detail in collapsed blocks."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from buildcheck import wording
+from buildcheck.model.results import Diagnosis
+from buildcheck.render import answer, outline, ratios
+from buildcheck.render.page import harmless
+from buildcheck.render.tables import Table
+
+Item = TypeVar("Item")
+
+LIMIT = 65_000  # GitHub takes 65,536 characters. Bytes are counted, which are never fewer.
+CUT = " [cut]"
+TOKEN = re.compile(r"(?<![^\s(])`([^`|]+)`(?=[).,;]*(?:\s|$))|[^\s|(][^\s|]*|\|")
+PLAIN = re.compile(r"(?![-+=/])(?:[^\W_]|[-.,;:'\"()/%+=?])*")
+# GitHub makes links and pictures of these after it has parsed the text, escaped or not.
+LINKED = re.compile(r"://|\w\.[^\W\d]{2}|www\.|:[\w+-]+:|GH-\d", re.IGNORECASE)
+
+
+def _code(text: str) -> str:
+    if "`" not in text:
+        return f"`{text}`"
+    fence = "`" * (max(map(len, re.findall("`+", text))) + 1)
+    return f"{fence} {text} {fence}"
+
+
+def _token(found: re.Match[str]) -> str:
+    if found[0] == "|":
+        return "&#124;"
+    if found[1]:
+        return found[0]
+    word = found[0].rstrip(").,;:")
+    if word == "-" != found.string[: found.end()] or (
+        PLAIN.fullmatch(word) and not LINKED.search(found[0])
+    ):
+        return found[0]
+    return _code(word) + found[0][len(word) :] if word else _code(found[0])
+
+
+def inert(text: str) -> str:
+    """Any word that Markdown or GitHub could act on becomes code, which both leave alone."""
+    line = TOKEN.sub(_token, " ".join(harmless(text).split()))
+    return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)  # or it would start a list
+
+
+@dataclass
+class _Writer:
+    """Every block that it gives is whole, so leaving one out never leaves another open."""
+
+    longest_text: int
+    most_items: int
+    cut: bool = False
+
+    def _clipped(self, text: str) -> str:
+        if len(text) <= self.longest_text:
+            return text
+        self.cut = True
+        return text[: self.longest_text] + CUT
+
+    def _some(self, items: Sequence[Item]) -> Sequence[Item]:
+        self.cut |= len(items) > self.most_items
+        return items[: self.most_items]
+
+    def _rest(self, items: Sequence[object], form: str = "{}") -> list[str]:
+        left = len(items) - self.most_items
+        return [form.format(f"*{left} more cut.*")] if left > 0 else []
+
+    def text(self, text: str) -> str:
+        return inert(self._clipped(text))
+
+    def _command(self, command: str) -> str:
+        command = harmless(self._clipped(command))
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", command))])
+        return f"{fence}sh\n{command}\n{fence}"
+
+    def _fix(self, fix: str) -> str:
+        if found := answer.ENDS_IN_COMMAND.fullmatch(self._clipped(fix)):
+            return f"**Fix:** {inert(found[1])} {_code(harmless(found[2]).strip())}"
+        return f"**Fix:** {self.text(fix)}"
+
+    def _points(self, details: Sequence[str], fixes: Sequence[str], margin: str = "") -> list[str]:
+        lines = [*map(self.text, self._some(details)), *self._rest(details)]
+        lines += [*map(self._fix, self._some(fixes)), *self._rest(fixes)]
+        return [f"{margin}- {line}" for line in lines if line]
+
+    def _entry(self, number: int, entry: answer.Entry) -> Iterator[str]:
+        finding = entry.finding
+        if entry.heading:
+            yield f"**{entry.heading}**"
+        yield f"### {number}. {self.text(finding.summary)}"
+        yield f"*{entry.standing}* ({self.text(finding.code)})"
+        sizes = [f"{ratios.title(r.name)} {wording.times(ratios.size(r))}" for r in entry.bars]
+        affects = [f"Affects {wording.listing(sizes)}."] if sizes else []
+        proof = [f"{entry.proof_label}: {entry.proof}"] if entry.proof else []
+        yield "\n".join(self._points([*affects, *proof, *finding.details], finding.fix))
+
+    def opening(self, diagnosis: Diagnosis) -> Iterator[str]:
+        header, entries = answer.header(diagnosis), answer.entries(diagnosis)
+        yield f"## {self.text(answer.headline(diagnosis))}"
+        yield self.text(f"{header.subject} {header.against}")
+        yield from map(self.text, header.remarks)
+        for number, entry in enumerate(self._some(entries), 1):
+            yield from self._entry(number, entry)
+        yield from self._rest(entries)
+        closing = answer.closing(diagnosis)
+        shown = closing if len(closing) <= 12 else [*closing[:6], *closing[-6:]]
+        self.cut |= len(shown) < len(closing)
+        yield "---"
+        yield "\n".join(f"- **{label}:** {self.text(text)}" for label, text in shown)
+        if diagnosis.command:
+            yield f"To repeat this run:\n\n{self._command(diagnosis.command)}"
+
+    def _notes(self, notes: Sequence[answer.Note]) -> str:
+        lines = []
+        for note in self._some(notes):
+            lines += [f"- {self.text(note.text)}", *self._points(note.details, note.fix, "  ")]
+        return "\n".join([*lines, *self._rest(notes, "- {}")])
+
+    def _table(self, table: Table) -> str:
+        columns = table.columns or ("", "")
+        rules = ["--:" if index in table.numeric else "---" for index in range(len(columns))]
+        lines = [list(map(self.text, columns)), rules]
+        for row in self._some(table.rows):
+            cells = ["-" if cell == "-" else self.text(cell) for cell in row.cells]
+            lines.append([f"**{c}**" for c in cells] if row.tone == "differs" else cells)
+        grid = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+        return "\n\n".join(filter(None, [grid, *self._rest(table.rows), self.text(table.note)]))
+
+    def _experiments(self, diagnosis: Diagnosis) -> str:
+        parts, experiments = [], outline.experiments(diagnosis)
+        for experiment in self._some(experiments):
+            table = ratios.experiment_table(experiment)
+            parts += [self.text(table.title), self._table(table), self._command(experiment.command)]
+        return "\n\n".join([*parts, *self._rest(experiments)])
+
+    def details(self, diagnosis: Diagnosis) -> list[tuple[str, str]]:
+        """Titles and bodies, the most important first."""
+        notes, features = answer.notes(diagnosis, in_full=True), outline.features(diagnosis)
+        blocks = [
+            *((heading, self._notes(group)) for heading, group in notes.items()),
+            (features.title, self._table(features) if features.rows else ""),
+            ("Experiments", self._experiments(diagnosis)),
+            *((table.title, self._table(table)) for table in outline.details(diagnosis)),
+        ]
+        return [(title, body) for title, body in blocks if body]
+
+
+def _collapsed(title: str, body: str) -> str:
+    opened = " open" if title == answer.LEFT_TO_SUSPECT else ""
+    return f"<details{opened}>\n<summary>{html.escape(title)}</summary>\n\n{body}\n\n</details>"
+
+
+def _drafts(diagnosis: Diagnosis) -> Iterator[str]:
+    """Ever shorter: first long texts and lists are cut, then whole blocks, then the findings."""
+    for longest, most in ((LIMIT, 2000), (4000, 200), (1000, 60), (400, 30), (200, 10), (100, 3)):
+        writer = _Writer(longest, most)
+        opening, details = list(writer.opening(diagnosis)), writer.details(diagnosis)
+        version = writer.text(diagnosis.buildcheck_version)
+        fewest = 0 if longest < 1000 else len(details)
+        for kept in range(len(details), fewest - 1, -1):
+            dropped = ", ".join(title for title, _ in details[kept:])
+            ending = f"Written by buildcheck {version}."
+            if writer.cut or dropped:
+                ending += " **Cut to fit an issue**; a `.zip` report holds everything."
+                ending += f" Left out: {dropped}." if dropped else ""
+            blocks = [*opening, *(_collapsed(*block) for block in details[:kept]), ending]
+            yield "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def document(diagnosis: Diagnosis) -> str:
+    return next(draft for draft in _drafts(diagnosis) if len(draft.encode()) < LIMIT)

@@ -1,0 +1,50 @@
+"""The tables that follow the answer. One that is listed here appears in every format."""
+
+from buildcheck.model.results import Diagnosis, Experiment
+from buildcheck.render import builds, machines, ratios
+from buildcheck.render.tables import Table, labelled
+
+
+def experiments(diagnosis: Diagnosis) -> list[Experiment]:
+    """Those that timed something. A suspect that was ruled out may be among the findings too."""
+    tried = (finding.experiment for finding in (*diagnosis.findings, *diagnosis.ruled_out))
+    return list(dict.fromkeys(each for each in tried if each and each.kernels))
+
+
+def features(diagnosis: Diagnosis) -> Table:
+    return builds.comparison(diagnosis.target, diagnosis.reference)
+
+
+def _of_the_reference(diagnosis: Diagnosis, told: str) -> list[Table]:
+    target, reference = diagnosis.target, diagnosis.reference
+    if reference is None:
+        return []
+    system = machines.system("The reference's machine", reference, with_overview=True)
+    same = machines.system("", target, with_overview=True).rows
+    if target.host and reference.host and target.host.name == reference.host.name:
+        same = [*same, *(row for row in system.rows if row.cells[0] == "Machine")]  # load drifts
+    return [
+        builds.installation("The reference", reference),
+        builds.loading("Why the reference does not load", reference, told),
+        labelled("The reference's pasted text", reference.pasted),
+        Table("Where the reference's setting differs", [r for r in system.rows if r not in same]),
+    ]
+
+
+def details(diagnosis: Diagnosis, with_overview: bool = True) -> list[Table]:
+    """The most important first: a format that is short of room drops them from the end."""
+    target, reference = diagnosis.target, diagnosis.reference
+    told = " ".join(text for f in diagnosis.findings for text in (f.summary, *f.details))
+    tables = [
+        builds.loading("Why this build does not load", target, told),
+        ratios.timing_table(diagnosis.kernels),
+        builds.installation("This build", target, with_versions=not features(diagnosis).rows),
+        machines.system("Machine", target, with_overview),
+        labelled("The pasted text", target.pasted),
+        *_of_the_reference(diagnosis, told),
+        labelled("The gate", diagnosis.gate),
+        machines.processor("Processor", target.host),
+        builds.evidence("Evidence for this build", target),
+        *([builds.evidence("Evidence for the reference", reference)] if reference else []),
+    ]
+    return [table for table in tables if table.rows]

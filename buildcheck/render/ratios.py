@@ -1,0 +1,127 @@
+"""Kernel timings as sentences and rows."""
+
+from collections.abc import Iterable, Sequence
+from statistics import median, quantiles
+
+from buildcheck import wording
+from buildcheck.model.kernels import KERNELS
+from buildcheck.model.results import Experiment, KernelResult, Samples, ThroughputRow
+from buildcheck.render.tables import Row, Table
+
+
+def title(name: str) -> str:
+    """A result saved by a later release may name kernels that this one lacks."""
+    return KERNELS[name].title if name in KERNELS else name
+
+
+def listing(results: Iterable[KernelResult], most: int = 6) -> str:
+    return wording.listing((title(result.name) for result in results), most)
+
+
+def deciding(results: Sequence[KernelResult]) -> list[KernelResult]:
+    headline = [r for r in results if r.name in KERNELS and KERNELS[r.name].headline]
+    return headline or list(results)
+
+
+def size(result: KernelResult) -> float:
+    """How many times apart the two sides are, whichever is ahead."""
+    ratio = max(abs(result.ratio or 1), 1e-9)
+    return max(ratio, 1 / ratio)
+
+
+def interval(result: KernelResult, inverted: bool = False) -> str:
+    ends = sorted(1 / end if inverted else end for end in (result.low or 1, result.high or 1))
+    return "-".join(map(wording.figure, ends))
+
+
+def sentence(result: KernelResult) -> str:
+    name, times = title(result.name), wording.times(size(result))
+    if result.status == "faster":
+        return f"{name} runs {times} as fast ({interval(result, inverted=True)})"
+    return f"{name} takes {times} as long ({interval(result)})"
+
+
+def seconds(samples: Samples) -> float | None:
+    medians = [median(blocks) for blocks in samples.seconds if blocks]
+    return median(medians) if medians and median(medians) > 0 else None
+
+
+def milliseconds(samples: Samples) -> str:
+    if (typical := seconds(samples)) is None:
+        return "-"
+    return f"{typical * 1000:.{0 if typical >= 0.1 else 1 if typical >= 0.01 else 2}f}"
+
+
+def _spread(samples: Samples) -> str:
+    blocks, typical = [block for run in samples.seconds for block in run], seconds(samples)
+    if len(blocks) < 2 or typical is None:
+        return "-"
+    low, _, high = quantiles(blocks, method="inclusive")
+    return f"{100 * (high - low) / typical:.0f}"
+
+
+def _ratio_cells(result: KernelResult) -> tuple[str, str]:
+    return (wording.figure(result.ratio), interval(result)) if result.ratio else ("", "")
+
+
+def timing_table(results: Sequence[KernelResult]) -> Table:
+    def row(result: KernelResult) -> Row:
+        sides = (result.target_samples, result.reference_samples)
+        spread = "/".join(_spread(side) for side in sides if side.seconds)
+        cores = "/".join(f"{side.busy_cores:.1f}" for side in sides if side.busy_cores)
+        cells = (result.name, *map(milliseconds, sides), spread, cores, *_ratio_cells(result))
+        return Row((*cells, result.status), result.status)
+
+    return Table(
+        "Timings",
+        [row(result) for result in results],
+        ("kernel", "ms", "ref ms", "spread", "cores", "ratio", "interval", "status"),
+        numeric=(1, 2, 3, 4, 5),
+        note="Times are medians per call. Spread is the interquartile range, in percent of that; "
+        "it and the busy cores are given for this build, then the reference. The ratio is this "
+        "build's time over the reference's, from paired blocks, with its 95% interval.",
+    )
+
+
+def before_and_after(experiment: Experiment, result: KernelResult) -> tuple[Samples, Samples]:
+    # The samples are those with the suspect, then without, whichever way the change went.
+    sides = (result.target_samples, result.reference_samples)
+    return sides[::-1] if experiment.takes_away else sides
+
+
+def effect(experiment: Experiment, result: KernelResult) -> str:
+    """What the change did to one kernel."""
+    if result.status not in ("slower", "faster"):
+        return result.status
+    way = "slower" if (result.status == "slower") == experiment.takes_away else "faster"
+    return f"{wording.times(size(result))} {way} ({interval(result, result.status == 'faster')})"
+
+
+def change(experiment: Experiment) -> str:
+    side = "this build" if experiment.side == "target" else "the reference"
+    return f"{experiment.change} in {side}"
+
+
+def experiment_table(experiment: Experiment) -> Table:
+    def row(result: KernelResult) -> Row:
+        times = map(milliseconds, before_and_after(experiment, result))
+        return Row((title(result.name), *times, effect(experiment, result)))
+
+    return Table(
+        f"Experiment: {change(experiment)}",
+        [row(result) for result in experiment.kernels],
+        ("kernel", "ms before", "ms after", "effect"),
+        numeric=(1, 2),
+    )
+
+
+def throughput(rows: Sequence[ThroughputRow]) -> str:
+    def figures(row: ThroughputRow) -> str:
+        threads = f" on {wording.count(row.threads, 'thread')}" if row.threads else ""
+        numpy = f" (NumPy {row.numpy_gflops:.0f})" if row.numpy_gflops else ""
+        return f"{row.mxnet_gflops:.0f}{' GFLOP/s' if row is rows[0] else ''}{threads}{numpy}"
+
+    text = ", ".join(map(figures, rows))
+    if len(rows) > 1 and rows[0].mxnet_gflops:
+        text += f"; scales {rows[-1].mxnet_gflops / rows[0].mxnet_gflops:.1f}x"
+    return text

@@ -1,0 +1,55 @@
+"""The report as one HTML page, which runs no script and asks for nothing."""
+
+import base64
+import hashlib
+from importlib import resources
+
+import jinja2
+from markupsafe import Markup
+
+from buildcheck.model.results import Diagnosis
+from buildcheck.render import answer, charts, outline, ratios
+from buildcheck.render.page import harmless
+from buildcheck.wording import times
+
+
+def _template(name: str) -> str:
+    return (resources.files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+def _as_text(value: object) -> object:
+    return harmless(value) if type(value) is str else value
+
+
+def _split_fix(fix: str) -> tuple[str, str]:
+    found = answer.ENDS_IN_COMMAND.fullmatch(fix)
+    return (found[1], found[2]) if found else (fix, "")
+
+
+def document(diagnosis: Diagnosis) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_template),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals.update(charts=charts, ratios=ratios, times=times, split_fix=_split_fix)
+    style = _template("report.css")
+    verdict, _, headline = answer.headline(diagnosis).partition(": ")
+    return environment.get_template("report.html").render(
+        diagnosis=diagnosis,
+        style=Markup(style),
+        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        verdict=verdict,
+        headline=headline,
+        header=answer.header(diagnosis),
+        entries=answer.entries(diagnosis),
+        notes=answer.notes(diagnosis, in_full=True),
+        closing=answer.closing(diagnosis),
+        experiments=outline.experiments(diagnosis),
+        features=outline.features(diagnosis),
+        details=outline.details(diagnosis),
+    )
