@@ -41,6 +41,7 @@ class Lab:
         until: paired.Until = "all",
         max_pairs: int = statistics.MAX_PAIRS,
         block_seconds: float = paired.Plan.block_seconds,
+        limit: float | None = None,
     ) -> dict[str, KernelResult]:
         """Each ratio is the first side's time over the second's."""
         host = sides[0].launch.machine.host
@@ -53,6 +54,7 @@ class Lab:
             max_pairs=max_pairs,
             block_seconds=QUOTA_BLOCK_SECONDS if throttled else block_seconds,
             title=title,
+            limit=limit,
         )
         return paired.measure(partial(fresh_round, sides), plan, self.progress)
 

@@ -57,6 +57,7 @@ class Plan:
     max_pairs: int = statistics.MAX_PAIRS
     block_seconds: float = 0.003
     title: str = "Timing"
+    limit: float | None = None  # ask only whether any ratio exceeds this; `until` plays no part
 
 
 @dataclass
@@ -131,6 +132,22 @@ def _gain_decided(results: Sequence[KernelResult], pairs: int) -> bool:
     return not opposed and any(result.status == "slower" for result in results)
 
 
+def standings(
+    results: Collection[KernelResult], limit: float, max_pairs: int
+) -> dict[str, statistics.Standing]:
+    """Where each timed kernel stands against a limit. `results` are all of one plan's."""
+
+    def ratios(result: KernelResult) -> list[float]:
+        sides = result.target_samples.seconds, result.reference_samples.seconds
+        return list(map(statistics.pair_ratio, *sides))
+
+    return {
+        result.name: statistics.standing(ratios(result), limit, len(results), max_pairs)
+        for result in results
+        if result.ratio
+    }
+
+
 def _result(name: str, sides: Sequence[_Series], plan: Plan) -> KernelResult:
     target, reference = sides[0], sides[1] if len(sides) > 1 else _Series()
     status: Status = "skipped"
@@ -175,6 +192,12 @@ def measure(
                 _time_kernel(name, processes, sides, plan, rng)
                 results[name] = _result(name, sides, plan)
                 progress(step, done, len(unsettled))
+        if plan.limit:
+            found = standings(results.values(), plan.limit, plan.max_pairs)
+            unsettled = [name for name in found if found[name] == "open"]
+            if not unsettled or "above" in found.values():
+                break
+            continue
         answered = any(results[name].status == "slower" for name in decisive)
         unsettled = [
             n for n in unsettled if _wants_another(results[n], pair, n in decisive, answered)

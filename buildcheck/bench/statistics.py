@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import fmean, median, stdev
+from typing import Literal
 
 from buildcheck.model.results import Status
 
 FALSE_ALARM_RATE = 0.05  # over all kernels and all looks of one comparison
 MIN_PAIRS, MAX_PAIRS = 3, 16
+MAX_PAIRS_FOR_LIMIT = 40  # a limit left undecided stops a release, so it gets more patience
 MIN_BLOCKS, MAX_BLOCKS = 3, 10
 BLOCK_PRECISION = 0.02
 MARGIN = 1.05  # a difference counts when its whole interval lies beyond this
@@ -17,6 +19,8 @@ SMALLEST_DIFFERENCE = 1.15  # and the ratio itself beyond this
 PAR = 1.2  # on a par: the whole interval lies within this
 SPREAD_FLOOR = 0.01  # a few pairs can agree by luck
 TRIM_EVERY = 6  # from this many pairs on, the extremes are set aside
+
+Standing = Literal["above", "below", "open"]
 
 
 @dataclass(frozen=True)
@@ -77,22 +81,26 @@ def _trimmed(logs: Sequence[float]) -> tuple[float, float, int]:
     return fmean(kept), error, len(kept) - 1
 
 
+def _interval(logs: Sequence[float], error_rate: float) -> tuple[float, float]:
+    centre, error, degrees = _trimmed(logs)
+    reach = min(t_quantile(error_rate, degrees) * error, 50.0)
+    return math.exp(centre - reach), math.exp(centre + reach)
+
+
+def _shared_rate(comparisons: int, max_pairs: int) -> float:
+    """One kernel's part of the false-alarm rate, at one look."""
+    return FALSE_ALARM_RATE / (comparisons * (max_pairs - MIN_PAIRS + 1))
+
+
 def estimate(ratios: Sequence[float], comparisons: int, max_pairs: int = MAX_PAIRS) -> Estimate:
     """One ratio per pair of fresh processes; `comparisons` kernels share the false-alarm rate."""
     logs = [math.log(ratio) for ratio in ratios]
     if len(logs) < MIN_PAIRS:
         return Estimate(math.exp(fmean(logs)), min(ratios), max(ratios), "inconclusive")
-    centre, error, degrees = _trimmed(logs)
-
-    def interval(error_rate: float) -> tuple[float, float]:
-        reach = min(t_quantile(error_rate, degrees) * error, 50.0)
-        return math.exp(centre - reach), math.exp(centre + reach)
-
-    ratio, (low, high) = math.exp(centre), interval(FALSE_ALARM_RATE)
+    ratio, (low, high) = math.exp(_trimmed(logs)[0]), _interval(logs, FALSE_ALARM_RATE)
     # A difference must survive every kernel's chance and every look's. "All are on a par" is
     # wrong only if some one claim is, so that needs no such correction.
-    looks = max_pairs - MIN_PAIRS + 1
-    surely_above, surely_below = interval(FALSE_ALARM_RATE / (comparisons * looks))
+    surely_above, surely_below = _interval(logs, _shared_rate(comparisons, max_pairs))
     status: Status = "inconclusive"
     if surely_above > MARGIN and ratio >= SMALLEST_DIFFERENCE:
         status = "slower"
@@ -101,3 +109,13 @@ def estimate(ratios: Sequence[float], comparisons: int, max_pairs: int = MAX_PAI
     elif low > 1 / PAR and high < PAR:
         status = "on-par"
     return Estimate(ratio, low, high, status)
+
+
+def standing(ratios: Sequence[float], limit: float, comparisons: int, max_pairs: int) -> Standing:
+    """Which side of a limit the ratio lies on. As in `estimate`, only "above" is corrected."""
+    logs = [math.log(ratio) for ratio in ratios]
+    if len(logs) < MIN_PAIRS:
+        return "open"
+    if _interval(logs, _shared_rate(comparisons, max_pairs))[0] > limit:
+        return "above"
+    return "below" if _interval(logs, FALSE_ALARM_RATE)[1] < limit else "open"
