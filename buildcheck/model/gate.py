@@ -4,6 +4,47 @@ from typing import Literal
 
 from msgspec import Struct
 
+RuleStatus = Literal["pass", "fail", "undecided", "skipped", "ignored"]
+
+
+class Rule(Struct, frozen=True, kw_only=True):
+    name: str
+    status: RuleStatus
+    summary: str
+    details: tuple[str, ...] = ()
+    fix: tuple[str, ...] = ()
+    codes: tuple[str, ...] = ()  # of the findings that keep it from passing, ignored or not
+
+    @property
+    def blocks(self) -> bool:
+        return self.status in ("fail", "undecided")
+
+    def explained(self) -> str:
+        return "\n".join([self.summary, *self.details, *(f"Fix: {fix}" for fix in self.fix)])
+
 
 class Gate(Struct, frozen=True, kw_only=True):
     outcome: Literal["pass", "fail", "undecided"]
+    rules: tuple[Rule, ...] = ()
+    policy_file: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome == "pass"
+
+    @property
+    def headline(self) -> str:
+        word = {"pass": "Passed", "fail": "Failed", "undecided": "Undecided"}[self.outcome]
+        statuses = [rule.status for rule in self.rules]
+        words = {"fail": "failed", "pass": "passed"}
+        counts = (
+            f"{statuses.count(status)} {words.get(status, status)}"
+            for status in ("fail", "undecided", "pass", "ignored", "skipped")
+            if status in statuses
+        )
+        return f"{word}: of {len(statuses)} rules, {', '.join(counts)}."
+
+    def __repr__(self) -> str:
+        """Prose, because pytest shows the repr of an assertion's message."""
+        blocking = (f"{r.status} {r.name}: {r.explained()}" for r in self.rules if r.blocks)
+        return "\n".join([self.headline, *(text.replace("\n", "\n  ") for text in blocking)])

@@ -1,0 +1,79 @@
+"""Finds and reads buildcheck.toml, or the [tool.buildcheck] table of pyproject.toml."""
+
+import difflib
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from buildcheck.errors import BuildcheckError
+
+OWN, SHARED = "buildcheck.toml", "pyproject.toml"
+TABLE = "buildcheck"
+PROJECT_TABLES = ("tool", "project", "build-system", "dependency-groups")
+MISSPELT = 0.85  # how alike another table's name must be
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    path: Path
+    settings: dict[str, Any]
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BuildcheckError(
+            f"cannot read the policy {path} ({error.strerror}); name a TOML file with --policy"
+        ) from error
+    except UnicodeDecodeError as error:
+        raise BuildcheckError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8") from error
+    except tomllib.TOMLDecodeError as error:
+        raise BuildcheckError(f"{path} is not valid TOML ({error}); mend that line") from error
+
+
+def _table(path: Path, document: dict[str, Any]) -> dict[str, Any] | None:
+    """A table that was nearly named right must not pass for no policy."""
+    tools = document.get("tool")
+    tools = tools if isinstance(tools, dict) else {}
+    if isinstance(table := tools.get(TABLE), dict):
+        return table
+    headers = [*(f"tool.{name}" for name in tools), *document]
+    plural = document.get("tools")
+    headers += [f"tools.{name}" for name in plural] if isinstance(plural, dict) else []
+    for header in headers:
+        if difflib.get_close_matches(header.rpartition(".")[2].lower(), [TABLE], cutoff=MISSPELT):
+            raise BuildcheckError(
+                f"{path}: {header} is not read as a policy; did you mean the table [tool.{TABLE}]?"
+            )
+    return None
+
+
+def _read(path: Path) -> PolicyFile | None:
+    document = _parse(path)
+    table = _table(path, document)
+    if table is None:
+        return None if path.name == SHARED else PolicyFile(path, document)
+    if path.name != SHARED and (stray := [key for key in document if key not in PROJECT_TABLES]):
+        raise BuildcheckError(f"{path}: {stray[0]} is outside [tool.{TABLE}]; move it in there")
+    return PolicyFile(path, table)
+
+
+def named(text: str) -> PolicyFile:
+    if found := _read(Path(os.path.abspath(os.path.expanduser(text)))):
+        return found
+    raise BuildcheckError(f"{text} has no [tool.{TABLE}] table; add one, or leave --policy out")
+
+
+def find() -> PolicyFile | None:
+    """The nearest one, from here up to the root of the Git checkout, if this is in one."""
+    folders = [Path.cwd(), *Path.cwd().parents]
+    root = next((n for n, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
+    paths = (folder / name for folder in folders[: root + 1] for name in (OWN, SHARED))
+    return next(filter(None, (_read(path) for path in paths if os.path.lexists(path))), None)

@@ -1,0 +1,97 @@
+"""The check: gather the evidence that a policy needs, then apply its rules."""
+
+import os
+import shlex
+from collections.abc import Iterable
+from dataclasses import replace as replace_fields
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from buildcheck import diagnosis, saved, shell
+from buildcheck.errors import BuildcheckError
+from buildcheck.gate import defaults, demands, drift, points, speed
+from buildcheck.gate.policy import Policy
+from buildcheck.model.gate import Gate
+from buildcheck.model.results import Diagnosis
+from buildcheck.privacy import secrets
+from buildcheck.progress import Progress, silent
+from buildcheck.request import Request, parse_sides
+from buildcheck.targets import spec
+
+
+def _baseline(name: str) -> Diagnosis:
+    path = Path(os.path.expanduser(name))
+    if not os.path.exists(path) or path.is_dir():
+        raise BuildcheckError(
+            f"there is no baseline file {path}; save one with `buildcheck inspect --json`"
+        )
+    return saved.load(path)
+
+
+def _with_saved_blockers(result: Diagnosis, request: Request) -> Diagnosis:
+    """A kernel that failed while it was timed left no trace in the facts."""
+    target = parse_sides(request)[0].spec
+    if not isinstance(target, spec.Saved):
+        return result
+    known = {(finding.code, finding.kernels) for finding in result.findings}
+    lost = [
+        finding
+        for finding in saved.load(target.path).findings
+        if finding.kind == "blocker" and finding.kernels
+        if (finding.code, finding.kernels) not in known
+    ]
+    return replace(result, verdict="broken", findings=(*lost, *result.findings)) if lost else result
+
+
+def _command(request: Request, policy: Policy) -> str:
+    valued = {
+        "--require": ",".join(policy.require),
+        "--forbid": ",".join(policy.forbid),
+        "--ignore": ",".join(policy.ignore),
+        "--max-slowdown": f"{policy.max_slowdown:g}" if policy.max_slowdown else None,
+        "--baseline": policy.baseline,
+    }
+    options = (f"{option} {shlex.quote(value)}" for option, value in valued.items() if value)
+    return " ".join([shell.repeating("check", request), *options])
+
+
+def judge(
+    result: Diagnosis, policy: Policy, request: Request, baseline: Diagnosis | None = None
+) -> Gate:
+    made: dict[str, Iterable[points.Point]] = {
+        name: rule(result) for name, rule in defaults.RULES.items()
+    }
+    made |= {f"require {name}": [demands.judge(result, name, True)] for name in policy.require}
+    made |= {f"forbid {name}": [demands.judge(result, name, False)] for name in policy.forbid}
+    if baseline:
+        made["baseline"] = drift.judge(result, baseline)
+    if limit := policy.max_slowdown:
+        diagnose = shell.repeating("diagnose", request)
+        made["max-slowdown"] = speed.judge(result, limit, bool(request.kernels), diagnose)
+    rules = tuple(points.rule(name, its, policy.ignore) for name, its in made.items())
+    seen = {rule.status for rule in rules}
+    return Gate(
+        outcome="fail" if "fail" in seen else "undecided" if "undecided" in seen else "pass",
+        rules=rules,
+        policy_file=str(policy.file) if policy.file else None,
+    )
+
+
+def check(request: Request, policy: Policy, progress: Progress = silent) -> Diagnosis:
+    """The policy has the last word on the reference and the kernels: it holds the flags too."""
+    if request.device != "cpu":
+        raise BuildcheckError("check times only the CPU; leave --device out")
+    timed = policy.kernels if policy.max_slowdown else ()
+    request = replace_fields(request, against=policy.against, kernels=timed)
+    baseline = _baseline(policy.baseline) if policy.baseline else None
+    if policy.max_slowdown:
+        result = speed.measure(request, policy.max_slowdown, progress)
+    else:
+        result = diagnosis.inspect(request, progress)
+    result = _with_saved_blockers(result, request)
+    gate = judge(result, policy, request, baseline)
+    # The command and the rules quote the request, the policy and the baseline, unscrubbed so far.
+    changes = ({n: v for n, v in env.items() if v} for env in (request.env, request.against_env))
+    judged = replace(result, gate=gate, command=_command(request, policy))
+    return secrets.scrubbed(judged, [os.environ, *changes])

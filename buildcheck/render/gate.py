@@ -1,0 +1,86 @@
+"""The gate in the terminal: a line for each rule, and the fix under one that blocks."""
+
+import re
+
+from buildcheck import wording
+from buildcheck.model.gate import Gate, Rule
+from buildcheck.model.results import Diagnosis
+from buildcheck.render.page import Page, harmless
+from buildcheck.render.terminal import ENDS_IN_COMMAND
+
+LABELS = {"fail": "FAIL", "undecided": "UNDECIDED"}
+STYLES = {"pass": "green", "fail": "bold red", "undecided": "bold yellow"}
+INDENT, FIX = 3, "Fix: "
+
+
+def inert(text: str) -> str:
+    """GitHub's runner obeys "::" at the start of a line, and "##[" anywhere in one."""
+    return re.sub(r"(?<!\S):(?=:)", ": ", harmless(text)).replace("##[", "## [")
+
+
+def subject(diagnosis: Diagnosis) -> str:
+    target = diagnosis.target
+    place = "" if target.spec.startswith("pip:") else f" ({target.spec})"
+    changed = wording.listing(target.changed_variables, 3)
+    return target.title[0].upper() + target.title[1:] + place + f", with {changed}" * bool(changed)
+
+
+def _fix(page: Page, fix: str, label: str) -> None:
+    found = ENDS_IN_COMMAND.fullmatch(fix)
+    if not found or INDENT + len(label) + len(fix) <= page.width:
+        page.paragraph(fix, label, "green", INDENT)
+        return
+    page.paragraph(found[1], label, "green", INDENT)
+    page.command(found[2], " " * len(label) if found[1] else label, INDENT, "green")
+
+
+def _rule(page: Page, rule: Rule, names: int, statuses: int) -> None:
+    label = f"{LABELS.get(rule.status, rule.status):{statuses}}  {rule.name:{names}}  "
+    codes = f" ({', '.join(rule.codes)})" if rule.codes and rule.status != "undecided" else ""
+    style = STYLES.get(rule.status, "dim")
+    page.paragraph(inert(rule.summary + codes), label, "" if rule.status == "pass" else style)
+    for detail in rule.details:
+        page.paragraph(inert(detail), indent=INDENT, style="dim")
+    for number, fix in enumerate(rule.fix):
+        _fix(page, inert(fix), " " * len(FIX) if number else FIX)
+
+
+def _advice(gate: Gate) -> str:
+    waivable = [r.name for r in gate.rules if r.status == "undecided" and " " not in r.name]
+    if gate.outcome != "undecided" or not waivable:
+        return ""
+    return f"To accept what cannot be decided, add --ignore {','.join(waivable)}"
+
+
+def show(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
+    gate = diagnosis.gate
+    assert gate
+    page.paragraph(inert(subject(diagnosis)), style="bold")
+    if diagnosis.reference:
+        page.paragraph(inert(f"against {diagnosis.reference.title}"))
+    page.paragraph(inert(gate.policy_file or ""), "Policy: ")
+    page.line()
+    names = max(len(rule.name) for rule in gate.rules)
+    statuses = max(len(rule.status) for rule in gate.rules)
+    for rule in gate.rules:
+        _rule(page, rule, names, statuses)
+    if verbose:
+        page.line()
+        _evidence(page, diagnosis)
+    page.line()
+    page.paragraph(gate.headline, style=STYLES[gate.outcome])
+    page.paragraph(_advice(gate))
+
+
+def _evidence(page: Page, diagnosis: Diagnosis) -> None:
+    target = diagnosis.target
+    rows = {name: f"{f.state}: {f.evidence}" for name, f in target.features.items()}
+    rows["blas"] = f"{target.blas.title}: {target.blas.evidence}"
+    for timed in diagnosis.kernels:
+        pairs = wording.count(len(timed.target_samples.seconds), "pair")
+        rows[timed.name] = timed.reason or (
+            f"{timed.ratio:.2f}x ({timed.low:.2f}-{timed.high:.2f}) in {pairs} of processes"
+        )
+    width = max(map(len, rows)) + 2
+    for name, text in rows.items():
+        page.paragraph(inert(text), inert(name).ljust(width))
