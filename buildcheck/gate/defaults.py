@@ -55,7 +55,7 @@ def why_unknown(build: Snapshot, evidence: str | None = None) -> str:
 def unknown_feature(build: Snapshot, feature: str, code: str | None = None) -> Point:
     evidence = build.features[feature].evidence if feature in build.features else None
     why = why_unknown(build, evidence)
-    return Point("undecided", f"Whether it has {FEATURE_TITLES[feature]} is unknown: {why}", code)
+    return Point("undecided", f"Unknown whether it has {FEATURE_TITLES[feature]}: {why}", code)
 
 
 def serving_vendor(build: Snapshot) -> str | None:
@@ -69,7 +69,7 @@ def serving_vendor(build: Snapshot) -> str | None:
 
 def serving_text(build: Snapshot) -> str:
     if serving_vendor(build) is None:
-        return f"Which BLAS serves GEMM is unknown: {why_unknown(build, build.blas.evidence)}"
+        return f"Unknown which BLAS serves GEMM: {why_unknown(build, build.blas.evidence)}"
     where = basename(build.blas.library or "") or build.blas.linkage
     return f"GEMM runs on {build.blas.title}" + ("" if where == "unknown" else f" ({where})")
 
@@ -98,7 +98,7 @@ def _imports(result: Diagnosis) -> Iterator[Point]:
     elif _ran(target):
         yield Point("pass", " ".join(filter(None, ["MXNet", target.version, "imports"])))
     else:
-        yield Point("undecided", f"Whether MXNet imports is unknown: {why_unknown(target)}")
+        yield Point("undecided", f"Unknown whether it imports: {why_unknown(target)}")
 
 
 def _libraries(result: Diagnosis) -> Iterator[Point]:
@@ -110,7 +110,7 @@ def _libraries(result: Diagnosis) -> Iterator[Point]:
     elif _ran(target) or (linking.complete and not unresolved):
         yield Point("pass", "Its libraries resolve")
     else:
-        yield Point("undecided", f"Whether its libraries resolve is unknown: {why_unknown(target)}")
+        yield Point("undecided", f"Unknown whether they resolve: {why_unknown(target)}")
 
 
 def _results(result: Diagnosis) -> Iterator[Point]:
@@ -122,12 +122,13 @@ def _results(result: Diagnosis) -> Iterator[Point]:
     for name, failure in failures.items():
         if name not in reported:
             code = "wrong-result" if failure.kind == "wrong-result" else "import-failed"
-            yield Point("fail", f"The kernel {name} fails: {failure.message}", code)
+            fix = (f"look closer: buildcheck diagnose --kernels {name}",)
+            yield Point("fail", f"The kernel {name} fails: {failure.message}", code, fix=fix)
     if checked and not failures:
         yield Point("pass", f"It agrees with NumPy on {wording.count(len(checked), 'kernel')}")
     elif not checked and not blockers:
-        why = why_unknown(result.target)
-        yield Point("undecided", f"Whether it computes correctly is unknown: {why}")
+        why = why_unknown(result.target, "this result records none")
+        yield Point("undecided", f"No kernel was checked: {why}")
 
 
 def _optimised(result: Diagnosis) -> Iterator[Point]:
@@ -169,7 +170,7 @@ def _features(result: Diagnosis) -> Iterator[Point]:
             reason = f": {match.reason}" if match else ""
             yield Point("skipped", f"No official wheel matches{reason}")
         return
-    yield Point("pass", f"No speed-relevant feature of {reference.title} is missing")
+    yield Point("pass", "It lacks no speed-relevant feature of the reference")
     for name in _compared_features(target):
         code, ours, theirs = SPEED_FEATURES[name], target.state(name), reference.state(name)
         title = FEATURE_TITLES[name]
@@ -178,7 +179,7 @@ def _features(result: Diagnosis) -> Iterator[Point]:
         if ours == "unknown":
             yield unknown_feature(target, name, code)
         elif ours == "off" and theirs == "on":
-            text = f"No {title}, which {reference.title} has"
+            text = f"No {title}, which the reference has"
             yield Point("fail", text, code, fix=fix_for(result, code))
         elif ours == "off":
             yield Point("undecided", f"No {title}; whether the reference has it is unknown", code)

@@ -1,7 +1,7 @@
 """--baseline: what has changed since a saved result. Saved timings are never compared."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from os.path import basename
 
 from buildcheck import wording
@@ -10,11 +10,11 @@ from buildcheck.gate.points import Point
 from buildcheck.model.facts import FEATURE_TITLES, Snapshot
 from buildcheck.model.results import Diagnosis
 
-Facts = dict[str, object]  # None: unknown
+Facts = Mapping[str, object]  # None: unknown
 
 BETTER_OFF = ("debug",)
 DRIVER = ("libcuda.", "libnvidia")  # these come with the host, not with the build
-ACCEPT = "restore the build, or accept the change by saving a new baseline from `inspect --json`"
+ACCEPT = "restore the build, or save a new baseline: buildcheck inspect --json"
 
 
 def _joined(names: Iterable[str]) -> str | None:
@@ -99,8 +99,8 @@ def judge(result: Diagnosis, baseline: Diagnosis) -> Iterator[Point]:
     if all(then.state(name) == "unknown" for name in FEATURE_TITLES):
         fix = ("save it again from a working build: buildcheck inspect --json",)
         yield Point("undecided", "The baseline states no feature to compare with", fix=fix)
-    yield Point("pass", f"No feature lost and no library changed since {then.title}")
-    points = [*_features(then, now), *_changed(_libraries(then), _libraries(now))]
+    yield Point("pass", "No feature was lost, and no library changed")
+    points = [*_changed(_libraries(then), _libraries(now)), *_features(then, now)]
     for name in defaults.SWITCHES:
         switch = defaults.switched_off(result, name)
         if switch and then.state(name) == "on" and not defaults.switched_off(baseline, name):

@@ -141,7 +141,7 @@ def _check_consistent(policy: Policy) -> None:
         )
     if len(vendors := [name for name in policy.require if name.startswith(BLAS)]) > 1:
         raise BuildcheckError(
-            f"{wording.listing(vendors)} are required, but one BLAS serves a build; "
+            f"{wording.listing(vendors)} are required{source}, but one BLAS serves a build; "
             "require one, or forbid the others"
         )
 

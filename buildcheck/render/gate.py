@@ -35,10 +35,10 @@ def _fix(page: Page, fix: str, label: str) -> None:
 
 
 def _rule(page: Page, rule: Rule, names: int, statuses: int) -> None:
-    label = f"{LABELS.get(rule.status, rule.status):{statuses}}  {rule.name:{names}}  "
+    status = LABELS.get(rule.status, rule.status).ljust(statuses), STYLES.get(rule.status, "dim")
     codes = f" ({', '.join(rule.codes)})" if rule.codes and rule.status != "undecided" else ""
-    style = STYLES.get(rule.status, "dim")
-    page.paragraph(inert(rule.summary + codes), label, "" if rule.status == "pass" else style)
+    # Never wrapped, so that a search of the log finds the whole of it.
+    page.line(status, f"  {rule.name:{names}}  {inert(rule.summary)}", (inert(codes), "dim"))
     for detail in rule.details:
         page.paragraph(inert(detail), indent=INDENT, style="dim")
     for number, fix in enumerate(rule.fix):
