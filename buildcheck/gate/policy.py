@@ -83,6 +83,8 @@ def _names(check: Callable[[str], str], value: object) -> tuple[str, ...]:
 
 
 def _ratio(value: object) -> float:
+    if isinstance(value, str):
+        raise BuildcheckError(f"{value!r} is text; write 1.25, or your own ratio, without quotes")
     if isinstance(value, bool) or not isinstance(value, int | float) or not 1 <= value < math.inf:
         raise BuildcheckError(
             f"{value!r} is not a number from 1 up; write 1.25 to allow 25% more time"

@@ -15,7 +15,8 @@ INDENT, FIX = 3, "Fix: "
 
 def inert(text: str) -> str:
     """GitHub's runner obeys "::" at the start of a line, and "##[" anywhere in one."""
-    return re.sub(r"(?<!\S):(?=:)", ": ", harmless(text)).replace("##[", "## [")
+    spaced = re.sub(r"(?<!\S)::+", lambda colons: " ".join(colons[0]), harmless(text))
+    return spaced.replace("##[", "## [")
 
 
 def subject(diagnosis: Diagnosis) -> str:

@@ -19,7 +19,7 @@ from buildcheck.render import documents, gate_junit
 from tests.logic.gating import gated, inspected, rule, seen
 from tests.support import COMMAND, ROOT, buildcheck
 
-HOSTILE = "x\n::add-mask::y ##[error]z 100%0A \x1b[2J \x00 </a> ``` <img src=x> " + "::stop:: " * 30
+HOSTILE = "x\n::add-mask::y ##[error]z 100%0A \x1b[2J \x00 </a> ``` <img src=x> " + ":::stop: " * 30
 BUILDS = {
     0: seen(),
     1: seen(failure=Failure("error", HOSTILE)),
