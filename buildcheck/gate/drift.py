@@ -32,7 +32,7 @@ def _libraries(build: Snapshot) -> Facts:
         "MXNet's version": build.version,
         "MXNet's commit": build.commit,
         "The official wheel": build.official_wheel or ("none" if examined else None),
-        "libmxnet's size in bytes": getattr(build, "library_size", None),
+        "libmxnet's size in bytes": build.library_size,
         "The compiler": build.compiler,
         "The BLAS": vendor,
         "The BLAS version": blas.version if vendor else None,

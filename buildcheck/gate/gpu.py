@@ -1,23 +1,16 @@
 """The default rule for GPUs: a CUDA build can use the one that it will run on."""
 
-import re
 from collections.abc import Iterator
 
 from buildcheck import wording
 from buildcheck.gate.points import Point, failing, noting
 from buildcheck.model.facts import Snapshot
-from buildcheck.model.gpu import Gpus
 from buildcheck.model.results import Diagnosis
 
 FAILING = ("gpu-hidden", "gpu-arch-unsupported", "driver-too-old")
 NOTED = ("gpu-arch-jit", "cudnn-version", "cuda-missing")
 CODES = (*FAILING, *NOTED, "gpu-unavailable", "cudnn-missing", "nccl-missing")
-NO_DRIVER = re.compile(r"no NVIDIA driver|cannot open shared object", re.IGNORECASE)
 NAME_ONE = "name the GPU that it will run on, as in --gpu-arch 8.6"
-
-
-def _surely_none(gpus: Gpus) -> bool:
-    return not gpus.devices and (gpus.problem is None or bool(NO_DRIVER.search(gpus.problem)))
 
 
 def _usable(build: Snapshot) -> Point:
@@ -25,22 +18,23 @@ def _usable(build: Snapshot) -> Point:
     gpus, code = build.gpus, build.gpu_code
     if build.gpu_arch:
         wanted = f"compute capability {build.gpu_arch}"
-    elif gpus and _surely_none(gpus):
+    elif gpus and not gpus.devices and not gpus.problem:
         return Point("skipped", f"A CUDA build, but there is no GPU to judge; {NAME_ONE}")
     elif not gpus or not gpus.devices:
         why = gpus.problem if gpus else "none is recorded"
         return Point("undecided", f"The GPU is unknown: {why}", fix=(NAME_ONE,))
     else:
         seen = [device for device in gpus.devices if device.visible is not False]
-        if not any(device.visible for device in seen):
-            return Point("undecided", "Whether CUDA_VISIBLE_DEVICES leaves it a GPU is unknown")
+        if "MIG-" in (build.variables.get("CUDA_VISIBLE_DEVICES") or ""):
+            text = "CUDA_VISIBLE_DEVICES names a MIG instance, which was not looked for"
+            return Point("undecided", text, "gpu-hidden", fix=(NAME_ONE,))
         if not gpus.cuda_version or not all(device.capability for device in seen):
             return Point("undecided", "The driver does not tell what it and the GPU can run")
         if not build.features["cuda"].version:
             return Point("undecided", "Its CUDA version is unknown, so the driver may be too old")
         wanted = wording.listing(dict.fromkeys(device.name for device in seen))
     if not code or not (code.machine_code or code.ptx):
-        text = f"Whether it has code for {wanted} is unknown: its GPU code was not read"
+        text = f"Unknown whether it has code for {wanted}: its GPU code was not read"
         return Point("undecided", text, "gpu-arch-unsupported")
     return Point("pass", f"It has code for {wanted}")
 
@@ -56,9 +50,10 @@ def judge(result: Diagnosis) -> Iterator[Point]:
     if state == "on":
         yield _usable(result.target)
     elif state == "unknown":
-        yield Point("undecided", "Whether it is a CUDA build is unknown")
+        yield Point("undecided", "Unknown whether it is a CUDA build")
     elif arch := result.target.gpu_arch:
         text = f"Not a CUDA build, so it has no code for compute capability {arch}"
-        yield Point("fail", text, "cuda-missing", fix=("use a CUDA build, or drop --gpu-arch",))
+        fix = tuple(way for f in findings if f.code == "cuda-missing" for way in f.fix)
+        yield Point("fail", text, "cuda-missing", fix=fix)
     else:
         yield Point("skipped", "Not a CUDA build")

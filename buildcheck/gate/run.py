@@ -80,8 +80,8 @@ def judge(
 
 def check(request: Request, policy: Policy, progress: Progress = silent) -> Diagnosis:
     """The policy has the last word on the reference and the kernels: it holds the flags too."""
-    if request.device != "cpu":
-        raise BuildcheckError("check times only the CPU; leave --device out")
+    if request.device != "cpu" and not policy.max_slowdown:
+        raise BuildcheckError("--device chooses where to time, but nothing is; add --max-slowdown")
     timed = policy.kernels if policy.max_slowdown else ()
     request = replace_fields(request, against=policy.against, kernels=timed)
     baseline = _baseline(policy.baseline) if policy.baseline else None

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from buildcheck import __version__, verdict, wording
 from buildcheck.bench import paired
 from buildcheck.bench.statistics import MAX_PAIRS_FOR_LIMIT
+from buildcheck.causes import gpu
 from buildcheck.causes.base import Case
 from buildcheck.examination import examining
 from buildcheck.gate.points import Point
@@ -20,22 +21,27 @@ def measure(request: Request, limit: float, progress: Progress) -> Diagnosis:
     """With no timings, the first entry of `not_measured` says why."""
     names: Sequence[str] = chosen_kernels(request)
     names = names if request.kernels else kernels.deciding(names)
-    results, noise = {}, None
+    results, noise, on_gpu = {}, None, request.device != "cpu"
     with examining(request, progress) as examiner:
         target = examiner.target()
         reference = examiner.reference(target, timing=True)
         if not target.running:
             why = "it does not run" if target.live else "only a live build can be timed"
             untimed = f"speed ({why})"
+        elif on_gpu and not gpu.usable(Case(target.snapshot, reference.snapshot)):
+            untimed = "speed (this build cannot run on the GPU)"
         elif not reference.live:
             untimed = f"speed against {reference.why_not_timed}"
         else:
             meter, sides = examiner.lab.meter(target.running), [target.running, reference.live]
+            if on_gpu:  # the first use may compile every kernel, which fills the driver's cache
+                examiner.lab.warm_up(target.running, "target")
+                examiner.lab.warm_up(reference.live, "reference")
             results = examiner.lab.compare(
                 sides, names, "Timing", limit=limit, max_pairs=MAX_PAIRS_FOR_LIMIT
             )
             untimed, noise = "the other kernels", meter.describe()
-    case = Case(target.snapshot, reference.snapshot, results)
+    case = Case(target.snapshot, reference.snapshot, results, on_gpu)
     gaps = grading.gaps_of(results, "slower")
     findings = grading.rank(list(grading.grade(case, (), gaps, searched=False)))
     document = Diagnosis(
@@ -48,7 +54,8 @@ def measure(request: Request, limit: float, progress: Progress) -> Diagnosis:
         kernels=tuple(results.values()),
         findings=findings,
         noise=noise,
-        not_measured=(untimed, "GPUs", "the network"),
+        not_measured=(untimed, "operators on the CPU" if on_gpu else "GPUs", "the network"),
+        device=request.device,
     )
     return secrets.scrubbed(document, examiner.environs)
 

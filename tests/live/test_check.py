@@ -63,10 +63,11 @@ def test_a_wheel_without_mkldnn_fails_for_that_alone(wheel):
 
 def test_a_broken_install_fails(tmp_path):
     tree = planting.source_tree("mxnet==1.9.1", tmp_path / "tree")
-    (tree / "lib/libopenblas.so.0").unlink()
+    command = [need_program("patchelf"), "--add-needed", "libabsent.so.1", tree / "lib/libmxnet.so"]
+    subprocess.run(command, check=True)
     status, blocking = checked(tree, "--python", sys.executable)
     assert (status, blocking["imports"]["status"]) == (1, "fail")
-    assert "libopenblas" in json.dumps(blocking)
+    assert blocking["libraries"]["codes"] == ["library-missing"]
 
 
 def test_the_reference_blas_fails_behind_the_wheels_own_flags(tmp_path):

@@ -13,7 +13,11 @@ from tests.logic.simulation import build
 
 
 def seen(wheel="mxnet==1.9.1", **changes):
-    live = {"library": "/venv/mxnet/libmxnet.so", "checked_kernels": {"gemm-small": None}}
+    live = {
+        "library": "/venv/mxnet/libmxnet.so",
+        "library_size": catalogue.find(wheel).library_size,
+        "checked_kernels": {"gemm-small": None},
+    }
     return build(wheel, **live | changes)
 
 

@@ -20,12 +20,9 @@ def checked(target, baseline=None, **wanted):
     return gated(inspected(target), baseline and inspected(baseline), **wanted)
 
 
-@pytest.mark.parametrize(
-    "wheel",
-    [w.requirement for w in catalogue.references() if w.build.state("cuda") == "off"],
-)
+@pytest.mark.parametrize("wheel", [wheel.requirement for wheel in catalogue.references()])
 def test_an_official_wheel_fails_only_if_its_release_has_one_with_mkldnn(wheel):
-    result = checked(seen(wheel))
+    result = checked(seen(wheel, gpus=Gpus()))
     lacks = result.reference.state("mkldnn") != result.target.state("mkldnn")
     assert blocking(result) == ({"features": "fail"} if lacks else {})
     assert result.gate.passed != lacks
@@ -144,6 +141,11 @@ H100 = Gpus((Gpu("NVIDIA H100", "9.0"),), "580.178.04", "13.0")
         ({"gpus": Gpus()}, "skipped", "--gpu-arch"),
         ({"gpus": Gpus(), "gpu_arch": "8.6"}, "pass", "8.6"),
         ({"gpus": Gpus(problem="Driver/library version mismatch")}, "undecided", "mismatch"),
+        ({"gpus": H100, "gpu_code": GpuCode(("8.6",))}, "fail", "no code that runs"),
+        ({"gpus": H100, "gpu_code": GpuCode(ptx=("7.5",))}, "pass", "H100"),
+        ({"gpus": Gpus(), "gpu_arch": "7.0"}, "fail", "7.0"),
+        ({"gpus": replace(H100, cuda_version="10.2")}, "fail", "CUDA 10.2"),
+        ({"gpus": replace(H100, devices=(Gpu("H100", "9.0", visible=False),))}, "fail", "hides"),
         ({"gpus": None}, "undecided", "none is recorded"),
     ],
 )
@@ -165,6 +167,7 @@ def test_a_cpu_wheel_passes_beside_a_gpu_unless_it_is_meant_for_one():
         ({"features": {"debug": "on"}}, "fail", "unoptimised code was off"),
         ({"features": {"s3": "on"}}, "pass", "S3 was off"),
         ({"features": {"lapack": "unknown"}}, "undecided", "LAPACK was on"),
+        ({"library_size": 1}, "fail", "size in bytes was"),
         ({"version": "1.9.0"}, "fail", "version was 1.9.1"),
         ({"official_wheel": None}, "fail", "wheel was mxnet==1.9.1"),
         ({"blas": {"version": "0.3.21"}}, "fail", "BLAS version was 0.3.13"),

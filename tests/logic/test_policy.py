@@ -110,6 +110,7 @@ def test_a_misspelt_table_in_pyproject_is_not_taken_for_no_policy(tmp_path, head
         ("--max-slowdown 25%", "as in 1.25"),
         ("--max-slowdown 0", "write 1.25"),
         ("--kernels mlp", "add --max-slowdown"),
+        ("--device gpu", "add --max-slowdown"),
         ("--policy absent.toml", "cannot read the policy"),
         ("--baseline absent.json", "no baseline file"),
         ("--junit absent/out.xml", "cannot write"),
