@@ -1,10 +1,11 @@
-"""What only pasted text can show: ignored options, TensorFlow's log, and what is left unsaid."""
+"""What text shows: ignored build options, TensorFlow's log, and what a paste leaves unsaid."""
 
 from collections.abc import Iterator
 
 from buildcheck import wording
 from buildcheck.causes import fixes
 from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.facts.build_options import BuildOptions
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.pasted import IgnoredOption, Paste, TensorFlowLog
 
@@ -91,7 +92,7 @@ def _open_questions(target: Snapshot) -> Iterator[tuple[str, str]]:
 
 def _left_to_suspect(target: Snapshot, paste: Paste) -> Suspect:
     questions = dict(_open_questions(target))
-    details = [f"{what[0].upper()}{what[1:]}: {why}." for what, why in questions.items()]
+    details = [f"{what}: {why}" for what, why in questions.items()]
     if target.state("s3") == "off":
         details.insert(0, "S3 is not among them: it does not affect speed.")
     if target.build_options and not target.flags:
@@ -104,7 +105,7 @@ def _left_to_suspect(target: Snapshot, paste: Paste) -> Suspect:
         fix.append("to compare this text with a wheel, give its version with --mxnet-version")
     return Suspect(
         code="left-to-suspect",
-        summary=f"Left to suspect, as the text does not say: {wording.listing(questions, 9)}",
+        summary=f"Not settled by the text: {wording.listing(questions, 9)}",
         subjects=tuple(questions),
         details=tuple(details),
         fix=tuple(fix),
@@ -115,6 +116,8 @@ def _left_to_suspect(target: Snapshot, paste: Paste) -> Suspect:
 def detect(case: Case) -> Iterator[Suspect]:
     target, paste = case.target, case.target.pasted
     if paste is None:
+        beside = BuildOptions(target.build_system, target.build_options, fixes.release(target)[:2])
+        yield from map(_ignored, beside.ignored() if target.version else ())
         return
     yield from map(_ignored, paste.ignored_options)
     if paste.tensorflow:

@@ -2,7 +2,6 @@
 
 import difflib
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -110,7 +109,7 @@ class BuildOptions:
     """What a build was asked for. `series` is MXNet's major and minor version, if known."""
 
     system: BuildSystem = "unknown"
-    options: Mapping[str, str] = field(default_factory=dict)
+    options: dict[str, str] = field(default_factory=dict)
     series: Series | None = None
 
     def ignored(self) -> tuple[IgnoredOption, ...]:
@@ -267,7 +266,10 @@ def parse_gencode(flags: str) -> GpuCode | None:
 def parse_cmake_cache(text: str) -> dict[str, str]:
     entry = rf"^[ \t]*({OPTION_NAME}):\w+ ?=(.*)$"
     entries = re.findall(entry, "\n".join(text.splitlines()), re.MULTILINE)
-    return {name: value.strip() for name, value in entries}
+    options = {name: value.strip() for name, value in entries}
+    if STATES.get(options.get("USE_CUDA", "").upper()) == "off":
+        options.pop("USE_CUDNN", None)  # MXNet 1.5's cache holds it on, asked for or not
+    return options
 
 
 _CONDITIONAL = re.compile(r"if(n?eq|n?def)\b")

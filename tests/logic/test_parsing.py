@@ -4,15 +4,20 @@ import msgspec
 import pytest
 from buildcheck.probes import host, layout
 
+from buildcheck.causes import pasted
+from buildcheck.causes.base import Case
 from buildcheck.facts import build_files, mkldnn_log
 from buildcheck.facts.blas import working_threads
 from buildcheck.facts.survey import Lines
 from buildcheck.model.facts import FEATURE_TITLES, Feature
+from tests.logic import simulation
 
 CONFIG_MK = """\
 # USE_CUDA = 1
 DEBUG = 0
 USE_MKLDNN = 1   # for speed
+CUDA_ARCH = -gencode arch=compute_70,code=sm_70 \\
+    -gencode arch=compute_80,code=sm_80
 USE_OPENCV ?= 1
 USE_OPENCV ?= 0
 export USE_S3:=0
@@ -53,9 +58,18 @@ def test_build_files_read_alike_however_they_were_saved(tmp_path, encoding, newl
 )
 def test_a_build_file_fills_gaps_only_while_the_binary_agrees_with_it(seen, s3, contradicted):
     features = dict.fromkeys(FEATURE_TITLES, Feature("unknown", "")) | {"mkldnn": Feature(seen, "")}
-    build = build_files.BuildFile("make", "config.mk", build_files.parse_config_mk(CONFIG_MK))
+    build = build_files.parse(Lines("config.mk", tuple(CONFIG_MK.splitlines())))
     decided, found = build_files.reconcile(features, build)
     assert (decided["mkldnn"].state, decided["s3"].state, found) == (seen, s3, contradicted)
+
+
+def test_an_ignored_option_beside_a_live_build_is_named_but_cmakes_default_is_not():
+    lines = ("USE_CUDA:BOOL=OFF", "USE_CUDNN:BOOL=ON", "USE_LIBJPEG_TURBO:UNINITIALIZED=ON")
+    cache = build_files.parse(Lines("CMakeCache.txt", lines), (1, 9, 1))
+    target = simulation.build(build_system=cache.system, build_options=cache.options)
+    assert build_files.reconcile(target.features, cache) == (target.features, ())
+    [found] = pasted.detect(Case(target, None))
+    assert (found.code, found.subjects) == ("option-ignored", ("USE_LIBJPEG_TURBO",))
 
 
 @pytest.mark.parametrize(
