@@ -5,6 +5,7 @@ import mmap
 import os
 import platform
 import signal
+import struct
 
 from . import live
 from .protocol import encoded
@@ -17,6 +18,7 @@ MARK = "@illegal-instruction "
 # void cpuid(unsigned leaf, unsigned out[4]), for x86-64.
 CPUID = (b"\x53\x89\xf8\x31\xc9\x0f\xa2"  # push rbx; eax = leaf; ecx = 0; cpuid
          b"\x89\x06\x89\x5e\x04\x89\x4e\x08\x89\x56\x0c\x5b\xc3")  # store all four; pop rbx; ret
+ALIGN_STACK, LOAD_RAX, CALL_RAX = b"\x48\x83\xe4\xf0", b"\x48\xb8", b"\xff\xd0"
 EBX, ECX, EDX = 1, 2, 3
 BITS = {
     (1, ECX): {0: "sse3", 9: "ssse3", 12: "fma", 19: "sse4_1", 20: "sse4_2", 22: "movbe",
@@ -31,8 +33,17 @@ installed = []  # type: List[Any]
 
 
 class Action(ctypes.Structure):
-    _fields_ = [("handler", Handler), ("mask", ctypes.c_char * 128), ("flags", ctypes.c_int),
-                ("restorer", ctypes.c_void_p)]
+    _fields_ = [("handler", ctypes.c_void_p), ("mask", ctypes.c_char * 128),
+                ("flags", ctypes.c_int), ("restorer", ctypes.c_void_p)]
+
+
+def executable(code):
+    # type: (bytes) -> int
+    """The address of a page that holds this machine code."""
+    page = mmap.mmap(-1, len(code), prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
+    page.write(code)
+    installed.append(page)
+    return ctypes.addressof(ctypes.c_char.from_buffer(page))
 
 
 def offered():
@@ -40,10 +51,7 @@ def offered():
     """Asked of the processor itself: under an emulator, /proc/cpuinfo describes another."""
     if platform.machine() != "x86_64":
         return None
-    page = mmap.mmap(-1, len(CPUID), prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
-    page.write(CPUID)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(page))
-    cpuid = ctypes.CFUNCTYPE(None, ctypes.c_uint, ctypes.c_void_p)(address)
+    cpuid = ctypes.CFUNCTYPE(None, ctypes.c_uint, ctypes.c_void_p)(executable(CPUID))
 
     def registers(leaf):
         # type: (int) -> List[int]
@@ -70,5 +78,9 @@ def report(number, info, context):
 def trap():
     # type: () -> None
     """From now on, an illegal instruction is written to the log before the process ends."""
-    installed.append(Action(handler=Handler(report), flags=SA_SIGINFO))
-    ctypes.CDLL(None).sigaction(int(signal.SIGILL), ctypes.byref(installed[-1]), None)
+    installed.append(Handler(report))
+    address = ctypes.cast(installed[-1], ctypes.c_void_p).value
+    if platform.machine() == "x86_64":  # qemu 7 enters a handler with the stack misaligned
+        address = executable(ALIGN_STACK + LOAD_RAX + struct.pack("<Q", address) + CALL_RAX)
+    action = Action(handler=address, flags=SA_SIGINFO)
+    ctypes.CDLL(None).sigaction(int(signal.SIGILL), ctypes.byref(action), None)
