@@ -25,7 +25,7 @@ def add_parser(commands: shared.Commands) -> None:
     fetch = actions.add_parser("fetch", help="fill the cache, to carry it to a machine offline")
     fetch.add_argument("wheels", nargs="*", metavar="NAME==VERSION",
                        help="default: the wheel that matches your python's MXNet")  # fmt: skip
-    fetch.add_argument("--all", action="store_true", help="every stored wheel")
+    fetch.add_argument("--all", action="store_true", help="every stored CPU wheel; name CUDA ones")
     fetch.add_argument("--python", help="fetch dependencies for this interpreter's version too")
     fetch.set_defaults(run=run_fetch)
 
@@ -46,11 +46,12 @@ def run_list(options: argparse.Namespace) -> None:
         sys.stdout.write(to_json(catalogue.references()))
         return
     store = Store(Cache(default_root()))
-    print(f"{'wheel':28}{'MKLDNN':8}{'BLAS':18}{'MB':>4}  cached")
+    width = max(len(wheel.requirement) for wheel in catalogue.references()) + 2
+    print(f"{'wheel':{width}}{'MKLDNN':8}{'BLAS':18}{'MB':>4}  cached")
     for wheel in catalogue.references():
         cached = "yes" if store.cached(PipWheel(wheel.name, wheel.version)) else "no"
         build = f"{wheel.build.state('mkldnn'):8}{wheel.build.blas.title:18}"
-        print(f"{wheel.requirement:28}{build}{wheel.size / 1e6:4.0f}  {cached}")
+        print(f"{wheel.requirement:{width}}{build}{wheel.size / 1e6:4.0f}  {cached}")
 
 
 def run_show(options: argparse.Namespace) -> None:
@@ -80,9 +81,9 @@ def run_fetch(options: argparse.Namespace) -> None:
     from buildcheck.references import catalogue, maintenance
     from buildcheck.render.progress import showing_progress
 
-    wheels = (
-        [wheel.requirement for wheel in catalogue.references()] if options.all else options.wheels
-    )
+    # The CUDA wheels unpack to about a gigabyte each, and a machine can use only one or two.
+    for_cpus = [w.requirement for w in catalogue.references() if w.build.state("cuda") != "on"]
+    wheels = list(dict.fromkeys([*(for_cpus if options.all else ()), *options.wheels]))
     with showing_progress() as progress:
         fetched, root = maintenance.fetch(wheels, options.python, progress)
     print(f"Cached {', '.join(fetched)} in {root}")
