@@ -1,10 +1,15 @@
 """Small real libraries, for what no official wheel shows."""
 
+import os
+import re
+import shutil
 import subprocess
 import sys
 
+import pytest
+
 from benchmarks import planting
-from tests.support import need_program
+from tests.support import SAMPLES, need_program
 
 
 def library(path, source="", *options):
@@ -16,15 +21,31 @@ def library(path, source="", *options):
 
 
 def cuda_library(path, *gencodes, options=()):
+    nvcc = shutil.which("nvcc") or pytest.skip("needs NVIDIA's nvcc, which CI does not install")
     source = path.with_suffix(".cu")
     path.parent.mkdir(parents=True, exist_ok=True)
     source.write_text(
         "__global__ void twice(float *x) { x[0] *= 2; }\n"
         'extern "C" void launch(float *x) { twice<<<1, 1>>>(x); }\n'
     )
-    command = [need_program("nvcc"), "-shared", "-Xcompiler", "-fPIC", *options, source, "-o", path]
+    command = [nvcc, "-shared", "-Xcompiler", "-fPIC", *options, source, "-o", path]
     subprocess.run([*command, *(f"-gencode={code}" for code in gencodes)], check=True)
     return path
+
+
+def library_with_gpu_code(path):
+    """Without nvcc: two containers of what `nvcc -fatbin` wrote for sm_80, sm_90 and PTX 9.0."""
+    container = f'.balign 8; .incbin \\"{SAMPLES / "twice.fatbin"}\\"; '
+    return library(path, f'asm(".pushsection .nv_fatbin, \\"a\\"; {container * 2}.popsection");')
+
+
+def by_ldd(path, **environ):
+    listed = subprocess.check_output(
+        [need_program("ldd"), path], env=os.environ | environ, text=True
+    )
+    found = re.findall(r"(\S+) => (/.*) \(0x", listed)
+    missing = set(re.findall(r"(\S+) => not found", listed))
+    return {name: os.path.realpath(place) for name, place in found}, missing
 
 
 def tree_needing(folder, *dependencies):

@@ -64,7 +64,9 @@ def _fix(target: Snapshot, wanted: tuple[str, ...], library: str | None) -> tupl
     if library and not library.startswith("libmxnet"):
         return (f"use a {library} that was built for this CPU",)
     rebuild = fixes.rebuild(target, "USE_F16C=0", "-DUSE_F16C=OFF")[0]
-    ways = [f"{rebuild}, and no -march=native from another machine"]
+    has_option = fixes.release(target) >= (1, 2)
+    first_step = f"{rebuild}, and" if has_option else "rebuild with"
+    ways = [f"{first_step} no -march=native from another machine"]
     wheel = _older_wheel(target, wanted)
     first, *others = [*ways, *wheel] if target.origin == "source" else [*wheel, *ways]
     return (first, *(f"or {way}" for way in others), "in a VM, pass the host's CPU model through")
@@ -102,9 +104,9 @@ FAMILY = Family(
         Explanation(
             "illegal-instruction",
             "The build uses instructions that this CPU lacks",
-            "The process died of SIGILL. The wheels to 1.7 are compiled for AVX and F16C; a source "
-            "build turns F16C on if the building machine has it, and -march=native takes all that "
-            "machine has. A VM or an emulator may hide instructions that its host has.",
+            "The process died of SIGILL. The wheels of 1.5 to 1.7 are compiled for AVX and F16C; "
+            "a source build turns F16C on if the building machine has it, and -march=native takes "
+            "all that machine has. A VM or an emulator may hide instructions that its host has.",
             "The process is run again with the signal trapped, the instruction is decoded, and the "
             "CPU itself is asked what it offers.",
             "Use the 1.9.1 wheel, which needs only SSE3, or build on the oldest CPU that must run "

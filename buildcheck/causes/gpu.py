@@ -1,6 +1,7 @@
 """CUDA builds and GPUs: whether the one can use the other, and with which libraries."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from buildcheck import wording
 from buildcheck.causes import fixes
@@ -11,10 +12,10 @@ from buildcheck.model.gpu import GpuCode
 from buildcheck.references import catalogue
 
 CUDNN_OFF = {"BUILDCHECK_CUDNN_OFF": "1"}  # read by the kernels: cuDNN has no switch of its own
-USES_CUDNN = kernels.named(
-    "resnet-inference", "resnet-training", "mnist-cnn", "resnet50", "conv", "pooling", "batchnorm",
-    "lstm",
-)  # fmt: skip
+TAKES_CUDNN_OFF = kernels.named(
+    "resnet-inference", "resnet-training", "mnist-cnn", "resnet50", "conv", "pooling", "batchnorm"
+)
+USES_CUDNN = (*TAKES_CUDNN_OFF, "lstm")  # which has no other GPU code to fall back on
 
 
 def _version(build: Snapshot | None, feature: str) -> str | None:
@@ -38,7 +39,7 @@ def _support(build: Snapshot, capability: str) -> compatibility.Support | None:
 
 
 def _wheel_for(build: Snapshot, capabilities: list[str]) -> catalogue.Reference | None:
-    """A stable wheel with machine code for these GPUs: of this release if there is one."""
+    """A stable wheel with machine code for these GPUs: for this driver and release if any is."""
     native = [
         wheel
         for wheel in catalogue.references()
@@ -46,6 +47,9 @@ def _wheel_for(build: Snapshot, capabilities: list[str]) -> catalogue.Reference 
         and (catalogue.release(wheel.version) or (0,))[0] == fixes.release(build)[0]
         and all(compatibility.support(code, each) == "native" for each in capabilities)
     ]
+    if driver := build.gpus and not build.gpu_arch and build.gpus.cuda_version:
+        suffices = partial(compatibility.driver_suffices, driver, compiles_ptx=False)
+        native = [w for w in native if suffices(_version(w.build, "cuda") or "0")] or native
     same = [wheel for wheel in native if catalogue.release(wheel.version) == fixes.release(build)]
     return (same or native)[-1] if native and build.architecture in (None, "x86_64") else None
 
@@ -169,7 +173,7 @@ def _libraries(case: Case) -> Iterator[Suspect]:
             subjects=("cudnn",),
             details=("CMake drops the option without an error when it does not find cuDNN.",)
             * (target.build_system != "make"),
-            predicts=USES_CUDNN if timed else (),
+            predicts=TAKES_CUDNN_OFF if timed else (),
             change=take_away if timed else None,
             fix=fixes.enable(case, "cudnn", "USE_CUDNN=1", "-DUSE_CUDNN=ON"),
             differs=timed,
@@ -232,8 +236,9 @@ FAMILY = Family(
         Explanation(
             "cudnn-missing",
             "A CUDA build without cuDNN",
-            "Convolution, pooling, BatchNorm and RNNs fall back on MXNet's own GPU kernels. Make "
-            "leaves cuDNN off by default, and CMake drops it silently when it is not found.",
+            "Convolution, pooling and BatchNorm fall back on MXNet's own GPU kernels, and the "
+            "fused RNN operator does not run on the GPU at all. Make leaves cuDNN off by default, "
+            "and CMake drops it silently when it is not found.",
             "With --device gpu, the reference's Convolution, Pooling and BatchNorm are timed with "
             "cudnn_off=True.",
             "Install cuDNN, and rebuild with USE_CUDNN=1 or -DUSE_CUDNN=ON.",

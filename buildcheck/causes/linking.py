@@ -28,6 +28,8 @@ def _described(library: MissingLibrary, source: Supplier | None) -> str:
     asker = "" if _is_mxnet(library.needed_by) else f", for {basename(library.needed_by or '')}"
     if library.versions:
         state = f"{library.outdated or 'it'} is too old: no {wording.listing(library.versions, 3)}"
+    elif library.unused_in:
+        return f"{library.name}{asker}: lies unused in {library.unused_in}"
     elif source:
         package = source.pip or source.apt or source.conda
         state = source.title + (f" ({package})" if package else "")
@@ -215,8 +217,8 @@ FAMILY = Family(
             "wrong-architecture",
             "A library for another processor or system",
             "The file is for another architecture than the Python that loads it: an x86-64 wheel "
-            "on a Jetson or Graviton, say, which pip allows since the wheels to 1.6 are tagged "
-            "for any platform. The loader reports such a file as not found.",
+            "on a Jetson or Graviton, say, which pip allows since mxnet 1.6.0 is tagged for any "
+            "platform. The loader reports such a file as not found.",
             "None is needed: the file's header is read.",
             "Install or build MXNet for this machine. Only 1.9.0 and 1.9.1 have aarch64 wheels.",
         ),

@@ -13,7 +13,7 @@ from buildcheck.references.cache import Cache, default_root
 from buildcheck.references.store import Store
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import PipWheel
-from tests.compiling import cuda_library, library
+from tests.compiling import by_ldd, cuda_library, library
 from tests.support import (
     buildcheck,
     codes,
@@ -78,7 +78,8 @@ class TestTheCudaWheel:
         wanted = set(filter(cuda.LIBRARIES.match, read_binary(target["library"]).needed))
         assert len(wanted) == 11
         # A machine with a CUDA of its own may have some of them.
-        assert "libnvrtc.so.11.2" in wanted >= set(finding(result, "library-missing")["subjects"])
+        _, missing = by_ldd(target["library"], LD_LIBRARY_PATH="")
+        assert wanted & missing == wanted & set(finding(result, "library-missing")["subjects"])
         assert target["gpu_code"] == {
             "machine_code": ["5.0", "6.0", "7.0", "8.0", "8.6"],
             "ptx": [],

@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from buildcheck.facts import cuda, features
-from tests.compiling import cuda_library, library
+from buildcheck.model.gpu import GpuCode
+from tests.compiling import library, library_with_gpu_code
 from tests.support import read_binary
 
 MANY = settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -27,8 +28,9 @@ def plain(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def with_gpu_code(tmp_path_factory):
-    gencodes = ["arch=compute_80,code=sm_80", "arch=compute_90,code=[sm_90,compute_90]"]
-    return cuda_library(tmp_path_factory.mktemp("fatbin") / "libgpu.so", *gencodes)
+    built = library_with_gpu_code(tmp_path_factory.mktemp("fatbin") / "libgpu.so")
+    assert cuda.gpu_code(read_binary(built)) == GpuCode(("8.0", "9.0"), ("9.0",))
+    return built
 
 
 def damaged(original, data, offsets):

@@ -11,7 +11,7 @@ import pytest
 
 from buildcheck.facts import symbols
 from buildcheck.targets.launch import Launch, Worker
-from tests.compiling import library
+from tests.compiling import by_ldd, library
 from tests.support import need_program, need_python
 
 
@@ -22,15 +22,6 @@ def resolve(machine):
             return worker.call("resolve", library=str(path), with_symbols=True)
 
     return ask
-
-
-def by_ldd(path, **environ):
-    listed = subprocess.check_output(
-        [need_program("ldd"), path], env=os.environ | environ, text=True
-    )
-    found = re.findall(r"(\S+) => (/.*) \(0x", listed)
-    missing = set(re.findall(r"(\S+) => not found", listed))
-    return {name: os.path.realpath(place) for name, place in found}, missing
 
 
 def named(folder, name, source="", *options):
