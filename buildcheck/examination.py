@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -20,8 +19,9 @@ from buildcheck.references import catalogue
 from buildcheck.references.cache import Cache, default_root
 from buildcheck.references.store import NotCached, Store
 from buildcheck.request import Named, Request, parse_sides
-from buildcheck.targets import spec
-from buildcheck.targets.machine import Machine
+from buildcheck.targets import remote, spec
+from buildcheck.targets.machine import NoRoom
+from buildcheck.targets.machines import Machines
 from buildcheck.targets.resolve import Resolver
 
 
@@ -65,15 +65,11 @@ def _device_obstacle(build: Snapshot, request: Request) -> str | None:
 class Examiner:
     """Starts a machine's agent only when a live build needs it."""
 
-    def __init__(self, request: Request, progress: Progress, stack: contextlib.ExitStack) -> None:
+    def __init__(self, request: Request, progress: Progress, machines: Machines) -> None:
         self.lab = Lab(Store(Cache(default_root()), request.offline, progress), progress)
         self.environs: list[Mapping[str, str]] = []
-        self._request, self._stack = request, stack
+        self._request, self._machines = request, machines
         self._target, self._against = parse_sides(request)
-
-    @cached_property
-    def _local(self) -> Machine:
-        return self._stack.enter_context(Machine.local(self._request.timeout))
 
     def _examine(self, named: Named, role: str) -> Examined:
         if isinstance(named.spec, spec.Saved):
@@ -82,8 +78,13 @@ class Examiner:
         if isinstance(named.spec, spec.Pasted):
             return Examined(pasted.read(named.spec.path, self._request.mxnet_version))
         assert named.spec
-        launch = Resolver(self._local, self.lab.store).launch(named.spec, named.python, named.env)
-        launch = dataclasses.replace(launch, device=self._request.device)
+        machine = self._machines.open(named.place, named.python)
+        python = self._machines.python(machine, named.python)
+        live = spec.Interpreter(python) if isinstance(named.spec, remote.Remote) else named.spec
+        launch = Resolver(machine, self.lab.store).launch(live, python, named.env)
+        launch = dataclasses.replace(
+            launch, device=self._request.device, workload=self._request.workload
+        )
         self.environs += [launch.machine.environ, launch.environ]
         self.lab.progress(f"Examining the {role}")
         side = self.lab.observe(launch)
@@ -105,7 +106,7 @@ class Examiner:
             match = catalogue.match(target.snapshot)
             if match.wheel is None:
                 return Reference(match=match, why_not_timed="an official wheel: none matches")
-            against = Named(spec.parse_requirement(match.wheel), against.python, against.env)
+            against = dataclasses.replace(against, spec=spec.parse_requirement(match.wheel))
         wheel = against.spec if isinstance(against.spec, spec.PipWheel) else None
         stored = catalogue.find(str(wheel)) if wheel else None
         if stored and against.env and not (timing and target.live):
@@ -122,6 +123,14 @@ class Examiner:
                 raise
             why = "the wheel: --offline was given, and the cache lacks it or what it needs"
             return Reference(stored.build, None, match, why)
+        except NoRoom as error:
+            if stored is None:
+                raise
+            return Reference(stored.build, None, match, f"the wheel: {error}")
+        if other.live and target.live:
+            if not other.live.launch.machine.shares_host_with(target.live.launch.machine):
+                why = "the reference: it is on another host, and times do not carry over"
+                return Reference(other.snapshot, None, match, why)
         if other.running and _device_obstacle(other.snapshot, self._request):
             return Reference(other.snapshot, None, match, "the reference: it cannot use the GPU")
         if other.running:
@@ -132,5 +141,5 @@ class Examiner:
 
 @contextlib.contextmanager
 def examining(request: Request, progress: Progress) -> Iterator[Examiner]:
-    with contextlib.ExitStack() as stack:
-        yield Examiner(request, progress, stack)
+    with Machines(request.access, request.timeout, progress) as machines:
+        yield Examiner(request, progress, machines)

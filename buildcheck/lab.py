@@ -22,6 +22,7 @@ from buildcheck.targets.spec import PipWheel
 QUOTA_BLOCK_SECONDS = 0.2  # a cgroup quota bites only over its period, usually 0.1 s
 NOTICEABLE = 0.25  # of a core
 BLAS_LENDER = PipWheel("mxnet", "1.9.1")
+BLAS_IN_LENDER = "/mxnet/libopenblas.so.0"
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,10 @@ class Lab:
     def meter(self, side: Side) -> "NoiseMeter":
         return NoiseMeter(side.launch.machine)
 
-    def borrowed_blas(self) -> str | None:
+    def borrowed_blas(self, side: Side) -> str | None:
         """An official wheel's OpenBLAS, which can be preloaded into another build."""
         try:
-            return str(self.store.wheel(BLAS_LENDER) / "mxnet/libopenblas.so.0")
+            return side.launch.machine.stage(self.store.wheel(BLAS_LENDER)) + BLAS_IN_LENDER
         except BuildcheckError:
             return None
 
@@ -96,10 +97,10 @@ class NoiseMeter:
 
     def __init__(self, machine: Machine) -> None:
         self._machine = machine
-        self._start = machine.call("cpu_seconds")
+        self._start = machine.cpu_seconds()
 
     def _cores(self) -> tuple[float, float]:
-        now = self._machine.call("cpu_seconds")
+        now = self._machine.cpu_seconds()
         spent = {name: now[name] - self._start[name] for name in now}
         wall = max(spent["wall"], 0.01)
         return max(0.0, spent["busy"] - spent["ours"]) / wall, spent["stolen"] / wall

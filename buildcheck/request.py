@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 from buildcheck.errors import TargetError
 from buildcheck.model import kernels
-from buildcheck.targets import spec
+from buildcheck.targets import remote, spec
 from buildcheck.targets.launch import Changes
+from buildcheck.workloads.spec import Workload
 
 DEFAULT_TIMEOUT = 120.0
 GPU_TIMEOUT = 1200.0  # compiling PTX takes minutes
@@ -31,6 +32,9 @@ class Request:
     mxnet_version: str | None = None  # for pasted text that states none
     gpu_arch: str | None = None
     device: str = "cpu"
+    inside: str | None = None  # the container or host that wheels run in
+    access: remote.Access = field(default_factory=remote.Access)
+    workload: Workload | None = None
 
 
 @dataclass(frozen=True)
@@ -38,8 +42,9 @@ class Named:
     """One side as the user named it. No spec means the matching wheel."""
 
     spec: spec.Spec | None
-    python: str
+    python: str | None  # None: the one that is found in its place
     env: Changes
+    place: remote.Remote | None = None  # None: this machine
 
 
 def _check_records(request: Request, target: spec.Spec, against: spec.Spec | None) -> None:
@@ -56,17 +61,11 @@ def _check_records(request: Request, target: spec.Spec, against: spec.Spec | Non
         raise TargetError("--mxnet-version is for pasted text, and there is none; leave it out")
 
 
-def parse_sides(request: Request) -> tuple[Named, Named]:
-    """Check every name before anything is downloaded or started."""
+def _parse_here(
+    request: Request, target: spec.Spec, against: spec.Spec | None
+) -> tuple[Named, Named]:
     python = spec.find_python(request.python) if request.python else None
-    target = (
-        spec.Interpreter(python)
-        if python and request.target is None
-        else spec.parse(request.target)
-    )
-    against = spec.parse(request.against) if request.against is not None else None
     theirs = spec.find_python(request.against_python) if request.against_python else None
-    _check_records(request, target, against)
     if isinstance(against, spec.Interpreter):
         if theirs:
             raise TargetError("--against is an interpreter already; leave --against-python out")
@@ -81,6 +80,49 @@ def parse_sides(request: Request) -> tuple[Named, Named]:
     return Named(target, python, request.env), Named(against, theirs or python, request.against_env)
 
 
+def _place_of(named: spec.Spec | None, for_wheels: remote.Remote | None) -> remote.Remote | None:
+    if isinstance(named, remote.Remote):
+        return named
+    return for_wheels if isinstance(named, spec.PipWheel | spec.WheelFile | None) else None
+
+
+def _side(
+    named: spec.Spec | None, python: str | None, env: Changes, place: remote.Remote | None
+) -> Named:
+    """One side of a pair that is not both on this machine."""
+    if place:
+        own = place.python if isinstance(place, remote.Ssh) else None
+        return Named(named, python or own, env, place)
+    if isinstance(named, spec.Interpreter):
+        if python and spec.find_python(python) != named.python:
+            raise TargetError(f"{named.python} is an interpreter already; name no other for it")
+        return Named(named, named.python, env)
+    usual = spec.default_python() if isinstance(named, spec.Build) else sys.executable
+    return Named(named, spec.find_python(python) if python else usual, env)
+
+
+def parse_sides(request: Request) -> tuple[Named, Named]:
+    """Check every name before anything is downloaded or started."""
+    inside = remote.parse(request.inside) if request.inside else None
+    if request.python and request.target is None and not inside:
+        target: spec.Spec = spec.Interpreter(spec.find_python(request.python))
+    else:
+        target = spec.parse(request.target)
+    against = spec.parse(request.against) if request.against is not None else None
+    _check_records(request, target, against)
+    if inside and not isinstance(target, spec.PipWheel | spec.WheelFile):
+        raise TargetError("--inside says where a wheel runs; give pip:NAME==VERSION as the TARGET")
+    here = _place_of(target, inside)
+    there = _place_of(against, here)
+    request.access.check([place for place in (here, there) if place], request.offline)
+    if not here and not there:
+        return _parse_here(request, target, against)
+    ours = _side(target, request.python, request.env, here)
+    # In one place both sides run on one interpreter, so that only MXNet differs.
+    python = request.against_python or (ours.python if there == here else None)
+    return ours, _side(against, python, request.against_env, there)
+
+
 def chosen_kernels(request: Request) -> tuple[str, ...]:
     known = [*kernels.KERNELS, *kernels.FAMILIES]
     for name in request.kernels:
@@ -89,7 +131,8 @@ def chosen_kernels(request: Request) -> tuple[str, ...]:
             hint = f"did you mean {close[0]}?" if close else "see `buildcheck diagnose --help`"
             raise TargetError(f"there is no kernel or family named {name!r}; {hint}")
     possible = kernels.ON_CPU if request.device == "cpu" else kernels.EVERYTHING
-    chosen = kernels.named(*request.kernels) if request.kernels else possible
+    usual = [name for name in possible if name not in kernels.named("kvstore")]
+    chosen = kernels.named(*request.kernels) if request.kernels else usual
     if misplaced := [name for name in chosen if name not in possible]:
         raise TargetError(f"{misplaced[0]} runs only on a GPU; add --device gpu")
     return tuple(

@@ -20,7 +20,7 @@ class _Runner:
 
     def __init__(self, side: Side) -> None:
         self.side = side
-        self.worker = Worker(side.launch)
+        self.worker, self.scratch = Worker(side.launch), side.launch.machine.scratch
         self.load_failure: Failure | None = None
         self.spoilt = False  # even a plain error can leave MXNet's engine poisoned
 
@@ -71,11 +71,10 @@ class _Round:
         ready = [runner for runner in self.runners if problems[runner] is None]
         # Spinning threads that outnumber the CPUs would make this slower, not faster.
         fit = sum(runner.side.threads for runner in ready) <= launch.machine.host.usable_cpus
-        request = {"name": kernel, "scratch": launch.machine.scratch, "verify": verify}
-        request["device"] = launch.device
+        request = {"name": kernel, "verify": verify, "device": launch.device}
         # cuDNN picks its algorithms by timing them, so it needs the GPU to itself.
         for group in self._groups(ready, together=fit and not launch.on_gpu):
-            answers = ask([(runner.worker, "prepare", request) for runner in group])
+            answers = ask([(r.worker, "prepare", {**request, "scratch": r.scratch}) for r in group])
             for runner, answer in zip(group, answers, strict=True):
                 problems[runner] = runner.problem(answer)
         return list(problems.values())

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from buildcheck.model.variables import ALLOW_LIST
 from buildcheck.request import Request
+from buildcheck.targets import remote
 from buildcheck.targets.launch import Changes, Launch
 
 
@@ -40,10 +41,11 @@ def _effective(launch: Launch) -> Changes:
     return {name: value for name, value in launch.changes.items() if value != inherited.get(name)}
 
 
-def repeating(command: str, request: Request) -> str:
-    """The command line that makes this request."""
+def repeating(command: str, request: Request, more: Iterable[str] = ()) -> str:
+    """The command line that makes this request. `more` are that command's own options."""
     valued = {
         "--against": request.against,
+        "--inside": request.inside,
         "--python": request.python,
         "--against-python": request.against_python,
         "--kernels": ",".join(request.kernels),
@@ -57,15 +59,23 @@ def repeating(command: str, request: Request) -> str:
     words += _variable_options(request.env, "--")
     words += _variable_options(request.against_env, "--against-")
     words += ["--thorough"] * request.thorough + ["--no-experiments"] * (not request.experiments)
+    words += [*request.access.words(remote.Docker, remote.Ssh), *more]
+    words += request.workload.words() if request.workload else []
     return " ".join(words)
 
 
 def comparing(first: Launch, second: Launch, kernels: Iterable[str]) -> str:
     """The command that times one build under two sets of variables."""
     words = ["buildcheck diagnose", shlex.quote(first.spec), "--against", shlex.quote(second.spec)]
-    if first.package_root:
+    machine = first.machine
+    if machine.place and first.package_root:
+        words += ["--inside", shlex.quote(str(machine.place))]
+    if first.python != machine.usual_python if machine.place else first.package_root:
         words += ["--python", shlex.quote(first.python)]
+    words += machine.options
     words += _variable_options(_effective(first), "--")
     words += _variable_options(_effective(second), "--against-")
     words += ["--device", first.device] * first.on_gpu
+    if first.workload:
+        return " ".join([*words, "--no-experiments", *first.workload.words()])
     return " ".join([*words, "--kernels", ",".join(kernels), "--no-experiments"])

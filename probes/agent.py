@@ -9,8 +9,9 @@ import signal
 import subprocess
 import tempfile
 import time
+from functools import partial
 
-from . import host, protocol, survey
+from . import files, host, protocol, pythons, scratch, survey
 
 MYPY = False
 if MYPY:
@@ -23,6 +24,10 @@ class InputEnded(BaseException):
     """Nobody is waiting for an answer any more."""
 
 
+class OutOfMemory(Exception):
+    """On a borrowed machine, this says nothing about the build."""
+
+
 def isolate():
     # type: () -> None
     """Give a worker its own process group, no core file, and death with the agent."""
@@ -31,12 +36,17 @@ def isolate():
     os.setpgid(0, 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))  # PR_SET_PDEATHSIG reaches stopped ones too
+    try:
+        with open("/proc/self/oom_score_adj", "w") as stream:
+            stream.write("1000")  # if memory runs out, it goes before the user's own processes
+    except (IOError, OSError):
+        pass
 
 
 class Worker(object):
-    def __init__(self, python, env, program):
-        # type: (str, Dict[str, str], bytes) -> None
-        self.log = tempfile.TemporaryFile()
+    def __init__(self, python, env, program, folder):
+        # type: (str, Dict[str, str], bytes, str) -> None
+        self.log = tempfile.TemporaryFile(dir=folder)
         self.process = subprocess.Popen(
             [python, "-c", protocol.STARTER], env=env, bufsize=0, close_fds=True,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log, preexec_fn=isolate,
@@ -104,16 +114,22 @@ class Agent(object):
         # type: () -> None
         self.workers = {}  # type: Dict[int, Worker]
         self.program = b""
-        self.scratch = tempfile.mkdtemp(prefix="buildcheck-")
+        self.scratch = ""
+        self.remote = False
+        self.watched = [0]  # a request cannot come before the last one's reply; only the end can
+        self.memory_kills = host.memory_kills()
 
-    def hello(self, worker_program):
-        # type: (str) -> Dict[str, Any]
-        self.program = worker_program.encode("ascii")
-        return {"environ": dict(os.environ), "scratch": self.scratch}
+    def hello(self, worker_program, remote=False):
+        # type: (str, bool) -> Dict[str, Any]
+        self.program, self.remote = worker_program.encode("ascii"), remote
+        self.scratch = scratch.make(for_libraries=remote)
+        return {"environ": dict(os.environ), "scratch": self.scratch,
+                "boot": host.contents("/proc/sys/kernel/random/boot_id"),
+                "inflates": scratch.inflates()}
 
     def spawn(self, python, env):
         # type: (str, Dict[str, str]) -> int
-        worker = Worker(python, env, self.program)
+        worker = Worker(python, env, self.program, self.scratch)
         self.workers[worker.process.pid] = worker
         return worker.process.pid
 
@@ -128,10 +144,10 @@ class Agent(object):
         while len(replies) < len(asked):
             waiting = [worker for worker in asked if worker not in replies]
             readable, writable, _ = select.select(
-                [0] + [worker.process.stdout for worker in waiting],
+                self.watched + [worker.process.stdout for worker in waiting],
                 [worker.process.stdin for worker in waiting if worker.unsent],
                 [], max(0.0, deadline - time.time()))
-            if 0 in readable:  # no request can come before this reply, so it is the end
+            if 0 in readable:
                 raise InputEnded()
             for worker in waiting:
                 if worker.process.stdin in writable:
@@ -142,7 +158,19 @@ class Agent(object):
                     reply = {"timeout": timeout}
                 if reply is not None:
                     replies[worker] = dict(reply, log=worker.take_log())
-        return [replies[worker] for worker in asked]
+        return [self.with_cause(replies[worker]) for worker in asked]
+
+    def with_cause(self, reply):
+        # type: (Dict[str, Any]) -> Dict[str, Any]
+        killed = reply.get("exit") in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        if not killed or host.memory_kills() <= self.memory_kills:
+            return reply
+        if not self.remote:
+            return dict(reply, out_of_memory=True)
+        limit = host.memory_limit()
+        raise OutOfMemory(
+            "MXNet was killed for lack of memory%s; give it more: a comparison keeps two MXNet "
+            "processes" % (" (the limit is %d MiB)" % (limit >> 20) if limit else ""))
 
     def end(self, pid):
         # type: (int) -> None
@@ -154,7 +182,8 @@ class Agent(object):
         # type: () -> None
         for pid in list(self.workers):
             self.end(pid)
-        shutil.rmtree(self.scratch, ignore_errors=True)
+        if self.scratch:
+            shutil.rmtree(self.scratch, ignore_errors=True)
 
 
 def stop(number, frame):
@@ -171,9 +200,12 @@ def main():
         protocol.serve({
             "hello": agent.hello, "spawn": agent.spawn, "ask": agent.ask, "end": agent.end,
             "survey": lambda plan: survey.take(agent, plan), "host": host.describe,
-            "cpu_seconds": host.cpu_seconds,
+            "cpu_seconds": host.cpu_seconds, "put": scratch.put, "stat": files.stat,
+            "named_python": pythons.named, "usual_python": partial(pythons.usual, agent),
         })
-    except (InputEnded, IOError):
+    except (InputEnded, IOError, ValueError):  # the last: a request that was cut short
         pass
     finally:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, signal.SIG_IGN)
         agent.close()

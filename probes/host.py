@@ -73,6 +73,15 @@ def memory_limit(root=""):
     return min(limits) if limits else None
 
 
+def memory_kills(root=""):
+    # type: (str) -> int
+    """A count that rises whenever the kernel kills a process here for lack of memory."""
+    counters = [contents(folder + name) for folder in cgroup_folders("memory", root)
+                for name in ("/memory.events", "/memory.oom_control")]
+    counters = list(filter(None, counters)) or [contents(root + "/proc/vmstat")]
+    return sum(map(int, re.findall(r"(?m)^oom_kill (\d+)", "\n".join(counters))))
+
+
 def lscpu():
     # type: () -> Dict[str, str]
     try:

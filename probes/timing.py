@@ -5,7 +5,7 @@ import time
 import mxnet as mx
 import numpy as np
 
-from . import gpu_kernels, host, images, networks, operators
+from . import gpu_kernels, host, images, kvstore, networks, operators
 from .kernel import Unsupported
 
 MYPY = False
@@ -62,6 +62,8 @@ def prepare(name, scratch, verify=False, device="cpu"):
     try:
         if name in images.KERNELS:
             current["kernel"] = images.KERNELS[name](scratch)
+        elif name == "kvstore":
+            current["kernel"] = kvstore.kernel(scratch)
         else:
             current["lenience"] = GPU_LENIENCE if device.startswith("gpu") else 1
             with context(device):

@@ -82,7 +82,8 @@ def _preload(scene: "Scene") -> Change | None:
         return None
     lender = scene.reference.snapshot.blas if scene.reference else Blas()
     usable = lender.linkage == "dynamic" and lender.vendor != "unknown" and not _known_slow(lender)
-    donor = lender.library if usable else scene.lab.borrowed_blas()
+    usable = usable and scene.one_file_system
+    donor = lender.library if usable else scene.lab.borrowed_blas(scene.target)
     if not donor or donor == target.blas.library or any(mark in donor for mark in " :"):
         return None  # LD_PRELOAD splits on both
     variables = {"LD_PRELOAD": " ".join(filter(None, [donor, target.variables.get("LD_PRELOAD")]))}

@@ -9,7 +9,19 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from buildcheck import __version__
-from buildcheck.cli import cache, check, demo, diagnose, explain, inspect, references, report
+from buildcheck.cli import (
+    cache,
+    check,
+    collector,
+    demo,
+    diagnose,
+    explain,
+    fleet,
+    inspect,
+    profile_diff,
+    references,
+    report,
+)
 from buildcheck.errors import BuildcheckError
 
 USAGE_ERROR, INTERRUPTED = 2, 130
@@ -31,9 +43,20 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"buildcheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (diagnose, inspect, check, report, explain, demo, references, cache):
+    main_commands = (diagnose, inspect, check, report, fleet, profile_diff)
+    for command in (*main_commands, explain, demo, collector, references, cache):
         command.add_parser(commands)
     return parser
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    """With --workload, the words after `--` are the script's own."""
+    end = words.index("--") if "--" in words else len(words)
+    if not any(word.partition("=")[0] == "--workload" for word in words[:end]):
+        end = len(words)
+    options = build_parser().parse_args(words[:end])
+    options.passed_on = words[end + 1 :]
+    return options
 
 
 def _fail(message: str, status: int) -> int:
@@ -49,7 +72,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that we tidy up
     status = 0
     try:
-        options = build_parser().parse_args(arguments)
+        options = _parse(list(sys.argv[1:] if arguments is None else arguments))
         status = options.run(options) or 0
         sys.stdout.flush()
     except BuildcheckError as error:

@@ -8,6 +8,9 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from buildcheck.cli import places, workloads
+from buildcheck.cli.places import matching
+
 if TYPE_CHECKING:
     from buildcheck.model.results import Diagnosis
     from buildcheck.render.page import Page
@@ -17,8 +20,8 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 TARGET_HELP = (
     "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl file, "
-    "pip:NAME==VERSION, a saved .json or .zip, or pasted text in a file or on stdin (-) "
-    "(default: the MXNet that your python imports)"
+    "pip:NAME==VERSION, docker:IMAGE, ssh:[USER@]HOST[:PYTHON], exec:COMMAND, a saved .json or "
+    ".zip, or pasted text in a file or on stdin (-) (default: the MXNet that your python imports)"
 )
 
 
@@ -42,15 +45,6 @@ def _seconds(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError("give a positive number of seconds")
-
-
-def _matching(pattern: str, example: str) -> Callable[[str], str]:
-    def checked(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise argparse.ArgumentTypeError(f"write it as in {example}")
-        return text
-
-    return checked
 
 
 def _capability(text: str) -> str:
@@ -80,7 +74,7 @@ def add_sides(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("target", nargs="?", metavar="TARGET", help=TARGET_HELP)
     add("--against", metavar="TARGET", help="the reference (default: the matching official wheel)")
-    add("--python", help="the interpreter that runs a wheel, a source tree or a libmxnet.so")
+    add("--python", help="the interpreter for a wheel, a tree, a libmxnet.so, an image or a host")
     add(
         "--against-python",
         metavar="PYTHON",
@@ -106,20 +100,23 @@ def add_sides(parser: argparse.ArgumentParser) -> None:
         help="keep every experiment off this variable (also BUILDCHECK_KEEP_ENV)")  # fmt: skip
     add("--timeout", type=_seconds, metavar="SECONDS",
         help="when an import or a kernel counts as hung (default: 120; GPU: 1200)")  # fmt: skip
-    add("--mxnet-version", type=_matching(r"[0-9]+\.[0-9]+(\.[0-9][\w.]*)?", "1.5.0"),
+    add("--mxnet-version", type=matching(r"[0-9]+\.[0-9]+(\.[0-9][\w.]*)?", "1.5.0"),
         metavar="VERSION", help="the version of pasted text that states none")  # fmt: skip
     add("--gpu-arch", type=_capability, metavar="X.Y",
         help="judge a CUDA build for a GPU of this compute capability")  # fmt: skip
     add_offline(parser)
     add_output(parser)
+    purpose = "run a wheel TARGET in this docker:, ssh: or exec: place"
+    places.add(parser).add_argument("--inside", metavar="PLACE", help=purpose)
 
 
 def add_timing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--kernels", action="extend", type=comma_list, default=[], metavar="A,B",
         help="time only these kernels or families")  # fmt: skip
-    add("--device", type=_matching(r"cpu|gpu(:[0-9]{1,3})?", "cpu, gpu or gpu:1"), default="cpu",
+    add("--device", type=matching(r"cpu|gpu(:[0-9]{1,3})?", "cpu, gpu or gpu:1"), default="cpu",
         metavar="gpu[:N]", help="time on this GPU (default: cpu)")  # fmt: skip
+    workloads.add(parser)
 
 
 def add_depth(parser: argparse.ArgumentParser) -> None:
@@ -153,6 +150,9 @@ def request_from(options: argparse.Namespace) -> "Request":
         device=device,
         thorough=getattr(options, "thorough", False),
         experiments=not getattr(options, "no_experiments", False),
+        inside=options.inside,
+        access=places.access_from(options),
+        workload=workloads.workload_from(options),
     )
 
 

@@ -96,7 +96,7 @@ class Host(Struct, frozen=True):
     @property
     def usable_cpus(self) -> int:
         """How many threads can run at once, within the affinity and the cgroup quota."""
-        return min(self.allowed_cpus, math.ceil(self.cpu_quota or self.allowed_cpus))
+        return min(self.allowed_cpus, max(1, math.floor(self.cpu_quota or self.allowed_cpus)))
 
     @property
     def usable_cores(self) -> int:

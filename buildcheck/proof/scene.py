@@ -44,6 +44,11 @@ class Scene:
         reference = self.reference.snapshot if self.reference else None
         return Case(self.target.snapshot, reference, on_gpu=self.target.launch.on_gpu)
 
+    @property
+    def one_file_system(self) -> bool:
+        """Whether a path on one side means the same on the other."""
+        return not self.reference or self.reference.launch.machine is self.target.launch.machine
+
     def gap(self, kernel: str) -> float:
         return self.gaps[kernel]
 

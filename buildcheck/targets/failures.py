@@ -27,6 +27,8 @@ def failure_of(reply: Mapping[str, Any]) -> Failure:
         return Failure("error", _telling_line(reply["error"]))
     if "timeout" in reply:
         return Failure("hang", f"no answer in {reply['timeout']:g} s")
+    if reply.get("out_of_memory"):
+        return Failure("crash", "killed by SIGKILL: the kernel ended it for lack of memory")
     status = reply["exit"]
     # A wrapper script reports its child's death as 128 plus the signal.
     name = SIGNALS.get(-status) or SIGNALS.get(status - 128)

@@ -9,6 +9,7 @@ from buildcheck.model.facts import Failure
 from buildcheck.model.variables import CLUSTER_PREFIXES
 from buildcheck.targets.failures import failure_of, wrong_load
 from buildcheck.targets.machine import Machine, RemoteError
+from buildcheck.workloads.spec import Workload
 
 Changes = Mapping[str, str | None]  # None unsets the variable
 
@@ -28,6 +29,7 @@ class Launch:
     expected_library: str | None = None
     device: str = "cpu"  # where its kernels run
     official_wheel: str | None = None  # where that is known before looking
+    workload: Workload | None = None
 
     @property
     def on_gpu(self) -> bool:
@@ -98,13 +100,20 @@ class Worker:
             raise WorkerFailed(failure)
 
 
-def ask(requests: Sequence[tuple[Worker, str, Mapping[str, Any]]]) -> list[Any]:
+def ask(
+    requests: Sequence[tuple[Worker, str, Mapping[str, Any]]], timeout: float | None = None
+) -> list[Any]:
     """Run one request in each worker, all at once. Each answer is a value or a `Failure`."""
-    if not requests:
-        return []
-    machine = requests[0][0].launch.machine
-    addressed = [[worker._pid, {"op": op, "args": args}] for worker, op, args in requests]
-    replies = machine.call("ask", requests=addressed, timeout=machine.timeout)
+    by_machine: dict[Machine, list[Any]] = {}
+    for worker, op, args in requests:
+        addressed = [worker._pid, {"op": op, "args": args}]
+        by_machine.setdefault(worker.launch.machine, []).append(addressed)
+    for machine, its in by_machine.items():
+        machine.begin("ask", requests=its, timeout=timeout or machine.timeout)
+    answered = {
+        machine: iter(machine.finish(timeout and 2 * timeout + 60)) for machine in by_machine
+    }
+    replies = [next(answered[worker.launch.machine]) for worker, _, _ in requests]
     for (worker, _, _), reply in zip(requests, replies, strict=True):
         worker.log = reply["log"]
     return [reply["value"] if "value" in reply else failure_of(reply) for reply in replies]

@@ -37,7 +37,8 @@ class Resolver:
         """`python` runs a wheel or a build; an interpreter is its own."""
         if isinstance(spec, Interpreter):
             _interpreter(self.machine, spec.python)
-            return Launch(self.machine, spec.python, spec.python, changes=changes)
+            name = str(self.machine.place or spec.python)
+            return Launch(self.machine, name, spec.python, changes=changes)
         if changes.get("MXNET_LIBRARY_PATH"):
             raise TargetError(
                 "MXNET_LIBRARY_PATH would replace the library that this TARGET names; "
@@ -59,24 +60,29 @@ class Resolver:
         interpreter = _interpreter(self.machine, python)
         names = DEPENDENCIES + (BACKPORTS if interpreter["version"].startswith("3.6.") else ())
         return {
-            name: str(self.store.dependency(name, python, interpreter))
+            name: self._staged(self.store.dependency(name, python, interpreter))
             for name in names
             if even_if_present or name not in interpreter["modules"]
         }
+
+    def _staged(self, path: Path) -> str:
+        if self.machine.place:
+            self.store.progress(f"Copying {path.name} to {self.machine.name}")
+        return self.machine.stage(path)
 
     def _wheel(self, spec: PipWheel | WheelFile, python: str) -> Launch:
         if isinstance(spec, PipWheel):
             name, root = f"pip:{spec}", self.store.wheel(spec)
         else:
             name, root = str(spec.path), self.store.wheel_file(spec.path)
-        library = str((root / "mxnet/libmxnet.so").resolve())
+        there = self._staged(root.resolve())
         return Launch(
             self.machine,
             name,
             python,
-            str(root),
-            library,
-            cached=(str(root),),
+            there,
+            f"{there}/mxnet/libmxnet.so",
+            cached=(there,),
             bridged=True,
             official_wheel=self.store.official(root),
         )

@@ -11,10 +11,11 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from buildcheck.errors import TargetError
+from buildcheck.targets import remote
 
 FORMS = (
     "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl, "
-    "pip:NAME==VERSION, a saved result or a text file"
+    "pip:NAME==VERSION, docker:IMAGE, ssh:HOST, exec:COMMAND, a saved result or a text file"
 )
 BUILD_FOLDERS = ("lib", "build")  # in the order of MXNet's own search
 MAX_WRAPPER_BYTES = 1 << 16
@@ -59,7 +60,7 @@ class Pasted:
 
 
 Live = Interpreter | PipWheel | WheelFile | Build
-Spec = Live | Saved | Pasted
+Spec = Live | remote.Remote | Saved | Pasted
 
 
 def default_python() -> str:
@@ -141,6 +142,8 @@ def parse(text: str | None) -> Spec:
         return Pasted(None)
     if text.startswith("pip:"):
         return parse_requirement(text)
+    if text.startswith(remote.PREFIXES):
+        return remote.parse(text)
     path = Path(os.path.abspath(os.path.expanduser(text)))
     if not text or not os.path.exists(path):
         if "/" not in text and re.match("python|pypy", text) and shutil.which(text):

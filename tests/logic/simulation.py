@@ -22,7 +22,7 @@ HOST = Host(
     "Linux", "6.1", "x86_64", "Simulated CPU", ("avx", "avx2", "fma"),
     8, 4, 8, 4, None, 2**34, 2**33, None, 0.0,
 )  # fmt: skip
-USUAL = tuple(name for name in kernels.ON_CPU if name != "resnet50")
+USUAL = tuple(name for name in kernels.ON_CPU if name not in ("resnet50", "kvstore"))
 
 
 def build(wheel="mxnet==1.9.1", features=None, blas=None, **facts):
@@ -125,12 +125,12 @@ class SimulatedLab:
     def meter(self, side):
         return SimpleNamespace(left_room_for=lambda threads: not self.busy)
 
-    def borrowed_blas(self):
+    def borrowed_blas(self, side):
         return "libopenblas.so.0"
 
 
 def diagnose(lab, env=None, against_env=None, inherited=None, keep=(), names=USUAL):
-    machine = SimpleNamespace(environ=inherited or {})
+    machine = SimpleNamespace(environ=inherited or {}, place=None, options=())
     target = lab.observe(Launch(machine, "target", "python", changes=env or {}))
     other = lab.observe(Launch(machine, "reference", "python", changes=against_env or {}))
     case = Case(target.snapshot, other.snapshot, lab.compare([target, other], names, "Timing"))

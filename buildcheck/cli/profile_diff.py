@@ -1,0 +1,7 @@
+"""buildcheck profile-diff"""
+
+from buildcheck.cli import options as shared
+
+
+def add_parser(commands: shared.Commands) -> None:
+    pass

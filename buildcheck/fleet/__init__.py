@@ -1,0 +1,1 @@
+"""Which of many nodes differ from the rest, and how."""

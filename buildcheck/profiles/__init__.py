@@ -1,0 +1,1 @@
+"""Reads what MXNet's profiler wrote, and matches two sides' operators."""
