@@ -1,0 +1,64 @@
+"""One side's operator totals, whatever they were read from."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+
+class Total(Struct, frozen=True):
+    calls: float = 0.0
+    seconds: float = 0.0
+
+    def __add__(self, other: "Total") -> "Total":
+        return Total(self.calls + other.calls, self.seconds + other.seconds)
+
+
+class Profile(Struct, frozen=True):
+    """Only a trace knows `elapsed`, and `busy`: the part of it in which any operator ran."""
+
+    operators: dict[str, Total]
+    busy: float | None = None
+    elapsed: float | None = None
+    complete: bool = True
+
+    @property
+    def seconds(self) -> float:
+        return sum(total.seconds for total in self.operators.values())
+
+    @property
+    def outside(self) -> float | None:
+        if self.busy is None or self.elapsed is None:
+            return None
+        return max(self.elapsed - self.busy, 0.0)
+
+    def per(self, units: float, lasting: float | None = None) -> "Profile":
+        """For one of the `units` of work that it holds.
+
+        `lasting` is what a unit takes without the profiler. All times are stretched to it alike:
+        subtracting one run from another would show their noise as time outside operators.
+        """
+        pace = lasting / self.elapsed if lasting and self.elapsed else 1 / units
+        return Profile(
+            {name: Total(t.calls / units, t.seconds * pace) for name, t in self.operators.items()},
+            self.busy and self.busy * pace,
+            self.elapsed and self.elapsed * pace,
+            self.complete,
+        )
+
+
+def from_trace(reduced: Mapping[str, Any], elapsed: float | None = None) -> Profile:
+    """From what `probes/traces.py` gives. `elapsed` is how long the profiler ran, if known."""
+    profile = msgspec.convert(reduced, Profile)
+    return msgspec.structs.replace(profile, elapsed=max(elapsed or 0, profile.elapsed or 0))
+
+
+def combined(traces: Sequence[Profile]) -> Profile:
+    """Several runs as one."""
+    operators: dict[str, Total] = {}
+    for trace in traces:
+        for name, total in trace.operators.items():
+            operators[name] = operators.get(name, Total()) + total
+    busy, elapsed = sum(t.busy or 0 for t in traces), sum(t.elapsed or 0 for t in traces)
+    return Profile(operators, busy, elapsed, all(trace.complete for trace in traces))

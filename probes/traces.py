@@ -1,0 +1,140 @@
+"""Reduces a profiler trace to totals for each operator, as it streams by.
+
+It runs beside the trace, which can take gigabytes, so that only the totals travel.
+"""
+import heapq
+import io
+import json
+import re
+from array import array
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
+
+CHUNK = 1 << 20
+LONGEST_EVENT = 1 << 16
+MICROSECOND = 1e-6
+# MXNet 1.1 calls every event's category "category".
+OPERATOR_CATEGORIES = ("operator", "category", "Custom Operator")
+# It computes nothing: its time is that of the thread that it wakes.
+WAITING = "WaitForVar"
+OPENING = re.compile(r'"traceEvents"\s*:\s*\[|\A\s*\[(?=\s*\{)')
+BETWEEN = re.compile(r"[\s,]*")  # MXNet leaves stray commas in a second dump and an empty one
+
+
+class Events(object):
+    """The events in a stream of text. `complete` then tells whether their list had its end."""
+
+    def __init__(self, read):
+        # type: (Callable[[int], str]) -> None
+        self.read = read
+        self.complete = False
+
+    def __iter__(self):
+        # type: () -> Iterator[Any]
+        decode = json.JSONDecoder().raw_decode
+        text = self.read(CHUNK)
+        opening = OPENING.search(text)
+        if not opening:
+            return
+        at = opening.end()
+        while True:
+            at = BETWEEN.match(text, at).end()  # type: ignore[union-attr]
+            if text[at:at + 1] == "]":
+                self.complete = True
+                return
+            try:
+                event, at = decode(text, at)
+            except (ValueError, RuntimeError):  # the latter: nested too deep
+                more = self.read(CHUNK) if len(text) - at < LONGEST_EVENT else ""
+                if not more:
+                    return
+                text, at = text[at:] + more, 0
+            else:
+                yield event
+
+
+class Thread(object):
+    """The stretches in which one thread ran operators. They arrive in the order of their ends."""
+
+    def __init__(self):
+        # type: () -> None
+        self.begun = []  # type: List[Tuple[str, float]]
+        self.starts, self.ends = array("d"), array("d")
+
+    def own_time(self, start, end):
+        # type: (float, float) -> float
+        """Record a stretch, and give its length less that of the stretches inside it."""
+        inner = 0.0
+        while self.starts and start <= self.starts[-1] and self.ends[-1] <= end:
+            inner += self.ends.pop() - self.starts.pop()
+        self.starts.append(start)
+        self.ends.append(end)
+        return max(end - start - inner, 0.0)
+
+    def start_of(self, name):
+        # type: (str) -> Optional[float]
+        for index in range(len(self.begun) - 1, -1, -1):
+            if self.begun[index][0] == name:
+                return self.begun.pop(index)[1]
+        return None
+
+    def stretches(self):
+        # type: () -> Iterator[Tuple[float, float]]
+        for index, start in enumerate(self.starts):
+            yield start, self.ends[index]
+
+
+def covered(threads):
+    # type: (List[Thread]) -> float
+    """The time in which at least one operator ran."""
+    total, reached = 0.0, float("-inf")
+    for start, end in heapq.merge(*[thread.stretches() for thread in threads]):
+        if end > reached:
+            total += end - max(start, reached)
+            reached = end
+    return total
+
+
+def reduce_stream(read):
+    # type: (Callable[[int], str]) -> Dict[str, Any]
+    events = Events(read)
+    threads = {}  # type: Dict[Any, Thread]
+    totals = {}  # type: Dict[str, List[float]]
+    for event in events:
+        try:
+            # From 1.2 each operator is written again as a task, with "b" and "e".
+            phase, name = event["ph"], event["name"]
+            if phase not in ("B", "E", "X") or event["cat"] not in OPERATOR_CATEGORIES:
+                continue
+            key, now = (event["pid"], event["tid"]), float(event["ts"])
+            end = now + float(event["dur"]) if phase == "X" else now
+            if name == WAITING or not name.strip() or not abs(end) < 1e30:
+                continue
+            thread = threads.get(key) or threads.setdefault(key, Thread())
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+            continue
+        if phase == "B":
+            thread.begun.append((name, now))
+            continue
+        start = now if phase == "X" else thread.start_of(name)
+        if start is not None and start <= end:
+            total = totals.setdefault(name, [0, 0.0])
+            total[0] += 1
+            total[1] += thread.own_time(start, end) * MICROSECOND
+    used = [thread for thread in threads.values() if thread.starts]
+    span = max(max(t.ends) for t in used) - min(min(t.starts) for t in used) if used else 0.0
+    return {
+        "operators": dict((name, {"calls": calls, "seconds": seconds})
+                          for name, (calls, seconds) in totals.items()),
+        "busy": covered(used) * MICROSECOND,
+        "elapsed": span * MICROSECOND,
+        "complete": events.complete,
+    }
+
+
+def reduce_file(path):
+    # type: (str) -> Dict[str, Any]
+    with io.open(path, encoding="utf-8", errors="replace") as file:
+        return reduce_stream(file.read)
