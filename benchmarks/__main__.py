@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, cost, noise
+from benchmarks import accuracy, cost, gate, noise
 
 SUITES = {
     "accuracy": accuracy.run,
@@ -12,6 +12,7 @@ SUITES = {
     "loaded": noise.run_loaded,
     "sensitivity": noise.run_sensitivity,
     "cost": cost.run,
+    "gate": gate.run,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -114,6 +114,7 @@ def diagnose(
     gpu_arch: str | None = None,
     keep_env: Names = (),
     kernels: Names = (),
+    device: str = "cpu",
     thorough: bool = False,
     no_experiments: bool = False,
 ) -> Diagnosis:
@@ -140,6 +141,7 @@ def check(
     ignore: Names | None = None,
     max_slowdown: float | None = None,
     kernels: Names | None = None,
+    device: str = "cpu",
     baseline: Name | None = None,
     policy: Name | None = None,
 ) -> Checked:

@@ -9,10 +9,8 @@ from buildcheck.gate.points import Point, failing, noting
 from buildcheck.model.facts import FEATURE_TITLES, Snapshot
 from buildcheck.model.results import Diagnosis, Finding
 
-LIBRARY_CODES = (
-    "library-missing", "symbol-undefined", "wrong-architecture", "wheels-overlap",
-    "library-shadowed",
-)  # fmt: skip
+LIBRARY_CODES = ("library-missing", "symbol-undefined", "wrong-architecture")
+INSTALL_CODES = ("wheels-overlap", "library-shadowed")
 # The lacks that are known to cost speed. The TurboJPEG reader is not one: OpenCV on libjpeg-turbo
 # runs the same decoder.
 SPEED_FEATURES = {
@@ -78,6 +76,8 @@ def _owner(finding: Finding) -> str:
     """The rule that a blocker fails. Every one has an owner, whatever its code."""
     if finding.code in LIBRARY_CODES:
         return "libraries"
+    if finding.code in INSTALL_CODES:
+        return "install"
     if finding.code in gpu.CODES:
         return "gpu"
     return "results" if finding.code == "wrong-result" or finding.kernels else "imports"
@@ -92,7 +92,7 @@ def _imports(result: Diagnosis) -> Iterator[Point]:
     if blockers := _blockers(result, "imports"):
         yield from blockers
     elif failure := target.failure or target.unbridged_failure:
-        causes = [*_blockers(result, "libraries"), *_blockers(result, "gpu")]
+        causes = [p for rule in ("libraries", "install", "gpu") for p in _blockers(result, rule)]
         code = causes[0].code if causes else "import-failed"
         yield Point("fail", "MXNet does not import", code, (failure.message,))
     elif _ran(target):
@@ -111,6 +111,19 @@ def _libraries(result: Diagnosis) -> Iterator[Point]:
         yield Point("pass", "Its libraries resolve")
     else:
         yield Point("undecided", f"Unknown whether they resolve: {why_unknown(target)}")
+
+
+def _install(result: Diagnosis) -> Iterator[Point]:
+    target = result.target
+    # A variable that names another library is a usual way to run one's own build.
+    chosen = target.shadow and target.shadow.by in ("MXNET_LIBRARY_PATH", "LD_LIBRARY_PATH")
+    for finding in found(result, *INSTALL_CODES):
+        meant = chosen and finding.code == "library-shadowed" and finding.kind != "blocker"
+        yield noting(finding) if meant else failing(finding)
+    if target.pasted or target.library_size is None:
+        yield Point("undecided", f"Unknown what else is installed: {why_unknown(target)}")
+    else:
+        yield Point("pass", "No second wheel or stale library is in its place")
 
 
 def _results(result: Diagnosis) -> Iterator[Point]:
@@ -193,6 +206,7 @@ def _features(result: Diagnosis) -> Iterator[Point]:
 RULES: dict[str, Callable[[Diagnosis], Iterator[Point]]] = {
     "imports": _imports,
     "libraries": _libraries,
+    "install": _install,
     "results": _results,
     "optimised": _optimised,
     "blas": _blas,

@@ -22,8 +22,8 @@ BLAS = "blas="
 VENDORS = (*dict.fromkeys(VENDOR_SYMBOLS.values()), "reference")
 ALIASES = {"onednn": "mkldnn"}
 RULE_NAMES = (
-    "imports", "libraries", "results", "optimised", "blas", "features", "gpu", "max-slowdown",
-    "baseline",
+    "imports", "libraries", "install", "results", "optimised", "blas", "features", "gpu",
+    "max-slowdown", "baseline",
 )  # fmt: skip
 
 

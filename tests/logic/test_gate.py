@@ -7,6 +7,7 @@ from buildcheck.causes import EXPLANATIONS
 from buildcheck.gate import defaults, policy
 from buildcheck.model.facts import Blas, Failure, Feature, OpenMP, Snapshot
 from buildcheck.model.gpu import Gpu, GpuCode, Gpus
+from buildcheck.model.linking import Shadow
 from buildcheck.model.pasted import Paste
 from buildcheck.model.results import Finding
 from buildcheck.references import catalogue
@@ -14,6 +15,7 @@ from tests.logic.gating import blocking, gated, inspected, rule, seen
 from tests.logic.simulation import HOST
 
 SWITCHED_OFF = {"mkldnn_active": False, "variables": {"MXNET_MKLDNN_ENABLED": "0"}}
+TWO_LIBRARIES = ("/mxnet/lib/libmxnet.so", "/mxnet/build/libmxnet.so")
 
 
 def checked(target, baseline=None, **wanted):
@@ -39,6 +41,9 @@ def test_an_official_wheel_fails_only_if_its_release_has_one_with_mkldnn(wheel):
         ({"blas": {"vendor": "reference"}}, "blas", "blas-slow"),
         ({"unbridged_failure": Failure("error", "np.bool")}, "imports", "numpy-incompatible"),
         ({"checked_kernels": {"mlp": Failure("wrong-result", "off")}}, "results", "wrong-result"),
+        ({"overlapping": ("mxnet==1.9.1", "mxnet-cu117==1.9.1")}, "install", "wheels-overlap"),
+        ({"shadow": Shadow("older-build", *TWO_LIBRARIES)}, "install", "library-shadowed"),
+        ({"shadow": Shadow("script", "/app/mxnet.py", None)}, "install", "library-shadowed"),
     ],
 )
 def test_a_fault_fails_its_own_rule_until_its_code_is_ignored(changes, name, code):
@@ -205,3 +210,10 @@ def test_the_placeholders_of_a_redacted_baseline_are_no_drift():
 
 def test_a_baseline_that_states_nothing_passes_nothing():
     assert blocking(checked(seen(), baseline=Snapshot(spec="python"))) == {"baseline": "undecided"}
+
+
+@pytest.mark.parametrize("variable", ["MXNET_LIBRARY_PATH", "LD_LIBRARY_PATH"])
+def test_a_library_that_a_variable_chose_passes_with_a_note(variable):
+    result = checked(seen(shadow=Shadow(variable, *TWO_LIBRARIES)))
+    assert result.gate.passed
+    assert variable in rule(result, "install").details[0]

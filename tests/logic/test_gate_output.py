@@ -106,7 +106,7 @@ def test_a_record_is_never_timed_and_keeps_the_blockers_that_timing_found(tmp_pa
 def test_a_failed_gate_reads_as_prose(tmp_path):
     result = api.check(save(inspected(seen(features={"mkldnn": "off"})), tmp_path))
     assert isinstance(result, api.Diagnosis) and not result.gate.passed
-    assert str(result.gate).startswith("Failed: of 7 rules, 1 failed")
+    assert str(result.gate).startswith("Failed: of 8 rules, 1 failed")
     assert "USE_MKLDNN=1" in str(result.gate)
 
 
