@@ -11,11 +11,11 @@ _NAME = r"(?:\[[a-z]+\d*\]|\w(?:[\w.+-]{0,253}\w)?)"
 SSH = re.compile(rf"\bssh:(?!//)(?:({_NAME})@)?(\[[^\s\]]+\]|{_NAME})")
 DOCKER = re.compile(r"(?<=\bdocker:)\w(?:[\w./:@-]*\w)?")
 EXEC = re.compile(
-    r"""(?<='exec:)(?:'"'"'|[^'])+|(?<=\bexec:)(?:"[^"]+"|'[^']+'|[^\s'"\[][^\s)]*)"""
+    r"""(?<='exec:)(?:'"'"'|'"\$\w+"'|[^'])+|(?<=\bexec:)(?:"[^"]+"|'[^']+'|[^\s'"\[][^\s)]*)"""
 )
 URL_HOST = re.compile(rf"(://(?:\[secret\]@)?)({_NAME})")
 PUBLIC_HOST = re.compile(
-    r"(.*\.)?(apache\.org|mxnet\.io|github\.com|pypi\.org|pythonhosted\.org|python\.org"
+    r"([\w.-]+\.)?(apache\.org|mxnet\.io|github\.com|pypi\.org|pythonhosted\.org|python\.org"
     r"|numpy\.org|nvidia\.com|intel\.com|anaconda\.org)"
 )
 # memcpy@GLIBC_2.14 is a symbol, and python@3.9 a package.
@@ -57,6 +57,19 @@ class Identities:
         user = f"{self._of('user', found[1])}@" if found[1] else ""
         return f"ssh:{user}{self._host(found[2])}"
 
+    def _image(self, found: re.Match[str]) -> str:
+        """Its first part may be a registry, and errors name that and the repository alone."""
+        first, slash, rest = found[0].partition("/")
+        if slash and re.search("[.:]", first):
+            self._host(first.partition(":")[0])
+        elif vocabulary.well_known(re.sub(r"slim|devel|[cg]pu|ubuntu", "", found[0])):
+            return found[0]
+        else:
+            rest = found[0]
+        stand_in = self._of("image", found[0])
+        self._of("image", re.split("[:@]", rest)[0] or found[0])
+        return stand_in
+
     def _url(self, found: re.Match[str]) -> str:
         return found[0] if PUBLIC_HOST.fullmatch(found[2]) else found[1] + self._host(found[2])
 
@@ -80,7 +93,7 @@ class Identities:
 
     def hidden(self, text: str) -> str:
         text = EXEC.sub(lambda found: self._of("command", found[0]), text)
-        text = DOCKER.sub(lambda found: self._of("image", found[0]), text)
+        text = DOCKER.sub(self._image, text)
         text = SSH.sub(self._ssh, text)
         text = URL_HOST.sub(self._url, text)
         if "@" in text:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from buildcheck.privacy import vocabulary
+from buildcheck.privacy.identities import PUBLIC_HOST
 from buildcheck.privacy.placeholders import PLACEHOLDER, Placeholders
 
 ROOTED = re.compile(r"[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]|-(?:[ILB]|isystem)/|\$")
@@ -35,7 +36,7 @@ def quoted_paths(text: str) -> list[str]:
 
 def _is_public(component: str) -> bool:
     rest = VARIABLE.sub("", PLACEHOLDER.sub("", component))
-    return vocabulary.well_known(rest)
+    return vocabulary.well_known(rest) or bool(PUBLIC_HOST.fullmatch(component))
 
 
 class Paths:

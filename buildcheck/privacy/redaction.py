@@ -12,6 +12,7 @@ from buildcheck.privacy.strings import Place
 
 SHORTEST_NAME, UNMISTAKABLE_NAME = 3, 10
 MOST_PASSES = 8
+NEVER_A_NAME = ("code", "codes", "family", "kernels", "cpu_model", "cpu_flags", "redacted")
 
 
 def _kind_named_at(place: Place) -> str | None:
@@ -50,22 +51,26 @@ class _Shapes:
         return self._paths.hidden(self._identities.hidden(text))
 
 
+def _is_telling(kind: str, name: str) -> bool:
+    """Whether a name can be told from the words around it, wherever it stands."""
+    if kind not in ("user", "host"):
+        return len(name) >= SHORTEST_NAME and not vocabulary.ordinary(name)
+    numbered = re.fullmatch(r"[A-Za-z]{2,}[A-Za-z_-]*\d+", name)  # as in gpu7
+    return bool(numbered) or (len(name) > 1 and not vocabulary.ordinary(name))
+
+
 class _Mentions:
     """Hides the names that were found by their shape, where they stand alone too."""
 
     def __init__(self, stand_ins: Placeholders) -> None:
-        names: dict[str, str] = {}
+        self._names: dict[str, str] = {}
         for (kind, name), stand_in in stand_ins.given.items():
-            names.setdefault(name.lower(), stand_in)
             # A machine also goes by its first label, and a pod by a word of its command.
             short = name.split(".")[:1] if kind == "host" else []
-            for part in re.findall(r"\w[\w.-]+", name) if kind == "command" else short:
-                names.setdefault(part.lower(), stand_in)
-        self._names = {
-            name: stand_in
-            for name, stand_in in names.items()
-            if len(name) >= SHORTEST_NAME and not vocabulary.ordinary(name)
-        }
+            parts = re.findall(r"\w[\w.-]+", name) if kind == "command" else short
+            for part in (name, *parts):
+                if _is_telling(kind, part):
+                    self._names.setdefault(part.lower(), stand_in)
         patterns = (
             re.escape(name)
             if len(name) >= UNMISTAKABLE_NAME
@@ -76,7 +81,7 @@ class _Mentions:
         self._pattern = re.compile("|".join([*kept, *patterns]), re.IGNORECASE)
 
     def __call__(self, text: str, place: Place) -> str:
-        if place.field in ("code", "family", "kernels", "cpu_model", "cpu_flags", "redacted"):
+        if place.field in NEVER_A_NAME or place[:2] == ("KernelResult", "name"):
             return text
         return self._pattern.sub(lambda found: self._names.get(found[0].lower(), found[0]), text)
 

@@ -1,7 +1,8 @@
 """Removes secrets from a result. No option turns this off."""
 
+import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import quote
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from buildcheck.privacy import strings, vocabulary
 from buildcheck.privacy.strings import Place
 
 KIND, REMOVED = "secrets", "[secret]"
-SHORTEST_SECRET, SHORTEST_VALUE = 4, 8
+SHORTEST_SECRET, SHORTEST_VALUE, SHORTEST_CUT_TEXT = 4, 8, 200
 
 # They say who and where the user is, which is for redaction to remove.
 HARMLESS_NAME = re.compile(
@@ -26,6 +27,7 @@ SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 VERSION = re.compile(r"v?\d{1,4}(\.\d{1,4})+([.+-]?(post|rc|dev|a|b|cu|cuda)?[\d.]{1,8})?")
+SETTING = re.compile(r"(?:--[\w-]+=)?([A-Za-z_]\w*)=(?!=)(.*)", re.DOTALL)
 QUOTED_WORD = re.compile(r"((?<![\w'])'[^']*')")
 
 _LABEL = r"(?:passw(?:or)?d|passphrase|secret|(?:api|access|secret|private|account)[_-]?key)"
@@ -45,6 +47,7 @@ SHAPES = tuple(
             # Python's "invalid token: x" names no secret.
             rf"(?i)((?:{_LABEL}|[_\"'-]token)(?:[\"']? ?: +|[\"']:| = )){_VALUE}",
             rf"(?i)(--(?:{_LABEL}|token) +)(?!-){_VALUE}",
+            rf"(\bsshpass +-p *){_VALUE}",
         ),
     )
 )
@@ -68,18 +71,39 @@ def _is_harmless(name: str, value: str, facts: Sequence[tuple[str, Place]]) -> b
     return bool(locates or places & strings.IDENTIFYING_FIELDS or vocabulary.ordinary(value))
 
 
+def _settings(words: Iterable[str]) -> list[dict[str, str]]:
+    return [{found[1]: found[2]} for found in map(SETTING.fullmatch, words) if found]
+
+
+def _labelled_secrets(text: str) -> Iterator[str]:
+    for shape in SHAPES:
+        for found in shape.finditer(text):
+            secret = found[0][len(found[1]) :].strip("'\",.;)")
+            # A URL's user alone may be a name, which is for redaction to remove.
+            yield secret.partition(":")[2] if found[1] == "://" else secret
+
+
 class _Scrubber:
     def __init__(
         self, environs: Iterable[Mapping[str, str]], facts: Sequence[tuple[str, Place]]
     ) -> None:
         everything = "\n".join(text for text, _ in facts)
+        commands = (text for text, place in facts if place.field == "spec" and text[:5] == "exec:")
+        words = (word.strip("'\"") for command in commands for word in command.split())
         variables = {
             (name, value.strip())
-            for environ in environs
+            for environ in (*environs, *_settings(words))
             for name, value in environ.items()
             if name not in ALLOW_LIST and not HARMLESS_NAME.fullmatch(name)
         }
+        # What its label gave away in one place may stand bare in another. It has no name.
         self._names = {
+            value: ""
+            for text, _ in facts
+            for value in _labelled_secrets(text)
+            if value != REMOVED and not _is_harmless("", value, facts)
+        }
+        self._names |= {
             spelling: name
             for name, value in sorted(variables)
             for spelling in _spellings(value)
@@ -92,6 +116,21 @@ class _Scrubber:
             for value in sorted(self._names, key=len, reverse=True)
         )
         self._values = re.compile("|".join(patterns) or "(?!)")
+        self._long = [
+            value
+            for name, value in sorted(variables)
+            if value[:SHORTEST_VALUE] in everything
+            and len(value) > SHORTEST_VALUE
+            and not _is_harmless(name, value, facts)
+        ]
+
+    def _without_cut_value(self, text: str) -> str:
+        """A long error is cut short before it gets here, perhaps in the middle of a value."""
+        for value in self._long if len(text) >= SHORTEST_CUT_TEXT else ():
+            for length in range(min(len(value) - 1, len(text)), SHORTEST_VALUE - 1, -1):
+                if text.endswith(value[:length]):
+                    return text[:-length] + REMOVED
+        return text
 
     def _naming(self, text: str, form: str) -> str:
         def stand_in(found: re.Match[str]) -> str:
@@ -109,16 +148,16 @@ class _Scrubber:
                 self._naming(part, "'\"$%s\"'" if index % 2 else '"$%s"')
                 for index, part in enumerate(QUOTED_WORD.split(text))
             )
-        text = self._naming(text, "${%s}")
+        text = self._naming(self._without_cut_value(text), "${%s}")
         for shape in SHAPES:
             text = shape.sub(rf"\1{REMOVED}", text)
         return text
 
 
-def scrubbed_text(text: str, environs: Iterable[Mapping[str, str]] = ()) -> str:
-    """For a line outside any result, such as an error. The paths that it names stay."""
-    place = Place()
-    return _Scrubber(environs, [(text, place)])(text, place)
+def scrubbed_error(message: str, arguments: Iterable[str]) -> str:
+    """Without the values of our variables, or of those in `arguments`. Paths stay."""
+    environs = [os.environ, *_settings(arguments)]
+    return _Scrubber(environs, [(message, Place())])(message, Place())
 
 
 def scrubbed(diagnosis: Diagnosis, environs: Iterable[Mapping[str, str]]) -> Diagnosis:
