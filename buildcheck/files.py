@@ -1,7 +1,10 @@
 """Writes the user's output files whole, or not at all."""
 
+import contextlib
 import os
+import shutil
 import tempfile
+import uuid
 from pathlib import Path
 
 from buildcheck.errors import BuildcheckError
@@ -25,12 +28,17 @@ def check_writable(path: Path) -> None:
 
 def write_atomically(path: Path, content: str | bytes) -> None:
     final = path.resolve()
-    unfinished = final.with_name(f".buildcheck-{os.getpid()}")  # the name may be at its limit
+    unfinished = final.with_name(f".buildcheck-{uuid.uuid4().hex}")  # its own may be too long
     try:
-        unfinished.write_bytes(content.encode() if isinstance(content, str) else content)
+        with unfinished.open("xb") as stream:
+            if final.exists():
+                shutil.copymode(final, unfinished)  # a private file stays private
+            stream.write(content.encode() if isinstance(content, str) else content)
+            stream.flush()
+            os.fsync(stream.fileno())
         unfinished.replace(final)
     except OSError as error:
         raise _refusal(path, error.strerror) from error
     finally:
-        if unfinished.exists():
+        with contextlib.suppress(OSError):
             unfinished.unlink()

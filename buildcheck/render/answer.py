@@ -21,6 +21,14 @@ OUTCOMES = {
 HEADINGS = {"tuning": "Faster without a rebuild", "note": "Notes"}
 LEADS, WORTH_KNOWING = "Where this build is faster", "Worth knowing"
 LEFT_TO_SUSPECT, RULED_OUT, NO_COST = "Left to suspect", "Ruled out", "No cost in speed shown"
+UNFOLDED = (WORTH_KNOWING, LEFT_TO_SUSPECT)  # no format hides these behind a click
+# Notes that the reader may have to act on, or that answer a common suspicion.
+TOLD_IN_FULL = frozenset(
+    """
+    wheels-overlap library-shadowed cuda-missing gpu-unavailable option-ignored s3-missing
+    env-needed reference-failed
+    """.split()
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,12 @@ def _where(build: Snapshot) -> str:
     return place + (f", with {changed}" if changed else "")
 
 
+def _gpu_name(build: Snapshot) -> str:
+    """CUDA and NVML may number the GPUs differently, so only a sole model is certain."""
+    names = {g.name for g in build.gpus.devices if g.visible is not False} if build.gpus else set()
+    return f" ({names.pop()})" if len(names) == 1 else ""
+
+
 def header(diagnosis: Diagnosis) -> Header:
     target, reference, match = diagnosis.target, diagnosis.reference, diagnosis.match
     parts = [f"against {reference.title}{_where(reference)}"] if reference else []
@@ -65,7 +79,7 @@ def header(diagnosis: Diagnosis) -> Header:
         cores = wording.count(target.host.usable_cores, "core")
         parts.append(f"on {target.host.cpu_model or target.host.machine}, {cores}")
     if diagnosis.kernels and diagnosis.device != "cpu":
-        parts.append(f"timed on {diagnosis.device}")
+        parts.append(f"timed on {diagnosis.device}{_gpu_name(target)}")
     remarks = [
         f"The facts of {side} come from pasted text, not from a running MXNet."
         for side, build in (("this build", target), ("the reference", reference))
@@ -75,6 +89,15 @@ def header(diagnosis: Diagnosis) -> Header:
         remarks.append(f"({'' if match.wheel else 'no reference: '}{match.reason})")
     subject = target.title[0].upper() + target.title[1:] + _where(target)
     return Header(subject, ", ".join(parts), tuple(remarks))
+
+
+def untimed_summary(diagnosis: Diagnosis) -> str:
+    """What the facts alone say of speed. Empty where they say too little for that."""
+    if known := [f for f in diagnosis.findings if f.kind == "slowdown" and f.grade == "observed"]:
+        return f"The facts show {wording.count(len(known), 'thing')} known to cost speed."
+    if any(finding.code == "left-to-suspect" for finding in diagnosis.findings):
+        return "Nothing that the text states is known to cost speed."
+    return ""
 
 
 def headline(diagnosis: Diagnosis) -> str:
@@ -98,13 +121,14 @@ def headline(diagnosis: Diagnosis) -> str:
         "on-par": f"On a par: no difference in {ratios.listing(deciding, 5)}.",
         "inconclusive": f"Inconclusive: {ratios.listing(noisy) or 'the two builds'} could not be "
         "told apart from the noise.",
-        "not-measured": "Not measured: nothing was timed against a reference.",
+        "not-measured": "Not measured: nothing was timed against a reference. "
+        + untimed_summary(diagnosis),
         "broken": f"Broken: {wording.count(len(blockers), 'problem')} to mend first.",
     }[diagnosis.verdict]
     slowdowns = [finding for finding in diagnosis.findings if finding.kind == "slowdown"]
     if diagnosis.verdict in ("on-par", "faster") and any(f.gain and not f.share for f in slowdowns):
         text += " But this build is slower than it need be:"
-    return text
+    return text.rstrip()
 
 
 def _standing(finding: Finding) -> str:
@@ -162,7 +186,7 @@ def _group(finding: Finding) -> str | None:
         return LEFT_TO_SUSPECT
     if finding.code in ("target-faster", "blas-threads") and finding.kernels:
         return LEADS
-    if finding.kernels or finding.code in ("env-needed", "reference-failed"):
+    if finding.kernels or finding.code in TOLD_IN_FULL:
         return WORTH_KNOWING
     refuted = finding.experiment and finding.experiment.outcome == "ruled-out"
     return None if refuted else NO_COST  # `ruled_out` tells of it
@@ -170,11 +194,13 @@ def _group(finding: Finding) -> str | None:
 
 def _note(finding: Finding, group: str, in_full: bool) -> Note:
     text = finding.summary
+    if group == LEFT_TO_SUSPECT:  # its summary repeats the heading
+        text = f"Not stated, so neither blamed nor cleared: {wording.listing(finding.subjects, 9)}"
     tried = finding.experiment.kernels if finding.experiment and finding.gain else ()
     if helped := [result for result in tried if result.name in finding.kernels]:
         shown = max(helped, key=ratios.size)
         text += f" (proven: {ratios.title(shown.name)} {wording.times(ratios.size(shown))})"
-    if in_full or finding.code in ("s3-missing", "left-to-suspect"):
+    if in_full or finding.code in TOLD_IN_FULL or group == LEFT_TO_SUSPECT:
         return Note(finding, text, finding.details, finding.fix)
     return Note(finding, text, finding.details if group != NO_COST else ())
 
@@ -189,9 +215,9 @@ def ruled_out(diagnosis: Diagnosis) -> list[Note]:
 def notes(diagnosis: Diagnosis, in_full: bool = False) -> dict[str, list[Note]]:
     """Under their headings."""
     groups: dict[str, list[Note]] = {
+        WORTH_KNOWING: [],
         LEFT_TO_SUSPECT: [],
         LEADS: [],
-        WORTH_KNOWING: [],
         RULED_OUT: ruled_out(diagnosis),
         NO_COST: [],
     }
@@ -220,6 +246,7 @@ def closing(diagnosis: Diagnosis) -> list[tuple[str, str]]:
         ("Noise", noise),
         *(("Skipped", f"{ratios.listing(group, 3)} ({why})") for why, group in skipped.items()),
         ("GEMM", ratios.throughput(diagnosis.throughput)),
+        *(("Warm-up", ratios.warm_up(each)) for each in diagnosis.warm_up),
         ("Not measured", "; ".join(diagnosis.not_measured)),
         ("Gate", diagnosis.gate.outcome if diagnosis.gate else ""),
         ("Removed", ", ".join(diagnosis.redacted)),

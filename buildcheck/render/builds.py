@@ -26,7 +26,7 @@ def _compared(build: Snapshot, features: dict[str, str]) -> dict[str, str | None
         "version": build.version,
         **{title: _feature(build, name) for name, title in features.items()},
         "GPU code": _gpu_code(build),
-        "BLAS": blas.title + (", static" if blas.linkage == "static" else ""),
+        "BLAS": blas.title + (" (static)" if blas.linkage == "static" else ""),
         "BLAS kernel": blas.kernel,
         "BLAS threads": str(blas.threads) if blas.threads else None,
         "OpenMP runtime": runtimes or None,
@@ -40,30 +40,36 @@ def _compared(build: Snapshot, features: dict[str, str]) -> dict[str, str | None
 def _differ(ours: str | None, theirs: str | None) -> bool:
     if not ours or not theirs or "unknown" in (ours, theirs):
         return False
-    # A version that one side does not tell is no difference.
+    # A version or a linkage that one side does not tell is no difference.
     short, long = sorted((ours, theirs), key=len)
-    return short != long and not long.startswith(f"{short} (")
+    return short != long and not long.startswith(f"{short} ")
 
 
-def comparison(target: Snapshot, reference: Snapshot | None) -> Table:
-    """Empty if nothing is known of the target."""
+def comparison(target: Snapshot, reference: Snapshot | None, brief: bool = False) -> Table:
+    """Empty if nothing is known of the target. `brief` gathers what is unknown of it in a line."""
     features = {
         name: FEATURE_TITLES.get(name, name) for name in (*FEATURE_TITLES, *target.features)
     }
     ours = _compared(target, features)
     theirs = _compared(reference, features) if reference else {}
     columns = ("", "this build", "reference")[: 3 if reference else 2]
+    unknown = [
+        label
+        for label, value in ours.items()
+        if value == "unknown" and (brief or theirs.get(label) in (None, "unknown"))
+    ]
     rows = [
         Row(
             (label, value or "-", theirs.get(label) or "-")[: len(columns)],
             "differs" if _differ(value, theirs.get(label)) else "",
         )
         for label, value in ours.items()
-        if value or theirs.get(label)
+        if label not in unknown and (value or (theirs.get(label) and not (brief and target.pasted)))
     ]
     stated = (value for label, value in ours.items() if label not in ("Python", "NumPy"))
     known = target.library or any(value not in (None, "unknown") for value in stated)
-    return Table("Features", rows if known else [], columns)
+    note = f"Unknown: {', '.join(unknown)}." if unknown else ""
+    return Table("Features", rows if known else [], columns, note=note)
 
 
 def installation(title: str, build: Snapshot, with_versions: bool = False) -> Table:

@@ -61,11 +61,12 @@ def section(page: Page, content: Table) -> None:
     _rows(page, content)
 
 
-def table(page: Page, target: Snapshot, reference: Snapshot | None) -> None:
-    content = builds.comparison(target, reference)
+def table(page: Page, target: Snapshot, reference: Snapshot | None, brief: bool = False) -> None:
+    content = builds.comparison(target, reference, brief)
     sides = len(content.columns) - 1
     width = (page.width - LABEL_WIDTH - 2) // sides - 1
     _grid(page, content, [LABEL_WIDTH - 1, *[width] * sides], 2)
+    page.paragraph(content.note, indent=2, style="dim")
 
 
 def evidence(page: Page, build: Snapshot) -> None:

@@ -5,8 +5,9 @@ import re
 from buildcheck import wording
 from buildcheck.model.gate import Gate, Rule
 from buildcheck.model.results import Diagnosis
+from buildcheck.render import answer
 from buildcheck.render.page import Page, harmless
-from buildcheck.render.terminal import ENDS_IN_COMMAND
+from buildcheck.render.terminal import show_fix
 
 LABELS = {"fail": "FAIL", "undecided": "UNDECIDED"}
 STYLES = {"pass": "green", "fail": "bold red", "undecided": "bold yellow"}
@@ -19,22 +20,6 @@ def inert(text: str) -> str:
     return spaced.replace("##[", "## [")
 
 
-def subject(diagnosis: Diagnosis) -> str:
-    target = diagnosis.target
-    place = "" if target.spec.startswith("pip:") else f" ({target.spec})"
-    changed = wording.listing(target.changed_variables, 3)
-    return target.title[0].upper() + target.title[1:] + place + f", with {changed}" * bool(changed)
-
-
-def _fix(page: Page, fix: str, label: str) -> None:
-    found = ENDS_IN_COMMAND.fullmatch(fix)
-    if not found or INDENT + len(label) + len(fix) <= page.width:
-        page.paragraph(fix, label, "green", INDENT)
-        return
-    page.paragraph(found[1], label, "green", INDENT)
-    page.command(found[2], " " * len(label) if found[1] else label, INDENT, "green")
-
-
 def _rule(page: Page, rule: Rule, names: int, statuses: int) -> None:
     status = LABELS.get(rule.status, rule.status).ljust(statuses), STYLES.get(rule.status, "dim")
     codes = f" ({', '.join(rule.codes)})" if rule.codes and rule.status != "undecided" else ""
@@ -43,7 +28,7 @@ def _rule(page: Page, rule: Rule, names: int, statuses: int) -> None:
     for detail in rule.details:
         page.paragraph(inert(detail), indent=INDENT, style="dim")
     for number, fix in enumerate(rule.fix):
-        _fix(page, inert(fix), " " * len(FIX) if number else FIX)
+        show_fix(page, inert(fix), " " * len(FIX) if number else FIX)
 
 
 def _advice(gate: Gate) -> str:
@@ -56,7 +41,7 @@ def _advice(gate: Gate) -> str:
 def show(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
     gate = diagnosis.gate
     assert gate
-    page.paragraph(inert(subject(diagnosis)), style="bold")
+    page.paragraph(inert(answer.header(diagnosis).subject), style="bold")
     if diagnosis.reference:
         page.paragraph(inert(f"against {diagnosis.reference.title}"))
     page.paragraph(inert(gate.policy_file or ""), "Policy: ")

@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 from buildcheck.model.results import Diagnosis
-from buildcheck.render.gate import subject
+from buildcheck.render import answer
 from buildcheck.render.page import harmless
 
 # An undecided rule is an error, so that a CI page never shows it green.
@@ -25,7 +25,8 @@ def document(diagnosis: Diagnosis) -> str:
     root = ElementTree.Element("testsuites", totals)
     suite = add(root, "testsuite", {"name": "buildcheck", **totals})
     properties = add(suite, "properties")
-    for name, value in (("target", subject(diagnosis)), ("policy", gate.policy_file)):
+    subject = answer.header(diagnosis).subject
+    for name, value in (("target", subject), ("policy", gate.policy_file)):
         if value:
             add(properties, "property", name=name, value=_legal(value))
     for rule, kind in zip(gate.rules, kinds, strict=True):

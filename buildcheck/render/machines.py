@@ -1,8 +1,11 @@
 """The machine that a build runs on, as lines and tables."""
 
+from os.path import basename
+
 from buildcheck import wording
 from buildcheck.model.facts import Host, Snapshot
 from buildcheck.model.gpu import Gpu, Gpus
+from buildcheck.model.pasted import Paste
 from buildcheck.render.tables import Row, Table, labelled
 
 VISIBILITY = {True: "", False: "hidden", None: "perhaps hidden"}
@@ -22,6 +25,12 @@ def _machine(host: Host) -> str:
         f"load {host.load_average:.1f}",
     ]
     return ", ".join(filter(None, parts))
+
+
+def _pasted_machine(paste: Paste) -> str:
+    cpus = wording.count(paste.logical_cpus, "CPU") if paste.logical_cpus else ""
+    system = " ".join(filter(None, [paste.system, paste.release]))
+    return ", ".join(filter(None, [paste.cpu_model, cpus, system or paste.platform]))
 
 
 def _gpu(gpu: Gpu) -> str:
@@ -46,7 +55,10 @@ def overview(build: Snapshot) -> list[tuple[str, str]]:
         name if value is None else f"{name}={value}" for name, value in build.variables.items()
     )
     lines = [
+        ("Read from", wording.listing(build.pasted.kinds) if build.pasted else ""),
         ("Machine", _machine(build.host) if build.host else ""),
+        ("Machine", _pasted_machine(build.pasted) if build.pasted else ""),
+        ("CUDA libs", ", ".join(map(basename, build.cuda_libraries))),
         ("GPUs", _gpus(build.gpus) if build.gpus else ""),
         ("GPU asked", f"compute {build.gpu_arch} (--gpu-arch)" if build.gpu_arch else ""),
         # A paste that shows no variable does not show that none is set.
@@ -67,8 +79,11 @@ def system(title: str, build: Snapshot, with_overview: bool) -> Table:
             "User": (host.user, host.home),
         }
         rows += labelled(title, values).rows
+    elif build.pasted:
+        rows += labelled(title, {"Platform": build.pasted.platform}).rows
     return Table(title, rows)
 
 
-def processor(title: str, host: Host | None) -> Table:
-    return labelled(title, host and {**host.cpu_details, "Flags": " ".join(host.cpu_flags)})
+def processor(title: str, build: Snapshot) -> Table:
+    cpu = build.host or build.pasted
+    return labelled(title, cpu and {**cpu.cpu_details, "Flags": " ".join(cpu.cpu_flags)})

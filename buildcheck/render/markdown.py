@@ -151,7 +151,7 @@ class _Writer:
 
 
 def _collapsed(title: str, body: str) -> str:
-    opened = " open" if title == answer.LEFT_TO_SUSPECT else ""
+    opened = " open" if title in answer.UNFOLDED else ""
     return f"<details{opened}>\n<summary>{html.escape(title)}</summary>\n\n{body}\n\n</details>"
 
 

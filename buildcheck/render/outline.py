@@ -1,8 +1,10 @@
 """The tables that follow the answer. One that is listed here appears in every format."""
 
+from buildcheck.model.facts import Snapshot
+from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis, Experiment
 from buildcheck.render import builds, machines, ratios
-from buildcheck.render.tables import Table, labelled
+from buildcheck.render.tables import Row, Table
 
 
 def experiments(diagnosis: Diagnosis) -> list[Experiment]:
@@ -15,19 +17,31 @@ def features(diagnosis: Diagnosis) -> Table:
     return builds.comparison(diagnosis.target, diagnosis.reference)
 
 
+def _identity(build: Snapshot) -> object:
+    """What tells one machine from another. A result may have been saved without host names."""
+    host = build.host
+    return host and (host.name, host.cpu_model, host.usable_cpus, host.memory_limit_bytes)
+
+
+def _gate(gate: Gate | None) -> Table:
+    rows = [Row((r.name, r.status, r.summary)) for r in gate.rules] if gate else []
+    return Table("The gate", rows, ("rule", "status", "why"))
+
+
 def _of_the_reference(diagnosis: Diagnosis, told: str) -> list[Table]:
     target, reference = diagnosis.target, diagnosis.reference
     if reference is None:
         return []
     system = machines.system("The reference's machine", reference, with_overview=True)
     same = machines.system("", target, with_overview=True).rows
-    if target.host and reference.host and target.host.name == reference.host.name:
+    elsewhere = _identity(target) != _identity(reference)
+    if target.host and not elsewhere:
         same = [*same, *(row for row in system.rows if row.cells[0] == "Machine")]  # load drifts
     return [
         builds.installation("The reference", reference),
         builds.loading("Why the reference does not load", reference, told),
-        labelled("The reference's pasted text", reference.pasted),
         Table("Where the reference's setting differs", [r for r in system.rows if r not in same]),
+        *[machines.processor("The reference's processor", reference)] * elsewhere,
     ]
 
 
@@ -40,10 +54,9 @@ def details(diagnosis: Diagnosis, with_overview: bool = True) -> list[Table]:
         ratios.timing_table(diagnosis.kernels),
         builds.installation("This build", target, with_versions=not features(diagnosis).rows),
         machines.system("Machine", target, with_overview),
-        labelled("The pasted text", target.pasted),
         *_of_the_reference(diagnosis, told),
-        labelled("The gate", diagnosis.gate),
-        machines.processor("Processor", target.host),
+        _gate(diagnosis.gate),
+        machines.processor("Processor", target),
         builds.evidence("Evidence for this build", target),
         *([builds.evidence("Evidence for the reference", reference)] if reference else []),
     ]

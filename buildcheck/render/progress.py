@@ -7,13 +7,26 @@ from collections.abc import Iterator
 from buildcheck.progress import Progress
 from buildcheck.render.page import harmless
 
+ROUND = ", round "
+LEFT_AFTER_A_ROUND = 0.75
+
+
+def position(step: str, done: int, total: int) -> tuple[float, str]:
+    """How much of the bar to fill, and the figure beside it."""
+    share = done / total if total else 0
+    _, in_rounds, number = step.rpartition(ROUND)
+    if in_rounds and number.isdecimal():
+        # Nobody knows how many rounds it will take, so each fills a part of what is left.
+        return 1 - LEFT_AFTER_A_ROUND ** (int(number) - 1 + share), f"{done}/{total}"
+    return share, f"{share:.0%}" if total else ""
+
 
 def _plain() -> Progress:
     shown = ""
 
     def report(step: str, done: int = 0, total: int = 0) -> None:
         nonlocal shown
-        step = step.partition(", round ")[0]
+        step = step.partition(ROUND)[0]
         if step != shown:
             shown = step
             print(harmless(step), file=sys.stderr, flush=True)
@@ -33,20 +46,20 @@ def showing_progress() -> Iterator[Progress]:
     with rich.Progress(
         rich.TextColumn("{task.description}", markup=False),
         rich.BarColumn(20),
-        rich.TaskProgressColumn(),
+        rich.TextColumn("{task.fields[figure]}"),
         rich.TimeElapsedColumn(),
         console=Console(stderr=True),
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,
     ) as display:
-        task = display.add_task("Starting", total=1)
+        # Never quite full, so that the clock runs on through the next step.
+        task = display.add_task("Starting", total=1 + 1e-6, figure="")
 
         def report(step: str, done: int = 0, total: int = 0) -> None:
-            # Short of the total, so that the clock runs on through the next step.
-            whole = (total or 1) + 1e-6
+            filled, figure = position(step, done, total)
             display.update(
-                task, description=harmless(step), completed=done, total=whole, refresh=True
+                task, description=harmless(step), completed=filled, figure=figure, refresh=True
             )
 
         yield report

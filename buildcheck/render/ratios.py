@@ -5,7 +5,7 @@ from statistics import median, quantiles
 
 from buildcheck import wording
 from buildcheck.model.kernels import KERNELS
-from buildcheck.model.results import Experiment, KernelResult, Samples, ThroughputRow
+from buildcheck.model.results import Experiment, KernelResult, Samples, ThroughputRow, WarmUp
 from buildcheck.render.tables import Row, Table
 
 
@@ -112,6 +112,18 @@ def experiment_table(experiment: Experiment) -> Table:
         [row(result) for result in experiment.kernels],
         ("kernel", "ms before", "ms after", "effect"),
         numeric=(1, 2),
+    )
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
+
+
+def warm_up(start: WarmUp) -> str:
+    side = "this build" if start.side == "target" else "the reference"
+    return (
+        f"in {side}, the first operator takes {_duration(start.first_operator)}; ResNet's first "
+        f"call {_duration(start.first_call)}, and later ones {_duration(start.steady_call)}"
     )
 
 

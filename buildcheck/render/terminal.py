@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from buildcheck import wording
 from buildcheck.model.results import Diagnosis, KernelResult
 from buildcheck.render import answer, facts, machines, outline, ratios
-from buildcheck.render.answer import ENDS_IN_COMMAND as ENDS_IN_COMMAND
 from buildcheck.render.page import Page
 
 INDENT, BARS, DETAILS = 3, 3, 12
@@ -42,9 +41,9 @@ def _bars(page: Page, results: Sequence[KernelResult], verbose: bool) -> None:
         )
 
 
-def _fix(page: Page, fix: str, label: str) -> None:
+def show_fix(page: Page, fix: str, label: str) -> None:
     """A command too long for the line is wrapped so that it still runs when pasted."""
-    found = ENDS_IN_COMMAND.fullmatch(fix)
+    found = answer.ENDS_IN_COMMAND.fullmatch(fix)
     if not found or INDENT + len(label) + len(fix) <= page.width:
         page.paragraph(fix, label, style="green", indent=INDENT)
         return
@@ -55,7 +54,7 @@ def _fix(page: Page, fix: str, label: str) -> None:
 
 def _fixes(page: Page, fixes: Sequence[str]) -> None:
     for index, fix in enumerate(fixes):
-        _fix(page, fix, "       " if index else "Fix:   ")
+        show_fix(page, fix, "       " if index else "Fix:   ")
 
 
 def _entry(page: Page, number: int, entry: answer.Entry, verbose: bool) -> None:
@@ -101,7 +100,7 @@ def _findings(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
 def _facts(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
     if outline.features(diagnosis).rows:
         page.line()
-        facts.table(page, diagnosis.target, diagnosis.reference)
+        facts.table(page, diagnosis.target, diagnosis.reference, brief=not verbose)
     if overview := machines.overview(diagnosis.target):
         page.line()
     for label, text in overview:
@@ -136,6 +135,9 @@ def show_inspection(page: Page, diagnosis: Diagnosis, verbose: bool = False) -> 
     _header(page, diagnosis)
     if diagnosis.verdict == "broken":
         _headline(page, diagnosis)
+    elif diagnosis.target.pasted and (summary := answer.untimed_summary(diagnosis)):
+        page.line()
+        page.paragraph(summary, style="bold")
     _findings(page, diagnosis, verbose)
     _facts(page, diagnosis, verbose)
     _closing(page, diagnosis, verbose)

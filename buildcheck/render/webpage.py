@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from importlib import resources
 
 import jinja2
@@ -12,6 +13,9 @@ from buildcheck.render import answer, charts, outline, ratios
 from buildcheck.render.page import harmless
 from buildcheck.wording import times
 
+WHOLE = Markup('<span class="whole">{}</span>')
+MOST_CHIPS = 8
+
 
 def _template(name: str) -> str:
     return (resources.files(__package__) / "templates" / name).read_text(encoding="utf-8")
@@ -19,6 +23,12 @@ def _template(name: str) -> str:
 
 def _as_text(value: object) -> object:
     return harmless(value) if type(value) is str else value
+
+
+def _whole_words(text: str) -> Markup:
+    """A browser would break the line inside -DUSE_MKLDNN, or inside an interval."""
+    parts = re.split("( +)", harmless(text))
+    return Markup().join(WHOLE.format(part) if "-" in part else part for part in parts)
 
 
 def _split_fix(fix: str) -> tuple[str, str]:
@@ -37,12 +47,14 @@ def document(diagnosis: Diagnosis) -> str:
         keep_trailing_newline=True,
     )
     environment.globals.update(charts=charts, ratios=ratios, times=times, split_fix=_split_fix)
+    environment.filters["whole"] = _whole_words
     style = _template("report.css")
     verdict, _, headline = answer.headline(diagnosis).partition(": ")
     return environment.get_template("report.html").render(
         diagnosis=diagnosis,
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
+        most_chips=MOST_CHIPS,
         verdict=verdict,
         headline=headline,
         header=answer.header(diagnosis),

@@ -76,7 +76,7 @@ def test_the_source_builds_lead_over_the_plain_wheel_is_put_down_to_blas_threads
 def test_a_long_fix_still_runs_when_pasted():
     command = f"PYTHONPATH='/a b/{'c' * 50}' python -c 'import mxnet; mxnet.nd.ones(1)'"
     screen = io.StringIO()
-    terminal._fix(Page(screen, width=80), f"see the whole error: {command}", "Fix:   ")
+    terminal.show_fix(Page(screen, width=80), f"see the whole error: {command}", "Fix:   ")
     pasted = screen.getvalue().split("\n", 1)[1].replace("\\\n", "")
     assert shlex.split(pasted) == shlex.split(command)
 

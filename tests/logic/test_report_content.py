@@ -1,0 +1,105 @@
+"""What the terminal and the reports say of installs, GPUs, pasted text and progress."""
+
+import html
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+from msgspec.structs import replace
+
+import buildcheck as api
+from buildcheck.model.gpu import Gpu, Gpus
+from buildcheck.model.linking import Shadow
+from buildcheck.model.results import WarmUp
+from buildcheck.render import builds, formats, progress, terminal
+from tests.logic.gating import inspected, seen
+from tests.logic.reporting import measured, on_screen
+from tests.logic.simulation import HOST
+from tests.support import SAMPLES
+
+CUDA_WHEEL = "mxnet-cu117==1.9.1"
+A100 = Gpus((Gpu("NVIDIA A100", "8.0", 40 << 30),), "535.1", "12.2")
+
+
+def pasted(name):
+    return api.inspect(SAMPLES / "pasted" / name)
+
+
+def squeezed(text):
+    return re.sub(r"[\s`]|\\\n", "", text)
+
+
+def views(result, unfolded=True):
+    """The text that each format shows; with `unfolded`, only before any click."""
+    pages = [
+        MarkdownIt().enable("table").render(formats.exported(result, ".md").decode()),
+        formats.exported(result, ".html").decode(),
+    ]
+    hidden = r'<details(?: class="card")?>.*?</details>|' if unfolded else ""
+    texts = [html.unescape(re.sub(f"(?s){hidden}<[^>]+>", "", page)) for page in pages]
+    return list(map(squeezed, [on_screen(result, show=terminal.show_inspection), *texts]))
+
+
+NOTES = {
+    "wheels-overlap": lambda: inspected(seen(overlapping=("mxnet==1.9.1", CUDA_WHEEL))),
+    "library-shadowed": lambda: inspected(seen(shadow=Shadow("older-build", "/a.so", "/b.so"))),
+    "cuda-missing": lambda: inspected(seen(gpus=A100)),
+    "gpu-unavailable": lambda: inspected(seen(CUDA_WHEEL, gpus=Gpus(problem="no driver"))),
+    "s3-missing": lambda: pasted("issue-with-make-options.md"),
+    "left-to-suspect": lambda: pasted("issue-with-make-options.md"),
+    "option-ignored": lambda: pasted("cmake-line.txt"),
+}
+
+
+@pytest.mark.parametrize("code", NOTES)
+def test_a_note_to_act_on_is_shown_whole_without_asking(code):
+    result = NOTES[code]()
+    [note] = [f for f in result.findings if (f.code, f.kind) == (code, "note")]
+    summary = "Left to suspect" if code == "left-to-suspect" else note.summary
+    for view in views(result):
+        assert [t for t in (summary, *note.details, *note.fix) if squeezed(t) not in view] == []
+
+
+def test_the_s3_question_is_answered_before_what_is_left_to_suspect():
+    for view in views(pasted("issue-with-make-options.md")):
+        order = ["Nothing that the text states", "no effect on compute speed", "Left to suspect"]
+        places = [view.index(squeezed(text)) for text in order]
+        assert places == sorted(places)
+
+
+def test_a_paste_shows_its_own_machine():
+    assert all("AMDEPYC,2CPUs" in view for view in views(pasted("diagnose-python2.txt"), False))
+
+
+def test_a_gpu_run_shows_its_device_code_libraries_and_warm_up():
+    target = seen(CUDA_WHEEL, gpus=A100, cuda_libraries=("/usr/lib/libcudnn.so.8.4.1",))
+    start = WarmUp("target", first_operator=95.0, first_call=1.5, steady_call=0.004)
+    result = replace(measured(), target=target, device="gpu:0", warm_up=(start,))
+    facts = [
+        "timed on gpu:0 (NVIDIA A100)", "driver 535.1", "libcudnn.so.8.4.1", "7.0, 8.0, 8.6",
+        "first operator takes 95.0 s", "later ones 4.0 ms",
+    ]  # fmt: skip
+    for view in views(result, unfolded=False):
+        assert [fact for fact in facts if squeezed(fact) not in view] == []
+
+
+def test_a_reference_on_another_machine_shows_that_machine():
+    other = replace(HOST, cpu_model="Other CPU", cpu_flags=("otherflag",))
+    result = replace(inspected(seen()), reference=seen(host=other))
+    assert all("OtherCPU" in view and "otherflag" in view for view in views(result, False)[1:])
+
+
+def test_what_one_side_does_not_tell_is_no_difference():
+    result = pasted("issue-with-make-options.md")
+    rows = builds.comparison(result.target, result.reference).rows
+    assert [row.cells[0] for row in rows if row.tone == "differs"] == ["S3"]
+
+
+def test_the_bar_never_goes_back_from_round_to_round():
+    filled = [
+        progress.position(f"Timing, round {number}", done, total)[0]
+        for number, total in enumerate([27, 27, 9, 2], 1)
+        for done in range(total + 1)
+    ]
+    assert filled == sorted(filled) and filled[0] == 0 and 0.5 < filled[-1] < 1
+    assert progress.position("Downloading", 1, 4) == (0.25, "25%")
