@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, cost, gate, noise
+from benchmarks import accuracy, cost, gate, noise, pasting
 
 SUITES = {
     "accuracy": accuracy.run,
@@ -13,6 +13,7 @@ SUITES = {
     "sensitivity": noise.run_sensitivity,
     "cost": cost.run,
     "gate": gate.run,
+    "pasting": pasting.run,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

@@ -47,10 +47,13 @@ def run(options: argparse.Namespace) -> None:
     _check_usage(options, output)
     request = shared.request_from(options)
     # `diagnose` gives a saved result back with its timings, and measures nothing.
-    facts_only = options.no_measure and not isinstance(spec.parse(request.target), spec.Saved)
+    target = spec.parse(request.target)
+    facts_only = options.no_measure and not isinstance(target, spec.Saved)
     with showing_progress() as progress:
         result = (diagnosis.inspect if facts_only else diagnosis.diagnose)(request, progress)
-    result = secrets.scrubbed(result, [])  # a saved result may have been edited
+    # A saved result may have been edited, and the shell may have put our variables in a target.
+    recorded = isinstance(target, spec.Saved | spec.Pasted)
+    result = secrets.scrubbed(result, [] if recorded else [os.environ])
     if not options.no_redact:
         result = redaction.redacted(result)
     files.write_atomically(output, formats.exported(result, suffix))

@@ -53,7 +53,7 @@ def _command(request: Request, policy: Policy) -> str:
         "--baseline": policy.baseline,
     }
     options = (f"{option} {shlex.quote(value)}" for option, value in valued.items() if value)
-    return " ".join([shell.repeating("check", request), *options])
+    return shell.repeating("check", request, options)
 
 
 def judge(

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import quote
 
@@ -72,7 +73,25 @@ def _is_harmless(name: str, value: str, facts: Sequence[tuple[str, Place]]) -> b
 
 
 def _settings(words: Iterable[str]) -> list[dict[str, str]]:
-    return [{found[1]: found[2]} for found in map(SETTING.fullmatch, words) if found]
+    settings = filter(None, map(SETTING.fullmatch, words))
+    return [{found[1]: found[2]} for found in settings if found[2].strip("${}") != found[1]]
+
+
+def _remote_words(facts: Sequence[tuple[str, Place]]) -> Iterator[str]:
+    """Of exec: targets, which may set variables that no recorded environment holds."""
+    for text, place in facts:
+        if place.field == "spec" and text.startswith("exec:"):
+            yield from _shell_words(text)
+        elif place.field == "command":
+            for word in _shell_words(text):
+                yield from _shell_words(word) if word.startswith("exec:") else ()
+
+
+def _shell_words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError:
+        return command.split()
 
 
 def _labelled_secrets(text: str) -> Iterator[str]:
@@ -88,8 +107,7 @@ class _Scrubber:
         self, environs: Iterable[Mapping[str, str]], facts: Sequence[tuple[str, Place]]
     ) -> None:
         everything = "\n".join(text for text, _ in facts)
-        commands = (text for text, place in facts if place.field == "spec" and text[:5] == "exec:")
-        words = (word.strip("'\"") for command in commands for word in command.split())
+        words = _remote_words(facts)
         variables = {
             (name, value.strip())
             for environ in (*environs, *_settings(words))
@@ -154,9 +172,10 @@ class _Scrubber:
         return text
 
 
-def scrubbed_error(message: str, arguments: Iterable[str]) -> str:
+def scrubbed_error(message: str, arguments: Sequence[str]) -> str:
     """Without the values of our variables, or of those in `arguments`. Paths stay."""
-    environs = [os.environ, *_settings(arguments)]
+    remote = _remote_words([(word, Place(field="spec")) for word in arguments])
+    environs = [os.environ, *_settings([*arguments, *remote])]
     return _Scrubber(environs, [(message, Place())])(message, Place())
 
 

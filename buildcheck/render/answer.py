@@ -26,7 +26,7 @@ UNFOLDED = (WORTH_KNOWING, LEFT_TO_SUSPECT)  # no format hides these behind a cl
 TOLD_IN_FULL = frozenset(
     """
     wheels-overlap library-shadowed cuda-missing gpu-unavailable option-ignored s3-missing
-    env-needed reference-failed
+    build-file-differs env-needed reference-failed
     """.split()
 )
 
@@ -85,6 +85,8 @@ def header(diagnosis: Diagnosis) -> Header:
         for side, build in (("this build", target), ("the reference", reference))
         if build and build.pasted
     ]
+    if target.pasted and target.pasted.kinds == ("TensorFlow log",):  # it says nothing of MXNet
+        return Header(f"TensorFlow's log{_where(target)}", ", ".join(parts), ())
     if match:
         remarks.append(f"({'' if match.wheel else 'no reference: '}{match.reason})")
     subject = target.title[0].upper() + target.title[1:] + _where(target)
@@ -194,8 +196,6 @@ def _group(finding: Finding) -> str | None:
 
 def _note(finding: Finding, group: str, in_full: bool) -> Note:
     text = finding.summary
-    if group == LEFT_TO_SUSPECT:  # its summary repeats the heading
-        text = f"Not stated, so neither blamed nor cleared: {wording.listing(finding.subjects, 9)}"
     tried = finding.experiment.kernels if finding.experiment and finding.gain else ()
     if helped := [result for result in tried if result.name in finding.kernels]:
         shown = max(helped, key=ratios.size)

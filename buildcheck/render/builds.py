@@ -42,7 +42,7 @@ def _differ(ours: str | None, theirs: str | None) -> bool:
         return False
     # A version or a linkage that one side does not tell is no difference.
     short, long = sorted((ours, theirs), key=len)
-    return short != long and not long.startswith(f"{short} ")
+    return short != long and not long.startswith((f"{short} ", f"{short.removesuffix(')')}."))
 
 
 def comparison(target: Snapshot, reference: Snapshot | None, brief: bool = False) -> Table:

@@ -1,9 +1,11 @@
 """Progress on stderr: one live line on a terminal, and a plain line per step elsewhere."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Iterator
 
+from buildcheck.privacy import secrets
 from buildcheck.progress import Progress
 from buildcheck.render.page import harmless
 
@@ -21,6 +23,12 @@ def position(step: str, done: int, total: int) -> tuple[float, str]:
     return share, f"{share:.0%}" if total else ""
 
 
+@functools.cache
+def _safe(step: str) -> str:
+    """A step may name an exec: target, arguments and all."""
+    return harmless(secrets.scrubbed_error(step, sys.argv[1:]))
+
+
 def _plain() -> Progress:
     shown = ""
 
@@ -29,7 +37,7 @@ def _plain() -> Progress:
         step = step.partition(ROUND)[0]
         if step != shown:
             shown = step
-            print(harmless(step), file=sys.stderr, flush=True)
+            print(_safe(step), file=sys.stderr, flush=True)
 
     return report
 
@@ -59,7 +67,7 @@ def showing_progress() -> Iterator[Progress]:
         def report(step: str, done: int = 0, total: int = 0) -> None:
             filled, figure = position(step, done, total)
             display.update(
-                task, description=harmless(step), completed=filled, figure=figure, refresh=True
+                task, description=_safe(step), completed=filled, figure=figure, refresh=True
             )
 
         yield report

@@ -1,6 +1,7 @@
 """Reports of real wheels, whole and broken."""
 
 import json
+import shlex
 import sys
 
 import jsonschema
@@ -66,3 +67,13 @@ def test_a_wheels_report_validates_and_renders_the_same_again(tmp_path, flags, t
     assert result["target"]["host"]["name"] == "[host1]"
     assert buildcheck("report", "first.zip", "-o", "second.zip").returncode == 0
     assert (tmp_path / "first.zip").read_bytes() == (tmp_path / "second.zip").read_bytes()
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-redact"]])
+def test_a_command_that_reaches_the_target_keeps_its_secrets(tmp_path, flags):
+    place = f"exec:env -u PLAIN -u canary22 -u scorer DB=canary333 {shlex.quote(sys.executable)}"
+    arguments = ["pip:mxnet==1.9.1", "--inside", place, "--no-measure", "-o", "r.zip", *flags]
+    done = buildcheck("report", *arguments, env=VARIABLES)
+    text = text_of((tmp_path / "r.zip").read_bytes())
+    assert "canary" not in text + done.stderr
+    assert ("scorer" in text) == bool(flags)

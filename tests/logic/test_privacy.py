@@ -158,3 +158,11 @@ def test_what_a_maintainer_needs_stays(text):
 def test_redacting_twice_changes_nothing_more(pieces):
     once = shared(failing("".join(pieces)))
     assert documents.to_json(shared(once)) == documents.to_json(once)
+
+
+def test_a_place_that_only_the_command_names_is_removed_too():
+    place = shlex.quote("exec:run -e 'DB=a canary42' scorer python")
+    command = f"buildcheck inspect pip:mxnet==1.9.1 --inside {place}"
+    result = replace(failing("scorer refused a canary42"), command=command)
+    assert leaked(secrets.scrubbed(result, []), "canary42") == []
+    assert leaked(shared(result), "canary42 scorer") == []

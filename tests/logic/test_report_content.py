@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
 import buildcheck as api
+from buildcheck.model.facts import Feature
 from buildcheck.model.gpu import Gpu, Gpus
 from buildcheck.model.linking import Shadow
 from buildcheck.model.results import WarmUp
@@ -55,9 +56,9 @@ NOTES = {
 def test_a_note_to_act_on_is_shown_whole_without_asking(code):
     result = NOTES[code]()
     [note] = [f for f in result.findings if (f.code, f.kind) == (code, "note")]
-    summary = "Left to suspect" if code == "left-to-suspect" else note.summary
+    said = (note.summary, *note.details, *note.fix)
     for view in views(result):
-        assert [t for t in (summary, *note.details, *note.fix) if squeezed(t) not in view] == []
+        assert [t for t in said if squeezed(t) not in view] == []
 
 
 def test_the_s3_question_is_answered_before_what_is_left_to_suspect():
@@ -93,6 +94,20 @@ def test_what_one_side_does_not_tell_is_no_difference():
     result = pasted("issue-with-make-options.md")
     rows = builds.comparison(result.target, result.reference).rows
     assert [row.cells[0] for row in rows if row.tone == "differs"] == ["S3"]
+
+
+@pytest.mark.parametrize(("theirs", "differs"), [("8", False), ("8.9", False), ("8.9.60", True)])
+def test_a_shorter_version_is_no_difference(theirs, differs):
+    sides = (
+        replace(seen(), features={"cudnn": Feature("on", "simulated", version)})
+        for version in ("8.9.6", theirs)
+    )
+    assert any(row.tone == "differs" for row in builds.comparison(*sides).rows) == differs
+
+
+def test_tensorflows_log_is_not_called_mxnet():
+    text = on_screen(pasted("tensorflow-loader.log"), show=terminal.show_inspection)
+    assert text.startswith("TensorFlow's log") and "no reference" not in text
 
 
 def test_the_bar_never_goes_back_from_round_to_round():
