@@ -11,7 +11,7 @@ import tempfile
 import time
 from functools import partial
 
-from . import files, host, protocol, pythons, scratch, survey
+from . import files, host, protocol, pythons, scratch, strays, survey
 
 MYPY = False
 if MYPY:
@@ -117,6 +117,7 @@ class Agent(object):
         self.scratch = ""
         self.remote = False
         self.watched = [0]  # a request cannot come before the last one's reply; only the end can
+        self.guardian = strays.Guardian()
         self.memory_kills = host.memory_kills()
 
     def hello(self, worker_program, remote=False):
@@ -177,6 +178,7 @@ class Agent(object):
         worker = self.workers.pop(pid)
         worker.end()
         worker.log.close()
+        self.guardian.end_strays(self.workers)
 
     def close(self):
         # type: () -> None

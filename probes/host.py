@@ -14,7 +14,7 @@ def contents(path):
     try:
         with open(path) as stream:
             return stream.read().strip()
-    except (IOError, OSError):
+    except (IOError, OSError, UnicodeError):
         return ""
 
 

@@ -47,10 +47,8 @@ def _preloaded(build: Snapshot) -> str | None:
 
 def _slow_library(case: Case, change: Change | None = None) -> Suspect:
     target, reference = case.target, case.reference
-    slow, name = (
-        _known_slow(target.blas),
-        basename(target.blas.library or "") or "linked statically",
-    )
+    slow, static = _known_slow(target.blas), target.blas.linkage == "static"
+    where = "linked statically" if static else basename(target.blas.library or "")
     cmake = "-DBLAS=Open" if fixes.release(target) < (1, 5) else "-DUSE_BLAS=open"
     rebuild = fixes.rebuild(target, "USE_BLAS=openblas", cmake)[0]
     fix = [f"install OpenBLAS (Debian: libopenblas-dev); {rebuild}"]
@@ -63,9 +61,10 @@ def _slow_library(case: Case, change: Change | None = None) -> Suspect:
     same = reference is not None and slow is not None and _known_slow(reference.blas) == slow
     return Suspect(
         code="blas-slow",
-        summary=f"Matrix products run on {slow or target.blas.title} ({name})"
+        summary=f"Matrix products run on {slow or target.blas.title}"
+        + (f" ({where})" if where else "")
         + ("" if slow else ", which is slower here"),
-        subjects=(name, "LD_PRELOAD") if _preloaded(target) else (name,),
+        subjects=(where or target.blas.title, *["LD_PRELOAD"] * bool(_preloaded(target))),
         predicts=GEMM_BOUND,
         change=change,
         fix=tuple(fix),

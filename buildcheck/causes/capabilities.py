@@ -13,6 +13,19 @@ WITHOUT_A_CODE = ("lapack", "cython")
 
 def detect(case: Case) -> Iterator[Suspect]:
     target, reference = case.target, case.reference
+    asked = "kvstore" in case.results
+    if case.lacks("dist_kvstore") or (asked and target.state("dist_kvstore") == "off"):
+        way = fixes.enable(case, "dist_kvstore", "USE_DIST_KVSTORE=1", "-DUSE_DIST_KVSTORE=ON")
+        effect = (
+            "so push and pull were not timed" if asked else "which has no effect on one machine"
+        )
+        yield Suspect(
+            code="kvstore-missing",
+            summary=f"No distributed kvstore, {effect}",
+            subjects=("dist_kvstore",),
+            fix=(f"only to train on several machines: {way[0]}",),
+            untimed="note",
+        )
     if reference is None:
         return
     if case.lacks("s3"):
@@ -24,15 +37,6 @@ def detect(case: Case) -> Iterator[Suspect]:
             fix=(f"only to read s3:// paths: {way[0]}",),
             untimed="note",
         )
-    if case.lacks("dist_kvstore"):
-        way = fixes.enable(case, "dist_kvstore", "USE_DIST_KVSTORE=1", "-DUSE_DIST_KVSTORE=ON")
-        yield Suspect(
-            code="kvstore-missing",
-            summary="No distributed kvstore, which has no effect on one machine",
-            subjects=("dist_kvstore",),
-            fix=(f"only to train on several machines: {way[0]}",),
-            untimed="note",
-        )
     releases = catalogue.release(target.version), catalogue.release(reference.version)
     if all(releases) and releases[0] != releases[1]:
         yield Suspect(
@@ -41,7 +45,11 @@ def detect(case: Case) -> Iterator[Suspect]:
             subjects=(str(target.version), str(reference.version)),
             untimed="note",
         )
-    if lacking := [name for name in WITHOUT_A_CODE if case.lacks(name)]:
+    # An option that the build dropped has a finding of its own.
+    dropped = {option.partition("=")[0] for option in target.contradicted_options}
+    if lacking := [
+        n for n in WITHOUT_A_CODE if case.lacks(n) and f"USE_{n.upper()}" not in dropped
+    ]:
         yield Suspect(
             code="feature-differs",
             summary=f"Only the reference has {wording.listing(FEATURE_TITLES[n] for n in lacking)}",

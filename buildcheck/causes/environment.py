@@ -1,7 +1,7 @@
 """Any variable, known or not: those that differ between the sides, and those that both inherit."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import TYPE_CHECKING
 
@@ -20,6 +20,7 @@ from buildcheck.causes.mkldnn import ACCELERATED
 from buildcheck.causes.threads import LIMITS
 from buildcheck.model import kernels, variables
 from buildcheck.model.facts import Failure, Snapshot
+from buildcheck.targets.remote import Docker
 
 if TYPE_CHECKING:
     from buildcheck.proof.scene import Scene
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 WORTH_PROVING = math.log(1.12)
 ALONE_UP_TO = 6  # beyond this many inherited variables, those of one prefix are tried together
 PROBE_KERNELS = 4
+OF_THE_PLACE = ("HOSTNAME", "HOME", "PATH", "PYTHONHOME", "SSH_CLIENT", "SSH_CONNECTION")
 MKLDNN_SWITCHES = ("MXNET_MKLDNN_ENABLED", "MXNET_ONEDNN_ENABLED")
 
 
@@ -52,6 +54,14 @@ def _shown(build: Snapshot, name: str, is_set: bool) -> str:
     return name if value is None else f"{name}={value}"
 
 
+def _in_the_image(scene: "Scene", names: Iterable[str]) -> tuple[str, ...]:
+    launch = scene.original.launch
+    own = [name for name in names if name in launch.machine.environ and name not in launch.changes]
+    if not own or not isinstance(launch.machine.place, Docker):
+        return ()
+    return (f"for good: change the ENV line of the image that sets {wording.listing(own)}",)
+
+
 def _suspect(
     scene: "Scene", changes: Mapping[str, str | None], predicts: Sequence[str], differs: bool
 ) -> Suspect:
@@ -72,7 +82,7 @@ def _suspect(
             changes,
             variables_arrived(changes),
         ),
-        fix=shell.applying(changes),
+        fix=shell.applying(changes) + _in_the_image(scene, changes),
         differs=differs,
         alone=None if differs else "slowdown",
     )
@@ -94,12 +104,26 @@ def _probes(scene: "Scene", slow: Sequence[str]) -> list[str]:
     return sorted(by_family.values(), key=scene.gap)[-PROBE_KERNELS:]
 
 
+def _portable(scene: "Scene", wanted: Mapping[str, str | None]) -> dict[str, str | None]:
+    """The other side's paths mean nothing here, and one that broke MXNet would spoil the search."""
+    bound = {
+        name
+        for name, value in wanted.items()
+        if "/" in (value or "") or name in variables.SEARCH_PATHS or name in OF_THE_PLACE
+    }
+    if untested := sorted(n for n in bound if variables.affects_speed(n) or n == "LD_LIBRARY_PATH"):
+        scene.untested(f"{wording.listing(untested)}, whose paths belong to one side")
+    return {name: value for name, value in wanted.items() if name not in bound}
+
+
 def search_gap(scene: "Scene") -> Iterator[Suspect]:
     assert scene.reference
     ours, theirs = scene.target.launch.environ, scene.reference.launch.environ
     differing = {name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)}
     differing = {name for name in differing if not name.startswith(variables.CLUSTER_PREFIXES)}
     wanted = {name: theirs.get(name) for name in sorted(differing - scene.touched)}
+    if not scene.one_file_system:
+        wanted = _portable(scene, wanted)
     if kept := sorted(set(wanted) & scene.kept):
         scene.untested(f"{wording.listing(kept)}, which the sides differ in (--keep-env)")
     wanted = {name: value for name, value in wanted.items() if name not in kept}

@@ -84,12 +84,11 @@ class Cache:
 
     @contextlib.contextmanager
     def _workspace(self, key: str) -> Iterator[Path]:
-        import fcntl
+        from filelock import FileLock  # slow to import, and a full cache needs none
 
         workspace = self.root / "unfinished" / key
         workspace.parent.mkdir(parents=True, exist_ok=True)
-        with open(f"{workspace}.buildcheck-lock", "w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with FileLock(f"{workspace}.buildcheck-lock"):
             shutil.rmtree(workspace, ignore_errors=True)
             workspace.mkdir()
             try:

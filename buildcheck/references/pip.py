@@ -7,8 +7,9 @@ import re
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from buildcheck.errors import DownloadError
 from buildcheck.progress import Progress
@@ -16,6 +17,7 @@ from buildcheck.progress import Progress
 OWN_PIP = (sys.executable, "-m", "pip")
 COMMON = ("--no-cache-dir", "--disable-pip-version-check", "--only-binary", ":all:")
 PLATFORMS = ("manylinux2014_x86_64", "manylinux1_x86_64", "linux_x86_64")
+ON_PYTHON_2 = {"requests": ("certifi", "chardet<5", "idna<3", "urllib3<1.27")}
 # The user's settings for their own installs would redirect or refuse ours.
 NEUTRAL = {
     "PIP_USER": "0",
@@ -33,8 +35,7 @@ class NoSuchWheel(DownloadError):
 
 
 def _die_with_parent() -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))
+    ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))
 
 
 def _run(command: Sequence[str], scratch: Path, what: str, progress: Progress) -> None:
@@ -49,7 +50,7 @@ def _run(command: Sequence[str], scratch: Path, what: str, progress: Progress) -
         env={**os.environ, **NEUTRAL, "TMPDIR": str(scratch)},
         text=True,
         errors="replace",
-        preexec_fn=_die_with_parent,
+        preexec_fn=_die_with_parent if sys.platform == "linux" else None,
     ) as pip:
         assert pip.stdout
         try:
@@ -95,13 +96,17 @@ def download(requirement: str, folder: Path, progress: Progress) -> Path:
 
 
 def install(
-    name: str, python: str, version: str, folder: Path, scratch: Path, progress: Progress
+    name: str, interpreter: Mapping[str, Any], folder: Path, scratch: Path, progress: Progress
 ) -> None:
-    """Put a package for that interpreter in a folder. Its own pip may be too old, or absent."""
-    pip = [*OWN_PIP, "install", "--python-version", version]
-    if version.startswith("2."):  # ours would pick Python 3's dependencies
-        pip = [python, "-m", "pip", "install"]
-    # contextvars, which Python 3.6 alone lacks, is pure Python published as source.
-    source = ("--no-binary", name, "--no-deps") if name == "contextvars" else ()
-    command = [*pip, *COMMON, *source, "--no-compile", "--target", str(folder), name]
-    _run(command, scratch, f"{name} for Python {version}", progress)
+    """Put a package for that interpreter in a folder. It may have no pip, or be far away."""
+    version, names = interpreter["version"], [name]
+    options = ["--python-version", version]
+    if version.startswith("2.") or sys.platform != "linux":
+        options += [word for platform in PLATFORMS for word in ("--platform", platform)]
+    if version.startswith("2."):  # our pip would pick Python 3's dependencies
+        options += ["--no-deps", "--abi", "cp27mu" if "27u-" in interpreter["abi"] else "cp27m"]
+        names += ON_PYTHON_2.get(name, ())
+    if name == "contextvars":  # Python 3.6 alone lacks it; pure Python, published as source
+        options += ["--no-binary", name, "--no-deps"]
+    command = [*OWN_PIP, "install", *COMMON, *options, "--no-compile", "--target", str(folder)]
+    _run([*command, *names], scratch, f"{name} for Python {version}", progress)

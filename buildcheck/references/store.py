@@ -63,7 +63,7 @@ class Store:
                 "forbids downloading it; where there is a network, run `buildcheck references "
                 f"fetch mxnet==1.9.1 --python {shlex.quote(python)}`"
             )
-        fill = partial(pip.install, name, python, interpreter["version"], progress=self.progress)
+        fill = partial(pip.install, name, interpreter, progress=self.progress)
         return self.cache.ensure("dependencies", key, fill)
 
     def _download(self, wheel: PipWheel, folder: Path, scratch: Path) -> None:

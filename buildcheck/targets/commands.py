@@ -102,6 +102,7 @@ def through_ssh(place: Ssh, python: str | None, config: str | None, timeout: flo
     }
     remote = ["sh", "-c", FIRST_PYTHON, protocol.STARTER, *([python] if python else PYTHONS)]
     command = ["ssh", "-T", "-x", *(["-F", config] if config else [])]
+    command += ["-p", str(place.port)] if place.port else []
     command += [f"-o{name}={value}" for name, value in settings.items()]
     command += ["--", re.sub(r"[\[\]]", "", place.destination), shlex.join(remote)]
     # A jump host's ssh does not inherit BatchMode.

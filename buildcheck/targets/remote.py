@@ -23,6 +23,7 @@ class Docker:
 class Ssh:
     destination: str  # [USER@]HOST
     python: str | None = None
+    port: int | None = None  # only a hostfile gives one
 
     def __str__(self) -> str:
         return ":".join(filter(None, ["ssh", self.destination, self.python]))

@@ -1,0 +1,82 @@
+"""Docker images made from this machine's own files, on the engine that `.ci/with-engine` starts."""
+
+import io
+import os
+import re
+import subprocess
+import tarfile
+import tempfile
+from pathlib import Path
+
+import docker
+import pytest
+
+from buildcheck.references.cache import Cache, default_root
+from buildcheck.references.store import Store
+from buildcheck.targets.machine import Machine
+from buildcheck.targets.resolve import Resolver
+from buildcheck.targets.spec import parse_requirement
+
+WHEELS_NEED = ("libgomp.so.1", "libquadmath.so.0", "libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")
+GLIBC = ("libdl.so.2", "librt.so.1", "libpthread.so.0", "libutil.so.1", "libm.so.6")
+UNUSED = re.compile(r"/(site-packages|dist-packages|test|config-[^/]*|idlelib|ensurepip)$")
+
+
+def engine():
+    address = os.environ.get("BUILDCHECK_TEST_ENGINE")
+    if not address:
+        pytest.skip("no Docker engine runs for the tests; `.ci/with-engine make test` starts one")
+    return docker.DockerClient(address, timeout=600)
+
+
+def _output(*command):
+    return subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def _system_libraries(programs):
+    known = dict(re.findall(r"(\S+) \(.*x86-64.*\) => (\S+)", _output("/sbin/ldconfig", "-p")))
+    wanted = [known[name] for name in (*WHEELS_NEED, *GLIBC)]
+    return {*wanted, *re.findall(r"(/\S+) \(0x", _output("ldd", *programs, *wanted))}
+
+
+def import_image(client, name, fill, *lines):
+    with tempfile.NamedTemporaryFile() as stream:
+        with tarfile.open(fileobj=stream, mode="w", dereference=True) as archive:
+            scratch = tarfile.TarInfo("tmp")
+            scratch.type, scratch.mode = tarfile.DIRTYPE, 0o1777
+            archive.addfile(scratch)
+            fill(archive)
+        stream.flush()
+        client.api.import_image_from_file(stream.name, repository=name, changes=list(lines))
+    return name
+
+
+def with_mxnet(client, name, python, wheel):
+    """A Python and a wheel, with no shell and no package manager."""
+    program = os.path.realpath(_output(python, "-c", "import sys; print(sys.executable)").strip())
+    library = os.path.dirname(_output(python, "-c", "import os; print(os.__file__)").strip())
+    store = Store(Cache(default_root()))
+    with Machine.local(60) as machine:
+        folders = Resolver(machine, store).dependencies(python, even_if_present=True)
+    folders |= {"mxnet": store.wheel(parse_requirement(wheel))}
+
+    def fill(archive):
+        archive.add(library, filter=lambda entry: None if UNUSED.search(entry.name) else entry)
+        for path in {program, *_system_libraries([program, *Path(library).glob("lib-dynload/*")])}:
+            archive.add(path)
+        link = tarfile.TarInfo("usr/local/bin/python")
+        link.type, link.linkname = tarfile.SYMTYPE, program
+        if program != "/usr/local/bin/python":
+            archive.addfile(link)
+        for folder in folders.values():
+            for entry in Path(folder).iterdir():
+                if entry.name != "bin" and not entry.name.startswith("buildcheck-"):
+                    archive.add(entry, f"{library}/site-packages/{entry.name}")
+
+    return import_image(client, name, fill, 'ENTRYPOINT ["/no/such/server"]')
+
+
+def derived(client, name, base, *lines):
+    text = "\n".join([f"FROM {base}", *lines])
+    client.images.build(fileobj=io.BytesIO(text.encode()), tag=name, rm=True)
+    return name
