@@ -16,6 +16,7 @@ from benchmarks import planting
 from benchmarks.running import BUILDCHECK, MACHINE_VARIABLES, heading, row
 
 POLL_SECONDS = 0.25
+CUDA_WHEEL = "pip:mxnet-cu117==1.9.1"
 PYPERF_SETUP = "import mxnet as mx; a = mx.nd.random.uniform(shape=(640, 640))"
 
 
@@ -47,13 +48,45 @@ def _watch(command: Sequence[str]) -> tuple[float, int, int]:
     return time.perf_counter() - started, own, largest
 
 
-def run(folder: Path, only: str = "") -> None:
+def _together(command: Sequence[str]) -> int:
+    """The most megabytes that all its processes held at once. Looking this often slows it."""
+    most = 0
+    with psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                most = max(most, sum(member.memory_info().rss for member in family))
+            time.sleep(0.005)
+    return most // 10**6
+
+
+def _working_mxnet(folder: Path, *others: str) -> str:
     if sys.version_info >= (3, 12):
         sys.exit("a bare `import mxnet` needs Python 3.11 or older: make bench PYTHON=python3.11")
     python = str(folder / "bin/python")
     subprocess.run([sys.executable, "-m", "venv", str(folder)], check=True)
-    packages = ["mxnet==1.9.1", "numpy<1.24", "pyperf"]
+    packages = ["mxnet==1.9.1", "numpy<1.24", *others]
     subprocess.run([python, "-m", "pip", "install", "-qq", *packages], check=True)
+    return python
+
+
+def run_cuda(folder: Path, _: str = "") -> None:
+    """A 900 MB library that cannot load. The goal is 3 bare CPU imports, and 200 MB."""
+    python = _working_mxnet(folder)
+    bare = [python, "-c", "import mxnet"]
+    inspect = [*BUILDCHECK, "inspect", CUDA_WHEEL, "--gpu-arch", "9.0", "--python", python]
+    for command in (bare, inspect):  # the first run downloads, and fills the page cache
+        _watch(command)
+    pairs = [(_watch(inspect)[0], _watch(bare)[0]) for _ in range(7)]
+    took, imports = map(median, zip(*pairs, strict=True))
+    ratio = median(ours / theirs for ours, theirs in pairs)
+    memory = max(_together(inspect) for _ in range(3))
+    heading("Command", "Seconds", "Bare CPU import", "Ratio", "All processes together, MB")
+    row(f"`inspect {CUDA_WHEEL}`", f"{took:.1f}", f"{imports:.2f}", f"{ratio:.1f}", memory)
+
+
+def run(folder: Path, only: str = "") -> None:
+    python = _working_mxnet(folder, "pyperf")
     native = "pip:mxnet-native==1.8.0.post0"
     for warmed in ("pip:mxnet==1.9.1", "pip:mxnet==1.8.0.post0", native):
         for interpreter in (python, sys.executable):
