@@ -290,7 +290,7 @@ FAMILY = Family(
             "No code for this GPU",
             "Machine code runs only on its own major version of compute capability, from its minor "
             "version up, and the build has no PTX old enough to compile. Every GPU operator fails "
-            "with 'no kernel image is available'. The 1.9.1 wheels have no PTX.",
+            "with 'no kernel image is available'. The stored wheels from 1.8 on have no PTX.",
             READ,
             "Rebuild with this GPU in CUDA_ARCH (Make) or -DMXNET_CUDA_ARCH (CMake, from 1.6), on "
             "a CUDA that knows it.",

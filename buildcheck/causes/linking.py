@@ -198,9 +198,9 @@ FAMILY = Family(
             "NVIDIA's libraries. The loader names one per attempt; buildcheck follows RPATH, "
             "RUNPATH, LD_LIBRARY_PATH and the loader's cache itself, and lists them all.",
             "None is needed: the files are read, and nothing is loaded.",
-            "Install the packages named. pip and conda put libraries where the loader does not "
-            "look, so run buildcheck again afterwards: it gives the LD_LIBRARY_PATH that finds "
-            "them.",
+            "Install the packages named. pip puts libraries where the loader does not look, as "
+            "conda does for any Python but its own, so run buildcheck again afterwards: it gives "
+            "the LD_LIBRARY_PATH that finds them.",
         ),
         Explanation(
             "symbol-undefined",

@@ -11,7 +11,7 @@ from buildcheck.facts.binary import Binary, GpuImage, Marker
 from buildcheck.model.facts import Feature
 from buildcheck.model.gpu import GpuCode
 
-LIBRARIES = re.compile(r"lib(cu(da|blas|dnn|fft|rand|solver|sparse)|nccl|nvrtc|nvToolsExt)")
+LIBRARIES = re.compile(r"lib(cu(da|blas|dnn|fft|rand|solver|sparse)|nccl|nv(rtc|ToolsExt|idia-ml))")
 LZ4 = 0x2000
 SUFFIXES = {0x100000: "a", 0x200000: "f"}  # for this one architecture, or for its family
 ELF_VERSION_END = 24

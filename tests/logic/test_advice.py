@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from buildcheck import verdict
+from buildcheck import cli, verdict
 from buildcheck.causes import EXPLANATIONS
 from buildcheck.causes.base import Case
 from buildcheck.model.results import Finding, KernelResult
 from buildcheck.proof import grading
-from buildcheck.references import catalogue
+from buildcheck.references import catalogue, maintenance
 from tests.logic.simulation import build
 from tests.support import ROOT
 
@@ -60,6 +60,16 @@ def test_the_catalogue_covers_every_release_with_hashes():
     assert [wheel.name for wheel in wheels].count("mxnet-mkl") == 10
     assert [wheel.name for wheel in wheels].count("mxnet-native") == 2
     assert len({wheel.sha256 for wheel in wheels}) == len(wheels)
+    with_cuda = {w.version.split(".post")[0] for w in wheels if w.build.state("cuda") == "on"}
+    assert with_cuda == {version for version in plain if version >= "1.4"}
+
+
+def test_fetching_all_takes_a_cuda_wheel_only_by_name(monkeypatch, capsys):
+    monkeypatch.setattr(maintenance, "fetch", lambda wheels, *_: (wheels, "cache"))
+    cli.main(["references", "fetch", "--all", "mxnet-cu117==1.9.1"])
+    fetched = re.findall(r"(mxnet[\w-]*)==", capsys.readouterr().out)
+    assert len(fetched) == 29
+    assert set(fetched) == {"mxnet", "mxnet-mkl", "mxnet-native", "mxnet-cu117"}
 
 
 OFF, ATLAS = {"features": {"mkldnn": "off"}}, {"blas": {"vendor": "atlas"}}
