@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping
 
-from buildcheck.model.variables import ALLOW_LIST
+from buildcheck.model.variables import ALLOW_LIST, STAGED
 from buildcheck.request import Request
 from buildcheck.targets import remote
 from buildcheck.targets.launch import Changes, Launch
@@ -12,7 +12,7 @@ from buildcheck.targets.launch import Changes, Launch
 
 def assignment(name: str, value: str) -> str:
     if name in ALLOW_LIST:
-        return f"{name}={shlex.quote(value)}"
+        return f"{name}={shlex.quote(STAGED.sub('/path/to/', value))}"
     return f'{name}="${name}"' if re.fullmatch(r"[A-Za-z_]\w*", name) else shlex.quote(f"{name}=")
 
 

@@ -52,8 +52,8 @@ def sample(arrays):
 def serve():
     # type: () -> None
     """What `import mxnet` does in a process whose role is scheduler or server."""
-    module = [found for name, found in list(sys.modules.items())
-              if found and re.match(r"mxnet\.(kvstore\.)?kvstore_server$", name)][0]
+    module = next(found for name, found in list(sys.modules.items())
+                  if found and re.match(r"mxnet\.(kvstore\.)?kvstore_server$", name))
     module._init_kvstore_server_module()
 
 

@@ -16,9 +16,7 @@ def detect(case: Case) -> Iterator[Suspect]:
     asked = "kvstore" in case.results
     if case.lacks("dist_kvstore") or (asked and target.state("dist_kvstore") == "off"):
         way = fixes.enable(case, "dist_kvstore", "USE_DIST_KVSTORE=1", "-DUSE_DIST_KVSTORE=ON")
-        effect = (
-            "so push and pull were not timed" if asked else "which has no effect on one machine"
-        )
+        effect = "so it could not be timed" if asked else "which has no effect on one machine"
         yield Suspect(
             code="kvstore-missing",
             summary=f"No distributed kvstore, {effect}",
@@ -47,9 +45,8 @@ def detect(case: Case) -> Iterator[Suspect]:
         )
     # An option that the build dropped has a finding of its own.
     dropped = {option.partition("=")[0] for option in target.contradicted_options}
-    if lacking := [
-        n for n in WITHOUT_A_CODE if case.lacks(n) and f"USE_{n.upper()}" not in dropped
-    ]:
+    unnamed = [name for name in WITHOUT_A_CODE if f"USE_{name.upper()}" not in dropped]
+    if lacking := [name for name in unnamed if case.lacks(name)]:
         yield Suspect(
             code="feature-differs",
             summary=f"Only the reference has {wording.listing(FEATURE_TITLES[n] for n in lacking)}",

@@ -1,5 +1,6 @@
 """Which environment variables bear on speed, and whose values may be recorded."""
 
+import re
 from collections.abc import Mapping
 
 SPEED_PREFIXES = (
@@ -42,6 +43,14 @@ ALLOW_LIST = (
         """.split()
     )
 )
+
+
+# What is copied to another machine lies here, and is gone when the run ends.
+STAGED = re.compile(r"[^\s:='\"]*/buildcheck-\w+/staged-\d+/")
+
+
+def is_staged(value: str | None) -> bool:
+    return bool(STAGED.search(value or ""))
 
 
 def affects_speed(name: str) -> bool:

@@ -18,7 +18,7 @@ PYTHONS = ("python3", "python", "python2", "/opt/conda/bin/python", "/usr/libexe
 NO_PYTHON = "no Python was found"
 # On one line, which even csh passes on whole.
 FIRST_PYTHON = (
-    'for p; do case $p in "~/"*) p=$HOME/${p#??};; esac; [ -d "$p" ] && p=$p/bin/python; '
+    'for p; do case $p in "~"|"~/"*) p=$HOME${p#?};; esac; [ -d "$p" ] && p=$p/bin/python; '
     f'command -v "$p" >/dev/null && exec "$p" -c "$0"; done; echo {NO_PYTHON} >&2; exit 127'
 )
 SSH_ADVICE = (
@@ -56,7 +56,7 @@ def local() -> Channel:
 
 
 def _exec_failure(place: Exec, status: int | None, words: str, answered: bool) -> TargetError:
-    name = f"exec:{place.command[0]}"  # its arguments may hold a token
+    name = place.brief
     if answered:
         return _lost(name, words)
     if re.match(r"SyntaxError: (unexpected EOF|invalid syntax)", words):

@@ -14,7 +14,7 @@ from buildcheck.model.facts import Host
 from buildcheck.probes import protocol
 from buildcheck.targets import commands, staging
 from buildcheck.targets.channel import Channel
-from buildcheck.targets.remote import Docker, Remote
+from buildcheck.targets.remote import Docker, Exec, Remote
 
 REQUESTS_PER_CALL = 20  # a survey asks its workers many things, each with the whole timeout
 
@@ -86,7 +86,8 @@ class Machine:
 
     @property
     def name(self) -> str:
-        return str(self.place or "this machine")
+        place = self.place or "this machine"
+        return place.brief if isinstance(place, Exec) else str(place)
 
     def begin(self, op: str, **args: Any) -> None:
         self._answer_pending = True

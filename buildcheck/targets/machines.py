@@ -72,7 +72,9 @@ class Machines:
         if named:
             if found := machine.call("named_python", name=named):
                 return str(found)
-            raise TargetError(f"{place} has no Python at {named}; give its path on that side")
+            raise TargetError(
+                f"{machine.name} has no Python at {named}; give its path on that side"
+            )
         if machine.usual_python is None:
             machine.usual_python = machine.call(
                 "usual_python",

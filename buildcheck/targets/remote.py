@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from buildcheck.errors import TargetError
 
 PREFIXES = ("docker:", "ssh:", "exec:")
-_SSH = re.compile(r"((?:[^\s:@]\S*?@)?(?:\[[\w:.%]+\]|\w[\w.%+-]*))(?::(.+))?")
+_SSH = re.compile(r"((?:\w[^\s:]*@)?(?:\[[\w:.%]+\]|\w[\w.%+-]*))(?::(.+))?")
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,18 @@ class Exec:
     def __str__(self) -> str:
         return f"exec:{shlex.join(self.command)}"
 
+    @property
+    def brief(self) -> str:
+        """For messages: the arguments may hold a token."""
+        return f"exec:{self.command[0]}"
+
 
 Remote = Docker | Ssh | Exec
 
 
 def _ssh(text: str) -> Ssh:
     found = _SSH.fullmatch(text)
-    if not found or text.startswith("-") or ":" in found[1].rpartition("@")[0]:
+    if not found:
         raise TargetError("an ssh TARGET is ssh:[USER@]HOST[:PYTHON]; write it so")
     if found[2] and re.match(r"\d+(:|$)", found[2]):
         raise TargetError(
