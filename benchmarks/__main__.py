@@ -12,6 +12,7 @@ SUITES = {
     "loaded": noise.run_loaded,
     "sensitivity": noise.run_sensitivity,
     "cost": cost.run,
+    "cuda-cost": cost.run_cuda,
     "gate": gate.run,
     "pasting": pasting.run,
 }
