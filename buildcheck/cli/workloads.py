@@ -1,16 +1,42 @@
 """The options that name the user's own script or model."""
 
 import argparse
+import os
 from typing import TYPE_CHECKING
+
+from buildcheck.cli.places import matching
+from buildcheck.errors import TargetError
 
 if TYPE_CHECKING:
     from buildcheck.workloads.spec import Workload
 
 
 def add(parser: argparse.ArgumentParser) -> None:
-    pass
+    group = parser.add_argument_group("your own workload, in place of the built-in kernels")
+    group.add_argument(
+        "--workload",
+        metavar="SCRIPT",
+        help="a Python script, which is started many times and stopped early; "
+        "its arguments go last, after --",
+    )
+    group.add_argument(
+        "--workload-seconds",
+        type=matching(r"(?=.*[1-9])[0-9]{0,4}\.?[0-9]{1,3}", "2 or 0.5"),
+        metavar="SECONDS",
+        help="stop each run this long after its first batches (default: 2)",
+    )
 
 
 def workload_from(options: argparse.Namespace) -> "Workload | None":
     """`options.passed_on` holds the words after `--`."""
+    from buildcheck.workloads.script import Script
+    from buildcheck.workloads.spec import DEFAULT_SECONDS
+
+    script, given = getattr(options, "workload", None), getattr(options, "workload_seconds", None)
+    seconds = float(given) if given else DEFAULT_SECONDS
+    if script is not None:
+        arguments = tuple(getattr(options, "passed_on", ()))
+        return Script(path=os.path.expanduser(script), arguments=arguments, seconds=seconds)
+    if given:
+        raise TargetError("--workload-seconds needs a workload; add --workload SCRIPT")
     return None

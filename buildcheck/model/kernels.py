@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 GEMM_LARGE_FLOPS = 2 * 640**3
+WORKLOAD = "workload"  # the user's own script or model, timed like one more kernel
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ def _with_backward(name: str, title: str) -> tuple[Kernel, Kernel]:
 KERNELS = {
     kernel.name: kernel
     for kernel in (
+        Kernel(WORKLOAD, WORKLOAD, "the workload", headline=True),
         Kernel("resnet-inference", "network", "ResNet inference", headline=True),
         Kernel("resnet-training", "network", "ResNet training step", headline=True),
         Kernel("mnist-cnn", "network", "MNIST CNN", headline=True),
@@ -52,9 +54,9 @@ KERNELS = {
         Kernel("gemm-fp16", "gpu", "float16 matrix product"),
     )
 }
-FAMILIES = tuple(dict.fromkeys(kernel.family for kernel in KERNELS.values()))
-EVERYTHING = tuple(KERNELS)
-ON_CPU = tuple(name for name in KERNELS if KERNELS[name].family != "gpu")
+EVERYTHING = tuple(name for name in KERNELS if name != WORKLOAD)
+FAMILIES = tuple(dict.fromkeys(KERNELS[name].family for name in EVERYTHING))
+ON_CPU = tuple(name for name in EVERYTHING if KERNELS[name].family != "gpu")
 
 
 def named(*names: str) -> tuple[str, ...]:
@@ -63,8 +65,10 @@ def named(*names: str) -> tuple[str, ...]:
 
 
 def deciding(names: Iterable[str]) -> list[str]:
-    """The whole networks and the input pipeline among these kernels, or else all of them."""
+    """The workload; else the whole networks and the input pipeline; else all these kernels."""
     names = list(names)
+    if WORKLOAD in names:
+        return [WORKLOAD]
     return [name for name in names if KERNELS[name].headline] or names
 
 
