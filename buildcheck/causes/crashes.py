@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from os.path import basename
+from os.path import basename, dirname
 
 from buildcheck import shell, wording
 from buildcheck.causes import fixes
@@ -12,6 +12,8 @@ from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.linking import Instructions
 from buildcheck.references import catalogue
 
+# It needs only SSE3. So does 1.9.1's libmxnet, but the OpenBLAS beside that one has AVX in sgemm.
+WITHOUT_AVX = "mxnet==1.8.0.post0"
 LIKELY = {
     "SIGKILL": "Most likely the kernel ended it for want of memory; dmesg would say so.",
     "SIGBUS": "Most likely a mapped file is shorter than it claims, or /dev/shm is full.",
@@ -46,23 +48,24 @@ def _title(name: str) -> str:
 
 
 def _older_wheel(target: Snapshot, wanted: tuple[str, ...]) -> tuple[str, ...]:
-    """The last release's wheels ask for SSE3 alone."""
-    last = catalogue.find("mxnet==1.9.1")
-    needs = {
-        name for flag, name in instructions.COMPILED_FOR.items() if last and last.build.flags[flag]
-    }
-    if not last or target.official_wheel == last.requirement or needs & set(wanted):
+    wheel = catalogue.find(WITHOUT_AVX)
+    flags = wheel.build.flags if wheel else {}
+    needs = {name for flag, name in instructions.COMPILED_FOR.items() if flags.get(flag)}
+    if target.official_wheel == WITHOUT_AVX or needs & set(wanted):
         return ()
     if target.state("cuda") == "on" or target.architecture not in (None, "x86_64"):
         return ()
-    return (fixes.install_wheel(target, last.requirement),)
+    return (fixes.install_wheel(target, WITHOUT_AVX),)
 
 
 def _fix(target: Snapshot, wanted: tuple[str, ...], library: str | None) -> tuple[str, ...]:
     if "OPENBLAS_CORETYPE" in target.variables and (library is None or "blas" in library):
         return (*shell.applying({"OPENBLAS_CORETYPE": None}),)
     if library and not library.startswith("libmxnet"):
-        return (f"use a {library} that was built for this CPU",)
+        path = target.instructions and target.instructions.library
+        bundled = target.origin == "wheel" and dirname(path or "") == dirname(target.library or "?")
+        wheel = _older_wheel(target, wanted) if bundled else ()
+        return (*wheel, f"{'or ' * len(wheel)}use a {library} that was built for this CPU")
     rebuild = fixes.rebuild(target, "USE_F16C=0", "-DUSE_F16C=OFF")[0]
     has_option = fixes.release(target) >= (1, 2)
     first_step = f"{rebuild}, and" if has_option else "rebuild with"
@@ -104,13 +107,14 @@ FAMILY = Family(
         Explanation(
             "illegal-instruction",
             "The build uses instructions that this CPU lacks",
-            "The process died of SIGILL. The wheels of 1.5 to 1.7 are compiled for AVX and F16C; "
-            "a source build turns F16C on if the building machine has it, and -march=native takes "
-            "all that machine has. A VM or an emulator may hide instructions that its host has.",
+            "The process died of SIGILL. The wheels of 1.5 to 1.7 are compiled for AVX and F16C, "
+            "and the OpenBLAS of 1.9.1 for AVX. A source build turns F16C on if the building "
+            "machine has it, and -march=native takes all that machine has. A VM or an emulator may "
+            "hide instructions that its host has.",
             "The process is run again with the signal trapped, the instruction is decoded, and the "
             "CPU itself is asked what it offers.",
-            "Use the 1.9.1 wheel, which needs only SSE3, or build on the oldest CPU that must run "
-            "it.",
+            "Use the 1.8.0.post0 wheel, which needs only SSE3, or build on the oldest CPU that "
+            "must run it.",
         ),
     ),
 )

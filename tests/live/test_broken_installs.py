@@ -106,8 +106,8 @@ def test_an_old_cpu_is_told_which_instructions_it_lacks(tmp_path):
     found = finding(result, "illegal-instruction")
     assert found["subjects"] == ["avx", "f16c"]
     assert "AVX in libmxnet.so" in found["details"][0]
-    assert found["fix"][0].endswith("pip install mxnet==1.9.1")
-    assert codes(document("inspect", "pip:mxnet==1.9.1", *options, cwd=tmp_path), "blocker") == []
+    advised = found["fix"][0].split()[-1]
+    assert codes(document("inspect", f"pip:{advised}", *options, cwd=tmp_path), "blocker") == []
 
 
 def test_a_deliberate_trap_is_not_blamed_on_the_cpu(tmp_path):

@@ -5,8 +5,10 @@ import re
 import pytest
 
 from buildcheck import cli, verdict
-from buildcheck.causes import EXPLANATIONS
+from buildcheck.causes import EXPLANATIONS, crashes
 from buildcheck.causes.base import Case
+from buildcheck.model.facts import Failure
+from buildcheck.model.linking import Instructions
 from buildcheck.model.results import Finding, KernelResult
 from buildcheck.proof import grading
 from buildcheck.references import catalogue, maintenance
@@ -96,6 +98,20 @@ NO_TURBO = {"features": {"turbojpeg": "off"}}
 def test_the_fix_suits_the_version_and_the_build_system(target, code, advice):
     findings = grading.grade(Case(target, build("mxnet-mkl==1.6.0")), (), {})
     [found] = [finding for finding in findings if finding.code == code]
+    assert advice in found.fix[0]
+
+
+@pytest.mark.parametrize(
+    ("folder", "advice"),
+    [("/site/mxnet", "pip install mxnet==1.8.0.post0"), ("/usr/lib", "use a libopenblas.so.0")],
+)
+def test_avx_in_a_wheels_own_blas_is_mended_by_another_wheel(folder, advice):
+    target = build(
+        library="/site/mxnet/libmxnet.so",
+        instructions=Instructions((), "avx", f"{folder}/libopenblas.so.0"),
+        checked_kernels={"gemm-large": Failure("crash", "killed by SIGILL")},
+    )
+    [found] = crashes.detect(Case(target, None))
     assert advice in found.fix[0]
 
 
