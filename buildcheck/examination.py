@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from buildcheck import saved, wording
 from buildcheck.errors import TargetError
-from buildcheck.facts import pasted
+from buildcheck.facts import evidence
 from buildcheck.facts.collect import Side
 from buildcheck.lab import Lab
 from buildcheck.model.facts import Snapshot
@@ -20,6 +20,7 @@ from buildcheck.references.cache import Cache, default_root
 from buildcheck.references.store import NotCached, Store
 from buildcheck.request import Named, Request, parse_sides
 from buildcheck.targets import remote, spec
+from buildcheck.targets.launch import Launch
 from buildcheck.targets.machine import NoRoom
 from buildcheck.targets.machines import Machines
 from buildcheck.targets.resolve import Resolver
@@ -62,6 +63,15 @@ def _device_obstacle(build: Snapshot, request: Request) -> str | None:
     return None
 
 
+def launch_of(named: Named, machines: Machines, store: Store) -> Launch:
+    """How to start a live build, on its machine, which this opens."""
+    assert isinstance(named.spec, spec.Live | remote.Remote)
+    machine = machines.open(named.place, named.python)
+    python = machines.python(machine, named.python)
+    live = spec.Interpreter(python) if isinstance(named.spec, remote.Remote) else named.spec
+    return Resolver(machine, store).launch(live, python, named.env)
+
+
 class Examiner:
     """Starts a machine's agent only when a live build needs it."""
 
@@ -76,12 +86,8 @@ class Examiner:
             result = saved.load(named.spec.path)
             return Examined(result.target, saved=result)
         if isinstance(named.spec, spec.Pasted):
-            return Examined(pasted.read(named.spec.path, self._request.mxnet_version))
-        assert named.spec
-        machine = self._machines.open(named.place, named.python)
-        python = self._machines.python(machine, named.python)
-        live = spec.Interpreter(python) if isinstance(named.spec, remote.Remote) else named.spec
-        launch = Resolver(machine, self.lab.store).launch(live, python, named.env)
+            return Examined(evidence.of_one(named.spec.path, self._request.mxnet_version))
+        launch = launch_of(named, self._machines, self.lab.store)
         launch = dataclasses.replace(
             launch, device=self._request.device, workload=self._request.workload
         )

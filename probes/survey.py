@@ -1,5 +1,6 @@
 """Gathers every raw fact about one MXNet, in one go, so that nothing needs asking afterwards."""
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -167,10 +168,17 @@ def examine_library(agent, plan, found, run):
         found["sha256"] = files.sha256(library)
 
 
+def host_mark():
+    # type: () -> Optional[str]
+    """Containers share their host's kernel, and with it the identifier of its boot."""
+    boot = host.contents("/proc/sys/kernel/random/boot_id")
+    return hashlib.sha256(boot.encode("ascii")).hexdigest()[:12] if boot else None
+
+
 def take(agent, plan):
     # type: (Any, Dict[str, Any]) -> Dict[str, Any]
     found = {"host": host.describe(), "python": aside(agent, plan, "python_details"),
-             "nvml": aside(agent, plan, "nvml")}  # type: Dict[str, Any]
+             "nvml": aside(agent, plan, "nvml"), "host_mark": host_mark()}  # type: Dict[str, Any]
     run = import_mxnet(agent, plan, plan["bridged"])
     if "error" in fault(run, plan) and not plan["bridged"]:
         bridged = import_mxnet(agent, plan, True)

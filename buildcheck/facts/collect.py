@@ -35,6 +35,7 @@ class Side:
     launch: Launch
     snapshot: Snapshot
     environ: dict[str, str] = field(default_factory=dict)  # as its process saw it; never recorded
+    host_mark: str | None = None
 
     @property
     def threads(self) -> int:
@@ -110,7 +111,7 @@ def _with_library(seen: Snapshot, survey: Survey, layout: Layout) -> Snapshot:
         decided["mkldnn"] = replace(decided["mkldnn"], version=log.version)
     if stored := catalogue.find(seen.official_wheel or ""):
         decided = _completed(decided, stored.build)
-    build = build_files.parse(layout.build_file)
+    build = build_files.parse(layout.build_file, catalogue.release(seen.version))
     decided, contradicted = build_files.reconcile(decided, build)
     distribution = installation.distribution(layout)
     flags = known.flags or (stored.build.flags if stored else {})
@@ -200,4 +201,4 @@ def observe(launch: Launch) -> Side:
     if launch.library and re.search(r"\.so[\d.]*$", launch.spec):  # the user chose this very file
         seen = replace(seen, shadow=None)
     launch = replace_fields(launch, bridged=run.bridged, expected_library=seen.library)
-    return Side(launch, seen, run.process.environ if run.process else {})
+    return Side(launch, seen, run.process.environ if run.process else {}, survey.host_mark)

@@ -122,10 +122,22 @@ class Survey(Struct, frozen=True):
     resolved: Resolved | None = None
     binaries: tuple[Binary, ...] = ()
     sha256: str | None = None
+    host_mark: str | None = None  # the same wherever one kernel, and so one set of CPUs, is shared
 
     def binary(self, path: str) -> Binary:
         """One that says nothing, if the file is not a whole library."""
         return next((found for found in self.binaries if found.path == path), Binary(path))
+
+
+class Timing(Struct, frozen=True):
+    """As `probes/pacing.py` takes it."""
+
+    seconds: dict[str, tuple[float, ...]] = {}  # per call, in each block
+    started: float = 0
+    ended: float = 0
+    other_cores: float = 0  # kept busy by other work on the host
+    stolen_cores: float = 0
+    stopped: Reply | None = None
 
 
 def questions() -> dict[str, Any]:
@@ -138,10 +150,10 @@ def questions() -> dict[str, Any]:
     }
 
 
-def take(launch: Launch) -> Survey:
-    plan = questions() | {
+def _plan(launch: Launch) -> dict[str, Any]:
+    return {
         "python": launch.python,
-        "env": launch.changed(TALKATIVE).worker_environ,
+        "env": launch.worker_environ,
         "package_root": launch.package_root,
         "fallbacks": launch.fallbacks,
         "library": launch.library,
@@ -149,6 +161,14 @@ def take(launch: Launch) -> Survey:
         "cached": launch.cached,
         "timeout": launch.machine.timeout,
     }
+
+
+def time(launch: Launch) -> Timing:
+    return msgspec.convert(launch.machine.call("pace", plan=_plan(launch)), Timing)
+
+
+def take(launch: Launch) -> Survey:
+    plan = questions() | _plan(launch.changed(TALKATIVE))
     if launch.official_wheel:  # verified as it was unpacked; hashing a gigabyte takes seconds
         plan["official_sizes"] = []
     try:

@@ -11,14 +11,16 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from buildcheck.errors import TargetError
+from buildcheck.facts import collected_lines
 from buildcheck.targets import remote
 
 FORMS = (
     "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl, "
-    "pip:NAME==VERSION, docker:IMAGE, ssh:HOST, exec:COMMAND, a saved result or a text file"
+    "pip:NAME==VERSION, docker:IMAGE, ssh:HOST, exec:COMMAND, a saved result, "
+    "the collector's output or a text file"
 )
 BUILD_FOLDERS = ("lib", "build")  # in the order of MXNet's own search
-MAX_WRAPPER_BYTES = 1 << 16
+MAX_WRAPPER_BYTES, MAX_SNIFFED_BYTES = 1 << 16, 32 << 20
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Saved:
 
 @dataclass(frozen=True)
 class Pasted:
+    """Text: pasted evidence, or what the collector printed."""
+
     path: Path | None  # None: standard input
 
 
@@ -135,6 +139,14 @@ def _is_program(path: Path) -> bool:
     return start.startswith(b"\x7fELF") or bool(wraps and not builds)
 
 
+def _is_collected(path: Path) -> bool:
+    """Users name the collector's output as they like."""
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as stream:
+        return collected_lines.are_in(stream.read(min(path.stat().st_size, MAX_SNIFFED_BYTES)))
+
+
 def parse(text: str | None) -> Spec:
     if text is None:
         return Interpreter(default_python())
@@ -157,5 +169,5 @@ def parse(text: str | None) -> Spec:
     if re.search(r"\.so(\.[\d.]+)?$", path.name):
         return Build(path, path.resolve(), _package_root(path))
     if path.suffix.lower() in (".json", ".zip"):
-        return Saved(path)
+        return Pasted(path) if _is_collected(path) else Saved(path)
     return Interpreter(str(path)) if _is_program(path) else Pasted(path)
