@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import shutil
 import subprocess
 import tarfile
 import tempfile
@@ -16,7 +17,9 @@ from buildcheck.references.store import Store
 from buildcheck.targets.machine import Machine
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import parse_requirement
+from tests.support import need
 
+CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
 WHEELS_NEED = ("libgomp.so.1", "libquadmath.so.0", "libstdc++.so.6", "libgcc_s.so.1", "libz.so.1")
 GLIBC = ("libdl.so.2", "librt.so.1", "libpthread.so.0", "libutil.so.1", "libm.so.6")
 UNUSED = re.compile(r"/(site-packages|dist-packages|test|config-[^/]*|idlelib|ensurepip)$")
@@ -51,7 +54,7 @@ def import_image(client, name, fill, *lines):
     return name
 
 
-def with_mxnet(client, name, python, wheel):
+def with_mxnet(client, name, python, wheel, *lines):
     """A Python and a wheel, with no shell and no package manager."""
     program = os.path.realpath(_output(python, "-c", "import sys; print(sys.executable)").strip())
     library = os.path.dirname(_output(python, "-c", "import os; print(os.__file__)").strip())
@@ -73,10 +76,27 @@ def with_mxnet(client, name, python, wheel):
                 if entry.name != "bin" and not entry.name.startswith("buildcheck-"):
                     archive.add(entry, f"{library}/site-packages/{entry.name}")
 
-    return import_image(client, name, fill, 'ENTRYPOINT ["/no/such/server"]')
+    return import_image(client, name, fill, 'ENTRYPOINT ["/no/such/server"]', *lines)
 
 
 def derived(client, name, base, *lines):
     text = "\n".join([f"FROM {base}", *lines])
     client.images.build(fileobj=io.BytesIO(text.encode()), tag=name, rm=True)
+    return name
+
+
+def debian(client, name, folder, *lines):
+    """Debian 12 with its Python 3.11, from the mirror and with the certificates of this machine."""
+    program = need(os.getuid() == 0 and shutil.which("debootstrap"), "debootstrap, run as root")
+    sources = _output("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
+    wanted = ["--variant=minbase", "--include=python3-venv,ca-certificates", "bookworm"]
+    subprocess.run([program, *wanted, folder, *sources.split()[:1]], check=True)
+    shutil.rmtree(folder / "var/cache/apt/archives")
+    shutil.copy(CERTIFICATES, folder / CERTIFICATES[1:])
+    (folder / "etc/pip.conf").write_text(f"[global]\ncert = {CERTIFICATES}\n")
+    with tempfile.NamedTemporaryFile() as packed:
+        subprocess.run(["tar", "-C", folder, "-cf", packed.name, "."], check=True)
+        changes = ["ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", *lines]
+        client.api.import_image_from_file(packed.name, repository=name, changes=changes)
+    shutil.rmtree(folder)
     return name

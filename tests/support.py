@@ -1,11 +1,14 @@
 """Runs buildcheck as a user would, and finds what tests need from the system."""
 
+import contextlib
 import json
 import os
 import platform
 import shutil
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import jsonschema
@@ -77,11 +80,36 @@ def error_line(done):
     """The one line of a refusal."""
     assert done.returncode == 2, done.stderr
     assert done.stdout == ""
-    progress = ("Downloading", "Unpacking", "Examining")
+    progress = ("Copying", "Downloading", "Unpacking", "Examining")
     [line] = [line for line in done.stderr.splitlines() if not line.startswith(progress)]
     assert line.startswith("buildcheck: ")
     assert "; " in line, "an error names the cause, then the next step"
     return line
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+@contextlib.contextmanager
+def started(*arguments, env=None):
+    """A run that the test will signal. A background shell would have it ignore SIGINT."""
+    with subprocess.Popen(
+        [*COMMAND, *map(str, arguments)],
+        env={**os.environ, **(env or {})},
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    ) as run:
+        try:
+            yield run
+        finally:
+            run.kill()
 
 
 def read_binary(path):

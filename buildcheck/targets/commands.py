@@ -18,7 +18,7 @@ PYTHONS = ("python3", "python", "python2", "/opt/conda/bin/python", "/usr/libexe
 NO_PYTHON = "no Python was found"
 # On one line, which even csh passes on whole.
 FIRST_PYTHON = (
-    'for p; do case $p in "~"|"~/"*) p=$HOME${p#?};; esac; [ -d "$p" ] && p=$p/bin/python; '
+    'for p; do case $p in "~"|"~/"*) p=$HOME${p#?};; esac; [ -d "$p" ] && continue; '
     f'command -v "$p" >/dev/null && exec "$p" -c "$0"; done; echo {NO_PYTHON} >&2; exit 127'
 )
 SSH_ADVICE = (
@@ -30,6 +30,13 @@ SSH_ADVICE = (
     ("", "check that plain ssh reaches it without a prompt"),
 )
 CONNECT_SECONDS = 15
+
+
+def pythons_to_try(named: str | None) -> list[str]:
+    """A name may be an interpreter's or an environment's."""
+    if named is None:
+        return list(PYTHONS)
+    return [named, *(f"{named}/bin/{name}" for name in ("python", "python3", "python2"))]
 
 
 def _lost(name: object, words: str) -> TargetError:
@@ -100,7 +107,7 @@ def through_ssh(place: Ssh, python: str | None, config: str | None, timeout: flo
         "ControlMaster": "no",  # a master that is there is used; a new one would outlive us
         "PermitLocalCommand": "no",
     }
-    remote = ["sh", "-c", FIRST_PYTHON, protocol.STARTER, *([python] if python else PYTHONS)]
+    remote = ["sh", "-c", FIRST_PYTHON, protocol.STARTER, *pythons_to_try(python)]
     command = ["ssh", "-T", "-x", *(["-F", config] if config else [])]
     command += ["-p", str(place.port)] if place.port else []
     command += [f"-o{name}={value}" for name, value in settings.items()]

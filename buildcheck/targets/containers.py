@@ -17,7 +17,7 @@ from buildcheck.errors import TargetError
 from buildcheck.probes import protocol
 from buildcheck.progress import Progress
 from buildcheck.targets.channel import GRACE_SECONDS, Channel, in_background, uninterrupted
-from buildcheck.targets.commands import PYTHONS
+from buildcheck.targets.commands import pythons_to_try
 from buildcheck.targets.remote import Access, Docker
 
 LABEL = "buildcheck"
@@ -127,7 +127,7 @@ class ContainerChannel(Channel):
         with _reporting(self._place):
             image = _image(self._api, self._place.image, self._access.pull, progress)
             own = _own_pythons(image)
-            tried = [python, f"{python}/bin/python"] if python else [*own, *PYTHONS]
+            tried = ([] if python else own) + pythons_to_try(python)
             if not any(self._started(image["Id"], candidate) for candidate in tried):
                 raise TargetError(
                     f"{self._place} has no Python {f'at {python}' if python else 'on its PATH'}; "

@@ -73,7 +73,7 @@ class Machines:
             if found := machine.call("named_python", name=named):
                 return str(found)
             raise TargetError(
-                f"{machine.name} has no Python at {named}; give its path on that side"
+                f"{machine.name} has no Python at {named}; give its path there"
             )
         if machine.usual_python is None:
             machine.usual_python = machine.call(

@@ -1,0 +1,211 @@
+"""docker: and exec: targets, on a real engine."""
+
+import contextlib
+import ctypes
+import os
+import shlex
+import signal
+import socket
+import subprocess
+
+import pytest
+
+from tests import images
+from tests.support import (
+    ROOT,
+    buildcheck,
+    codes,
+    document,
+    error_line,
+    finding,
+    need_program,
+    need_python,
+    runs_x86_wheels,
+    started,
+    statuses,
+    wait_for,
+)
+
+pytestmark = runs_x86_wheels
+# Some machines need these for an old OpenBLAS to run at all.
+MACHINE_LINES = [
+    f"ENV {name}={os.environ[name]}"
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    if name in os.environ
+]
+
+
+@pytest.fixture(scope="module")
+def client():
+    with contextlib.closing(images.engine()) as opened, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DOCKER_HOST", os.environ["BUILDCHECK_TEST_ENGINE"])
+        yield opened
+
+
+def ours(client):
+    return client.api.containers(all=True, filters={"label": "buildcheck"})
+
+
+@pytest.fixture(autouse=True)
+def nothing_remains(client):
+    yield
+    assert ours(client) == []
+    assert client.volumes.list() == []
+
+
+def image(client, name, python, wheel):
+    return images.with_mxnet(client, name, need_python(python), wheel, *MACHINE_LINES)
+
+
+@pytest.fixture(scope="module")
+def old(client):
+    return image(client, "test-old", "2.7", "mxnet==1.1.0.post0")
+
+
+@pytest.fixture(scope="module")
+def new(client):
+    return image(client, "test-new", "3.6", "mxnet-mkl==1.4.1")
+
+
+@pytest.fixture(scope="module")
+def harmed(client, new):
+    lines = ("ENV MXNET_MKLDNN_ENABLED=0 PYTHONPATH=/app RELEASE=7", "USER 1234", "VOLUME /data")
+    return images.derived(client, "test-harmed", new, *lines)
+
+
+def test_two_images_are_timed_against_each_other_on_their_own_pythons(old, new):
+    result = document(
+        "diagnose", f"docker:{old}", "--against", f"docker:{new}", "--kernels", "conv-depthwise"
+    )
+    sides = [result["target"], result["reference"]]
+    assert [side["official_wheel"] for side in sides] == ["mxnet==1.1.0.post0", "mxnet-mkl==1.4.1"]
+    assert [side["python_version"][:3] for side in sides] == ["2.7", "3.6"]
+    assert statuses(result) == {"conv-depthwise": "slower"}
+    assert finding(result, "mkldnn-missing")["grade"] == "proven"
+
+
+def test_one_harmful_env_line_is_proven_and_its_command_runs(new, harmed):
+    result = document(
+        "diagnose", f"docker:{harmed}", "--against", f"docker:{new}", "--kernels", "conv-depthwise"
+    )
+    cause = result["findings"][0]
+    assert (cause["code"], cause["grade"]) == ("env-slowdown", "proven")
+    assert cause["subjects"] == ["MXNET_MKLDNN_ENABLED"]
+    assert "ENV line" in cause["fix"][-1]
+    again = document(*shlex.split(cause["experiment"]["command"])[1:])
+    assert again["verdict"] == "slower"
+
+
+def test_a_cause_is_proven_inside_a_running_container_with_no_network(client, harmed):
+    need_program("docker")
+    idle = ["python", "-c", "import time; time.sleep(900)"]
+    container = client.containers.run(harmed, entrypoint=idle, network_mode="none", detach=True)
+    try:
+        target = f"exec:docker exec -i {container.name} python"
+        before = {"/tmp", *(change["Path"] for change in container.diff() or [])}
+        result = document("diagnose", target, "--kernels", "conv-depthwise")
+        assert "/staged-" in result["reference"]["library"]
+        assert result["kernels"][0]["ratio"]
+        cause = finding(result, "env-slowdown")
+        assert (cause["grade"], cause["subjects"]) == ("proven", ["MXNET_MKLDNN_ENABLED"])
+        assert len(container.top()["Processes"]) == 1
+        assert {change["Path"] for change in container.diff() or []} <= before
+        deaf = buildcheck("inspect", f"exec:docker exec {container.name} python")
+        assert "need -i" in error_line(deaf)
+    finally:
+        container.remove(force=True, v=True)
+
+
+def test_limits_reach_the_container_and_a_quota_below_the_threads_is_named(new):
+    limits = ("--cpus", "1.5", "--memory", "2g", "--env", "OMP_NUM_THREADS=2")
+    result = document("inspect", f"docker:{new}", *limits)
+    host = result["target"]["host"]
+    assert (host["cpu_quota"], host["memory_limit_bytes"]) == (1.5, 2 << 30)
+    assert "quota of 1.5" in finding(result, "threads-oversubscribed")["summary"]
+    assert "--cpus 1.5" in result["command"]
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
+def test_containers_are_confined_and_go_when_the_run_is_ended(
+    client, new, harmed, tmp_path, number, status
+):
+    sides = (f"docker:{harmed}", "--against", f"docker:{new}")
+    options = ("--cpuset", "0", "--mount", tmp_path, "--mount", f"{tmp_path}:/out:rw")
+    with started("diagnose", *sides, *options) as run:
+        assert "Timing\n" in iter(run.stderr.readline, "")
+        seen = [client.api.inspect_container(container["Id"]) for container in ours(client)]
+        run.send_signal(number)
+        assert run.wait(60) == status
+        assert "Traceback" not in run.stderr.read()
+    assert len(seen) == 2
+    for container in seen:
+        config = container["HostConfig"]
+        assert (config["NetworkMode"], config["CapDrop"]) == ("none", ["ALL"])
+        assert (config["Privileged"], config["CpusetCpus"]) == (False, "0")
+        mounts = {m["Destination"]: m["RW"] for m in container["Mounts"] if m["Type"] == "bind"}
+        assert mounts == {str(tmp_path): False, "/out": True}
+    if number == signal.SIGKILL:  # then it is the engine that tidies up
+        wait_for(lambda: not ours(client) and not client.volumes.list())
+
+
+def test_the_python_that_has_mxnet_is_found_unless_one_is_named(client, old, tmp_path):
+    hidden = images.derived(client, "test-hidden", old, "ENV PATH=/nowhere")
+    assert "has no Python on its PATH" in error_line(buildcheck("inspect", f"docker:{hidden}"))
+    named = document("inspect", f"docker:{hidden}", "--python", "/usr/local/bin/python")
+    assert codes(named, "blocker") == []
+    served = images.derived(client, "test-served", hidden, 'CMD ["/usr/local/bin/python", "a.py"]')
+    assert document("inspect", f"docker:{served}")["target"]["version"] == "1.1.0"
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        (("--python", "/opt/python"), "no Python at /opt/python"),
+        (("--memory", "48m"), "killed for lack of memory"),
+        (("--memory", "6m"), "memory"),
+        (("--cpuset", "4000"), "--cpuset"),
+        (("--cpus", "4000"), "--cpus"),
+        (("--gpus", "device=none-such"), "--gpus"),
+    ],
+)
+def test_a_container_that_cannot_run_gets_one_line(new, options, said):
+    assert said in error_line(buildcheck("inspect", f"docker:{new}", *options))
+
+
+def test_a_missing_image_is_pulled_only_when_asked():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        target = f"docker:127.0.0.1:{closed.getsockname()[1]}/absent"
+        assert "add --pull" in error_line(buildcheck("inspect", target))
+        assert "cannot pull" in error_line(buildcheck("inspect", target, "--pull"))
+
+
+def test_no_engine_and_no_permission_each_get_one_line(tmp_path):
+    address = {"DOCKER_HOST": f"unix://{tmp_path}/socket"}
+    assert "no Docker engine" in error_line(buildcheck("inspect", "docker:any", env=address))
+
+    def without_roots_rights():
+        ctypes.CDLL(None).prctl(24, 1)  # PR_CAPBSET_DROP of CAP_DAC_OVERRIDE; fails unless root
+
+    with socket.socket(socket.AF_UNIX) as locked:
+        locked.bind(str(tmp_path / "socket"))
+        (tmp_path / "socket").chmod(0)
+        done = buildcheck("inspect", "docker:any", env=address, preexec_fn=without_roots_rights)
+    assert "no permission" in error_line(done)
+
+
+def test_the_dockerfile_builds_and_diagnoses_with_no_network_and_no_root(client, tmp_path):
+    base = images.debian(client, "test-debian", tmp_path / "root", *MACHINE_LINES)
+    build = [need_program("docker"), "build", "--network", "host", "--tag", "test-buildcheck"]
+    build += ["--build-arg", f"BASE={base}", "--build-arg", "PIP_INDEX_URL", ROOT]
+    subprocess.run(build, check=True, env={**os.environ, "DOCKER_BUILDKIT": "0"})
+    assert client.images.get("test-buildcheck").attrs["Config"]["User"] == "10001"
+    kept = {"BUILDCHECK_KEEP_ENV": os.environ["BUILDCHECK_KEEP_ENV"]}
+    answer = client.containers.run(
+        "test-buildcheck", network_mode="none", remove=True, environment=kept
+    ).decode()
+    assert answer.startswith("The official wheel mxnet 1.9.1\nagainst the official wheel mxnet")
+    assert "ResNet inference" in answer
+    assert "Broken" not in answer

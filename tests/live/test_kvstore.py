@@ -1,0 +1,41 @@
+"""The parameter server's kernel."""
+
+import psutil
+import pytest
+
+from buildcheck.references.cache import Cache, default_root
+from buildcheck.references.store import Store
+from buildcheck.targets.launch import Worker
+from buildcheck.targets.resolve import Resolver
+from buildcheck.targets.spec import parse_requirement
+from tests.support import document, finding, need_python, runs_x86_wheels, statuses
+
+pytestmark = runs_x86_wheels
+# As on a node of the user's cluster. Each would open a role to the network, were it obeyed.
+CLUSTER = {"DMLC_USE_KUBERNETES": "1", "DMLC_NODE_HOST": "", "DMLC_ROLE": "server", "PORT": "1"}
+
+
+@pytest.mark.parametrize(
+    ("wheel", "python"),
+    [("mxnet==1.1.0.post0", "2.7"), ("mxnet==1.9.1", "3.11"), ("mxnet==2.0.0b1", "3.11")],
+)
+def test_five_roles_sum_correctly_on_loopback_alone_and_end(machine, wheel, python):
+    resolver = Resolver(machine, Store(Cache(default_root())))
+    launch = resolver.launch(parse_requirement(wheel), need_python(python), CLUSTER)
+    with Worker(launch) as worker:
+        worker.load()
+        checked = worker.call("prepare", name="kvstore", scratch=machine.scratch, verify=True)
+        assert checked["error"] < checked["tolerance"]
+        assert worker.call("block", seconds=0.01)["seconds"] > 0
+        roles = psutil.Process(worker._pid).children()
+        addresses = [[c.laddr.ip for c in role.net_connections("inet")] for role in roles]
+    assert [set(its) for its in addresses] == [{"127.0.0.1"}] * 5
+    assert not any(role.is_running() for role in roles)
+
+
+def test_a_build_without_it_is_told_so_whatever_the_reference_has():
+    native = "pip:mxnet-native==1.8.0.post0"
+    result = document("diagnose", native, "--against", native, "--kernels", "kvstore")
+    assert statuses(result) == {"kvstore": "skipped"}
+    assert "could not be timed" in finding(result, "kvstore-missing")["summary"]
+    assert any("the network" in what for what in result["not_measured"])

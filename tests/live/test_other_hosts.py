@@ -1,0 +1,97 @@
+"""ssh: targets against a real sshd on loopback, and exec: targets through real commands."""
+
+import shlex
+import signal
+import sys
+
+import pytest
+
+from tests.sshd import sshd_fixture  # noqa: F401
+from tests.support import (
+    buildcheck,
+    codes,
+    document,
+    error_line,
+    finding,
+    need_python,
+    runs_x86_wheels,
+    started,
+    statuses,
+    wait_for,
+)
+
+pytestmark = runs_x86_wheels
+
+
+@pytest.fixture(scope="module")
+def native(sshd):
+    return sshd.node("native", "mxnet-native==1.8.0.post0", before="echo Welcome; printf 'no end'")
+
+
+def test_the_reference_is_sent_over_and_nothing_stays(sshd, native):
+    result = document("diagnose", native, *sshd.options, "--kernels", "conv-depthwise")
+    assert result["target"]["spec"] == native
+    assert result["reference"]["library"].startswith(f"{sshd.folder}/native/tmp/")
+    assert statuses(result) == {"conv-depthwise": "slower"}
+    cause = finding(result, "mkldnn-missing")
+    assert cause["grade"] == "proven"
+    assert sshd.leftovers() == []
+    again = document(*shlex.split(cause["experiment"]["command"])[1:])
+    assert (again["verdict"], again["target"]["python"]) == ("slower", result["target"]["python"])
+
+
+@pytest.mark.parametrize("step", ["Copying", "Timing"])
+def test_ctrl_c_leaves_nothing_on_the_host(sshd, native, step):
+    with started("diagnose", native, *sshd.options) as run:
+        assert any(line.startswith(step) for line in iter(run.stderr.readline, ""))
+        wait_for(lambda: list(sshd.folder.glob("native/tmp/*/staged-*")))
+        run.send_signal(signal.SIGINT)
+        assert run.wait(60) == 130
+    assert sshd.leftovers() == []
+
+
+def test_a_host_with_only_python_2_7(sshd):
+    node = sshd.node("old", "mxnet==1.1.0.post0", python=need_python("2.7"))
+    for target in (node, f"{node}:~/bin/python3", f"{node}:~"):
+        seen = document("inspect", target, *sshd.options)["target"]
+        assert (seen["official_wheel"], seen["python_version"][:3]) == ("mxnet==1.1.0.post0", "2.7")
+
+
+def test_a_command_that_hands_its_words_to_a_second_shell(sshd, native):
+    result = document("inspect", f"exec:ssh -F {sshd.config} native python3")
+    assert codes(result, "slowdown") == ["mkldnn-missing"]
+
+
+def test_what_ssh_cannot_do_gets_one_line_and_no_prompt(sshd, native):
+    for target, said in (
+        ("ssh:unknown", "ssh-add"),
+        (sshd.unreachable("down"), "Connection refused"),
+        (sshd.alias("stranger", UserKnownHostsFile="/dev/null"), "check its key"),
+        (f"{native}:/no/python", "name its interpreter"),
+    ):
+        assert said in error_line(buildcheck("inspect", target, *sshd.options))
+
+
+@pytest.mark.parametrize(
+    ("command", "said"),
+    [
+        ("no-such-program python", "cannot run no-such-program"),
+        ("false", "ended with status 1"),
+        ("sh -c 'echo pod not found >&2' --token=hunter22", "pod not found"),
+        ("sh -c cat", "gave no answer in 2 s"),
+        ("sh -c yes", "gave no answer in 2 s"),
+        (f'sh -c \'exec "$0" "$@" </dev/null\' {sys.executable}', "does not pass its input"),
+    ],
+)
+def test_a_command_that_gives_no_python_gets_one_line(command, said):
+    line = error_line(buildcheck("inspect", f"exec:{command}", "--timeout", "2"))
+    assert said in line
+    assert "hunter22" not in line
+
+
+def test_a_full_disk_there_leaves_the_wheels_stored_facts(sshd):
+    node = sshd.node("full", "mxnet-native==1.8.0.post0", before="ulimit -f 2000")
+    result = document("diagnose", node, *sshd.options, "--kernels", "softmax", "--no-experiments")
+    assert (result["verdict"], codes(result, "slowdown")) == ("not-measured", ["mkldnn-missing"])
+    assert "set TMPDIR" in result["not_measured"][0]
+    assert sshd.leftovers() == []
