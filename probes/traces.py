@@ -102,6 +102,7 @@ def reduce_stream(read):
     events = Events(read)
     threads = {}  # type: Dict[Any, Thread]
     totals = {}  # type: Dict[str, List[float]]
+    unpaired = False
     for event in events:
         try:
             # From 1.2 each operator is written again as a task, with "b" and "e".
@@ -119,7 +120,9 @@ def reduce_stream(read):
             thread.begun.append((name, now))
             continue
         start = now if phase == "X" else thread.start_of(name)
-        if start is not None and start <= end:
+        if start is None or start > end:
+            unpaired = True
+        else:
             total = totals.setdefault(name, [0, 0.0])
             total[0] += 1
             total[1] += thread.own_time(start, end) * MICROSECOND
@@ -130,7 +133,7 @@ def reduce_stream(read):
                           for name, (calls, seconds) in totals.items()),
         "busy": covered(used) * MICROSECOND,
         "elapsed": span * MICROSECOND,
-        "complete": events.complete,
+        "complete": events.complete and not unpaired and not any(t.begun for t in threads.values()),
     }
 
 

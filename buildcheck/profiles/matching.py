@@ -57,7 +57,9 @@ class _Group:
             meaning = entry.meaning
             for operator in meaning.members if isinstance(meaning, Bulk) else [meaning]:
                 found.setdefault(operator.key, operator.title)
-        return tuple(found.values())
+        # In a bulk, the operators that users know come before MXNet's own.
+        titles = list(found.values())
+        return tuple(sorted(titles, key=lambda t: t[0] == "_") if self.kind == "bulk" else titles)
 
 
 _Singles = dict[tuple[str, Phase], _Group]
@@ -68,19 +70,15 @@ def _absorb_fused(singles: _Singles) -> None:
     # An activation may have gone into either of two; a convolution is the likelier.
     for key in sorted(singles, key=lambda key: key[0] != "convolution"):
         host = singles.get(key)
-        for entry in list(host.entries) if host else ():
-            assert host and isinstance(entry.meaning, Operator)
+        if not host or not (host.calls(0) and host.calls(1)):
+            continue
+        for entry in list(host.entries):
+            assert isinstance(entry.meaning, Operator)
             for absorbed in entry.meaning.absorbs:
                 guest = singles.get((absorbed, host.phase))
                 if guest and guest is not host and guest.scarce_on(entry.side):
                     host.entries += singles.pop((absorbed, host.phase)).entries
                     host.kind = "fused"
-
-
-def _may_hold(bulk: Bulk, key: str, phase: Phase) -> bool:
-    if any(m.phase == phase and key in (m.key, *m.absorbs) for m in bulk.members):
-        return True
-    return not bulk.listed and bulk.phase in (phase, "both")
 
 
 def _bulk_groups(bulks: Sequence[tuple[_Entry, Bulk]], singles: _Singles) -> list[_Group]:
@@ -95,7 +93,7 @@ def _bulk_groups(bulks: Sequence[tuple[_Entry, Bulk]], singles: _Singles) -> lis
             key
             for key, group in singles.items()
             if not all(entry.name in names.CHORES for entry in group.entries)
-            and any(group.scarce_on(e.side) and _may_hold(bulk, *key) for e, bulk in its)
+            and any(group.scarce_on(e.side) and bulk.may_hold(*key) for e, bulk in its)
         ]
         alike: dict[tuple[str, ...], _Group] = {}
         for entry, bulk in its:
@@ -113,7 +111,7 @@ def _groups(sides: Sequence[Profile]) -> list[_Group]:
     singles: _Singles = {}
     bulks = []
     for side, profile in enumerate(sides):
-        for name, total in sorted(profile.operators.items(), key=lambda item: -item[1].seconds):
+        for name, total in sorted(profile.operators.items(), key=lambda x: (-x[1].seconds, x[0])):
             entry = _Entry(side, name, meaning := names.parse(name), total)
             if isinstance(meaning, Bulk):
                 bulks.append((entry, meaning))

@@ -11,7 +11,7 @@ CHORES = frozenset(
     "DeleteVariable DeleteOperator SetupExec WaitForVar Reorder Reorder2Default SetValueOp "
     "MKLDNNDataReorder DNNLDataReorder ResourceParallelRandomSetSeed".split()
 )
-LONGEST = 127  # from 1.2 the profiler cuts a name off here
+LONGEST = 127  # the profiler cuts a name off here; 1.1 at 31
 _UNLISTED_BULKS = ("ImperativeBulk", "Bulk Execution")
 _ATTRIBUTES = re.compile(r"\{[^}]*(?:\}|$)|(?:in|out): \[.*")
 _BACKWARD = re.compile(r"^_backward_|(?<=.)_backward(?=_|$)")
@@ -77,6 +77,11 @@ class Bulk:
     listed: bool  # whether those are all of them
     phase: Phase
 
+    def may_hold(self, key: str, phase: Phase) -> bool:
+        if any(m.phase == phase and key in (m.key, *m.absorbs) for m in self.members):
+            return True
+        return not self.listed and self.phase in (phase, "both")
+
 
 def _key(title: str) -> str:
     plain = re.sub("mkldnn_|onednn_", "", _DECORATION.sub("", title).lower())
@@ -100,7 +105,7 @@ def parse(name: str) -> Operator | Bulk:
     plain = _ATTRIBUTES.sub("", name).strip() or name
     if not plain.startswith("[") and "," not in plain:
         return _operator(plain)
-    listed = len(name) < LONGEST or plain.endswith("]")
+    listed = plain.endswith("]") if plain.startswith("[") else len(name) < LONGEST
     parts = plain.strip("[]").split(",")
     whole = parts if listed or name.rfind("{") > name.rfind("}") else parts[:-1]
     members = tuple(_operator(part.strip()) for part in whole if part.strip())

@@ -14,7 +14,7 @@ if mode == "fused":
     net = net.get_backend_symbol("MKLDNN")
 bind = getattr(net, "simple_bind", None) or net._simple_bind
 executor = bind(mx.cpu(), data=(8, 32, 32, 32), grad_req="write" if mode == "train" else "null")
-for array in executor.arg_arrays + executor.aux_arrays:
+for array in executor.arg_dict.values():
     array[:] = 0.1
 head, square = mx.nd.ones((8, 10)), mx.nd.ones((256, 256))
 

@@ -1,0 +1,93 @@
+"""Opens a saved profile, and tells its form from what it holds."""
+
+import codecs
+import contextlib
+import gzip
+import io
+import json
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import cast
+
+from buildcheck.errors import TargetError
+from buildcheck.facts.pasted import decoding
+from buildcheck.model.profile_diff import Dump, Form
+from buildcheck.probes import traces
+from buildcheck.profiles import aggregates
+from buildcheck.profiles.profile import Profile, from_trace
+
+GZIP = b"\x1f\x8b"
+WHAT_TO_GIVE = "give the file that MXNet's profiler wrote, or what mx.profiler.dumps() printed"
+CUT_OFF = "is cut off or damaged; only the calls that it holds whole were read"
+
+
+@dataclass(frozen=True)
+class Saved:
+    name: str
+    form: Form
+    profile: Profile
+    remarks: tuple[str, ...] = ()  # each goes on from the file's name
+
+    def summary(self) -> Dump:
+        calls = round(sum(total.calls for total in self.profile.operators.values()))
+        return Dump(self.name, self.form, self.profile.complete, calls, self.profile.seconds)
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[io.BufferedIOBase]:
+    if path == "-" and (sys.stdin is None or sys.stdin.isatty()):
+        raise TargetError("nothing is piped to standard input; pipe a profile in, or name a file")
+    with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as opened:
+        file = cast(io.BufferedReader, opened)
+        yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
+
+
+def _take(stream: io.BufferedIOBase, size: int) -> bytes:
+    """That many bytes, or as many as a cut-off archive still gives."""
+    taken = bytearray()
+    with contextlib.suppress(EOFError, zlib.error, gzip.BadGzipFile):
+        while len(taken) < size and (more := stream.read1(size - len(taken))):
+            taken += more
+    return bytes(taken)
+
+
+def _trace(name: str, start: str, more: Callable[[int], str]) -> Saved:
+    pending = [start]
+    profile = from_trace(traces.reduce_stream(lambda n: pending.pop() if pending else more(n)))
+    if not profile.operators:
+        why = "" if profile.complete else " before it is cut off"
+        raise TargetError(
+            f"{name} is a trace with no MXNet operator in it{why}; profile with profile_all=True, "
+            "and call mx.nd.waitall() before the profiler stops"
+        )
+    return Saved(name, "trace", profile, (CUT_OFF,) * (not profile.complete))
+
+
+def _pasted(name: str, data: bytes) -> Saved:
+    if not data.strip():
+        raise TargetError(f"{name} is empty; {WHAT_TO_GIVE}")
+    if len(data) > decoding.LIMIT:
+        raise TargetError(f"{name} is no trace, and over {decoding.LIMIT_MB} MB; {WHAT_TO_GIVE}")
+    try:
+        found = aggregates.read(decoding.decode(data, name))
+    except TargetError:
+        raise TargetError(f"{name} holds no text; {WHAT_TO_GIVE}") from None
+    if not found:
+        raise TargetError(f"{name} holds no operator times; {WHAT_TO_GIVE}")
+    return Saved(name, found.form, found.profile, found.remarks)
+
+
+def load(path: str) -> Saved:
+    """`-` is standard input."""
+    name = "standard input" if path == "-" else path
+    try:
+        with _opened(path) as stream:
+            head = _take(stream, traces.CHUNK)
+            decode = codecs.getincrementaldecoder(json.detect_encoding(head))("replace").decode
+            if traces.OPENING.search(start := decode(head)):
+                return _trace(name, start, lambda size: decode(_take(stream, size)))
+            return _pasted(name, head + _take(stream, decoding.LIMIT))
+    except OSError as error:
+        raise TargetError(f"cannot read {name} ({error.strerror}); {WHAT_TO_GIVE}") from error
