@@ -11,7 +11,7 @@ import tempfile
 import time
 from functools import partial
 
-from . import files, host, protocol, pythons, scratch, strays, survey
+from . import files, host, pacing, protocol, pythons, scratch, strays, survey
 
 MYPY = False
 if MYPY:
@@ -203,6 +203,7 @@ def main():
             "hello": agent.hello, "spawn": agent.spawn, "ask": agent.ask, "end": agent.end,
             "survey": lambda plan: survey.take(agent, plan), "host": host.describe,
             "cpu_seconds": host.cpu_seconds, "put": scratch.put, "stat": files.stat,
+            "pace": partial(pacing.take, agent),
             "named_python": pythons.named, "usual_python": partial(pythons.usual, agent),
         })
     except (InputEnded, IOError, ValueError):  # the last: a request that was cut short

@@ -59,10 +59,11 @@ def _parse(words: list[str]) -> argparse.Namespace:
     return options
 
 
-def _fail(message: str, status: int) -> int:
+def _fail(message: str, status: int, words: Sequence[str]) -> int:
+    from buildcheck.privacy.secrets import scrubbed_error
     from buildcheck.render.page import harmless
 
-    print(f"buildcheck: {harmless(message)}", file=sys.stderr)
+    print(f"buildcheck: {harmless(scrubbed_error(message, words))}", file=sys.stderr)
     return status
 
 
@@ -70,19 +71,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and _ascii_locale():
         sys.stdout.reconfigure(encoding="ascii", errors="replace")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that we tidy up
-    status = 0
+    status, words = 0, list(sys.argv[1:] if arguments is None else arguments)
     try:
-        options = _parse(list(sys.argv[1:] if arguments is None else arguments))
+        options = _parse(words)
         status = options.run(options) or 0
         sys.stdout.flush()
     except BuildcheckError as error:
-        return _fail(str(error), USAGE_ERROR)
+        return _fail(str(error), USAGE_ERROR, words)
     except KeyboardInterrupt:
-        return _fail("interrupted", INTERRUPTED)
+        return _fail("interrupted", INTERRUPTED, words)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        return _fail(f"{error}; check the path, its permissions and the free space", USAGE_ERROR)
+        return _fail(
+            f"{error}; check the path, its permissions and the free space", USAGE_ERROR, words
+        )
     return status
 
 

@@ -72,9 +72,7 @@ class Machines:
         if named:
             if found := machine.call("named_python", name=named):
                 return str(found)
-            raise TargetError(
-                f"{machine.name} has no Python at {named}; give its path there"
-            )
+            raise TargetError(f"{machine.name} has no Python at {named}; give its path there")
         if machine.usual_python is None:
             machine.usual_python = machine.call(
                 "usual_python",

@@ -57,3 +57,9 @@ def test_every_probe_is_valid_python_2():
     script = "import sys\nfor path in sys.argv[1:]: compile(open(path).read(), path, 'exec')"
     done = subprocess.run([need_python("2.7"), "-c", script, *(ROOT / "probes").glob("*.py")])
     assert done.returncode == 0
+
+
+def test_an_error_line_holds_no_secret():
+    done = buildcheck("inspect", "a", "DB=canary22", "https://u:canary333@example.org")
+    assert "unrecognized arguments" in error_line(done)
+    assert "canary" not in done.stderr

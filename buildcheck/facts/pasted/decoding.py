@@ -19,14 +19,17 @@ NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 SAMPLE, MOSTLY_TEXT = 65536, 0.03
 
 
-def load(path: Path | None, name: str) -> bytes:
-    if path is None and (sys.stdin is None or sys.stdin.isatty()):
-        raise TargetError("nothing is piped to standard input; pipe the text in, or name a file")
-    if path is None:
-        data = sys.stdin.buffer.read(LIMIT + 1)
-    else:
+def _read(path: Path | None) -> bytes:
+    if path:
         with path.open("rb") as file:
-            data = file.read(LIMIT + 1)
+            return file.read(LIMIT + 1)
+    if sys.stdin is None or sys.stdin.isatty():
+        raise TargetError("nothing is piped to standard input; pipe the text in, or name a file")
+    return sys.stdin.buffer.read(LIMIT + 1)
+
+
+def load(path: Path | None, name: str, data: bytes | None = None) -> bytes:
+    data = _read(path) if data is None else data
     if len(data) > LIMIT:
         raise TargetError(f"{name} is over the limit of {LIMIT_MB} MB; keep only {WHAT_TO_PASTE}")
     return data
