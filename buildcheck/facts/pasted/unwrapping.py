@@ -41,7 +41,8 @@ _FENCE = re.compile(r"^[ \t]*(?:```+|~~~+)[ ]?[\w+-]{0,20}[ \t]*$", re.M)
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d{1,9})?(?:Z|[+-]\d\d:?\d\d)?"
 _LEVEL = r"(?:INFO|WARNING|WARN|ERROR|DEBUG|stdout|stderr)"
 _LOG_PREFIXES = (
-    rf"\[?(?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_CLOCK}\]?:?(?: (?:- |\| )?{_LEVEL}\b:?(?: (?:[-|]|F(?= |$)))?)?",
+    rf"\[?(?:\d{{4}}[-/]\d\d[-/]\d\d[T ])?{_CLOCK}\]?:?"
+    rf"(?: (?:- |\| )?{_LEVEL}\b:?(?: (?:[-|]|F(?= |$)))?)?",
     rf"[A-Z][a-z]{{2}} [ \d]\d {_CLOCK} \S{{1,64}} \S{{1,64}}:",  # syslog
     rf"{_LEVEL}:[\w.]{{1,40}}:(?!\w{{1,20}}=)|(?:INFO|WARNING|ERROR):",
     r"\[[\w ,./:-]{1,60}\](?:<std(?:out|err)>:|:|(?= ))",  # mpirun, kubectl, CI
