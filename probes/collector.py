@@ -63,7 +63,7 @@ def examine(helper, options, settings, record):
     cluster = tuple(settings["cluster_prefixes"])
     environ = dict(item for item in os.environ.items() if not item[0].startswith(cluster))
     plan = dict(settings["questions"], python=python, timeout=options.timeout, library=None,
-                package_root=None, fallbacks=[], cached=[], bridged=False)
+                package_root=None, fallbacks=[], cached=[], bridged=False)  # type: Dict[str, Any]
     talkative = dict(plan, env=dict(environ, **settings["talkative"]))
     found = record["survey"] = survey.take(helper, talkative)
     library = (found.get("layout") or {}).get("library") or {}

@@ -1,7 +1,72 @@
 """buildcheck fleet"""
 
+import argparse
+import os
+import sys
+
 from buildcheck.cli import options as shared
+from buildcheck.cli import places
+
+EXIT_STATUS = {"alike": 0, "differ": 1, "undecided": 3}
 
 
 def add_parser(commands: shared.Commands) -> None:
-    pass
+    summary = "find the nodes that differ from the rest, and how"
+    parser = commands.add_parser(
+        "fleet",
+        help=summary,
+        description=summary.capitalize() + ". Exits 0 if all are alike, 1 if not, "
+        "and 3 if that cannot be decided.",
+    )
+    add = parser.add_argument
+    add("targets", nargs="*", metavar="TARGET",
+        help="ssh:HOST, a log that holds collectors' output, or any other TARGET")  # fmt: skip
+    add("--hostfile", metavar="FILE", help="hosts for ssh, as MXNet's launcher or MPI lists them")
+    add("--hostfile-numbers", choices=("ports", "slots"), help="what N is in its HOST:N lines")
+    add("--python", help="the interpreter on each host or image, and for a wheel or a tree")
+    add("--measure", action="store_true", help="time each node briefly, to find a throttled one")
+    add("--expect", type=places.matching("[1-9][0-9]{0,4}", "16"), metavar="N",
+        help="count it against the fleet if fewer nodes than this are found")  # fmt: skip
+    add("--jobs", type=places.matching("[1-9][0-9]?|1[0-9]{2}", "32 (at most 199)"), metavar="N",
+        help="how many nodes to examine at once (default: 8)")  # fmt: skip
+    add("--timeout", type=shared._seconds, metavar="SECONDS",
+        help="when an import or a kernel counts as hung (default: 120)")  # fmt: skip
+    shared.add_offline(parser)
+    shared.add_output(parser)
+    places.add(parser)
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> int:
+    from buildcheck.fleet.run import DEFAULT_JOBS, FleetRequest, compare
+    from buildcheck.render import documents, fleet
+    from buildcheck.render.page import Page
+    from buildcheck.render.progress import showing_progress
+    from buildcheck.request import DEFAULT_TIMEOUT
+
+    request = FleetRequest(
+        targets=options.targets,
+        hostfile=options.hostfile,
+        hostfile_numbers=options.hostfile_numbers,
+        python=options.python,
+        measure=options.measure,
+        expect=int(options.expect or 0),
+        jobs=int(options.jobs or DEFAULT_JOBS),
+        timeout=options.timeout or DEFAULT_TIMEOUT,
+        offline=options.offline,
+        access=places.access_from(options),
+    )
+    with showing_progress() as progress:
+        result = compare(request, progress)
+    # A reader that leaves early, as `head` does, must not change the status.
+    try:
+        if options.json:
+            sys.stdout.write(documents.to_json(result))
+        else:
+            fleet.show(Page(), result, options.verbose)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except SystemExit as leaving:
+        if leaving.code != 1:  # which is how rich answers a broken pipe
+            raise
+    return EXIT_STATUS[result.verdict]

@@ -2,21 +2,31 @@
 
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 from buildcheck.errors import TargetError
-from buildcheck.facts import collected
+from buildcheck.facts import collected, collected_lines
 from buildcheck.model.facts import Snapshot
+
+PASTE_BYTES = 10 << 20
+
+
+def _read(stream: BinaryIO, ends: bool) -> bytes:
+    """A job's log may be far longer than a paste. A pipe may never end, so it must show it soon."""
+    data = stream.read(PASTE_BYTES + 1)
+    if len(data) > PASTE_BYTES and (ends or collected_lines.are_in(data)):
+        data += stream.read(collected.LIMIT_MB << 20)
+    return data
 
 
 def load(path: Path | None) -> bytes:
-    """A job's log may be far longer than a paste. `path` is None for standard input."""
-    most = (collected.LIMIT_MB << 20) + 1
+    """`path` is None for standard input."""
     if path:
         with path.open("rb") as stream:
-            return stream.read(most)
+            return _read(stream, path.is_file())
     if sys.stdin is None or sys.stdin.isatty():
         raise TargetError("nothing is piped to standard input; pipe the text in, or name a file")
-    return sys.stdin.buffer.read(most)
+    return _read(sys.stdin.buffer, False)
 
 
 def as_paste(data: bytes, path: Path | None, version: str | None) -> Snapshot:

@@ -1,0 +1,166 @@
+"""From TARGETs to members: records are read, and live nodes are examined and timed at once."""
+
+import dataclasses
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from buildcheck import __version__, saved, wording
+from buildcheck.errors import BuildcheckError
+from buildcheck.examination import launch_of
+from buildcheck.facts import collect, collected, evidence, survey
+from buildcheck.fleet.crew import Crew
+from buildcheck.fleet.member import Member
+from buildcheck.model.facts import Snapshot
+from buildcheck.model.results import Diagnosis
+from buildcheck.privacy import secrets
+from buildcheck.references.store import Store
+from buildcheck.request import Named, Request, parse_sides
+from buildcheck.targets import remote, spec
+from buildcheck.targets.failures import failure_of
+from buildcheck.targets.launch import Launch
+
+
+@dataclass(frozen=True)
+class Source:
+    """One TARGET. A job's log holds many nodes."""
+
+    name: str
+    named: Named
+
+    @property
+    def live(self) -> bool:
+        return not isinstance(self.named.spec, spec.Saved | spec.Pasted)
+
+
+def _quiet(text: str) -> str:
+    return secrets.scrubbed_error(text, sys.argv[1:])
+
+
+def from_target(text: str, python: str | None) -> Source:
+    """`python` is for the TARGETs that do not name their own."""
+    parsed = spec.parse(text)
+    if isinstance(parsed, spec.Saved | spec.Pasted):
+        return Source(text, Named(parsed, None, {}))
+    own = isinstance(parsed, spec.Interpreter) or (isinstance(parsed, remote.Ssh) and parsed.python)
+    named, _ = parse_sides(Request(target=text, python=None if own else python))
+    name = secrets.scrubbed_error(text, [text]) if isinstance(parsed, remote.Exec) else text
+    return Source(name, named)
+
+
+def from_host(place: remote.Ssh, python: str | None) -> Source:
+    name = f"{place} (port {place.port})" if place.port else str(place)
+    return Source(name, Named(place, python, {}, place))
+
+
+def _scrubbed(build: Snapshot, environs: Iterable[Mapping[str, str]] = ()) -> Snapshot:
+    document = Diagnosis(
+        format_version=1,
+        buildcheck_version=__version__,
+        verdict="not-measured",
+        target=build,
+        reference=None,
+    )
+    return secrets.scrubbed(document, environs).target
+
+
+class Gatherer:
+    def __init__(self, crew: Crew, store: Store, jobs: int) -> None:
+        self._crew, self._store, self._jobs = crew, store, jobs
+        self._seen: set[str] = set()  # one node's lines may be in several logs
+        self._launches: dict[Member, tuple[Named, Launch]] = {}
+
+    def _recorded(self, source: Source) -> list[Member]:
+        record = source.named.spec
+        if isinstance(record, spec.Saved):
+            return [Member(source.name, saved.load(record.path).target)]
+        assert isinstance(record, spec.Pasted)
+        data = evidence.load(record.path)
+        nodes = collected.nodes(data, record.path)
+        if not nodes:
+            return [Member(source.name, _scrubbed(evidence.as_paste(data, record.path, None)))]
+        fresh = [node for node in nodes if node.identifier not in self._seen]
+        self._seen.update(node.identifier for node in nodes)
+        return [
+            Member(
+                node.name,
+                node.snapshot,
+                node.problem,
+                (node.timing,) if node.timing else (),
+                "its collector ran without --measure",
+                node.host_mark,
+                source.name,
+            )
+            for node in fresh
+        ]
+
+    def _read(self, source: Source) -> list[Member]:
+        try:
+            return self._recorded(source)
+        except BuildcheckError as error:
+            return [Member(source.name, problem=str(error))]
+        except OSError as error:
+            why = f"cannot read it ({error.strerror}); check its mode"
+            return [Member(source.name, problem=why)]
+
+    def _examine(self, task: tuple[Named, Member]) -> None:
+        named, member = task
+        try:
+            with self._crew.machines() as machines:
+                side = collect.observe(launch_of(named, machines, self._store))
+        except (BuildcheckError, OSError) as error:
+            member.problem = _quiet(str(error))
+            return
+        member.snapshot = _scrubbed(side.snapshot, [side.launch.environ, side.environ])
+        member.host_mark = side.host_mark
+        self._launches[member] = named, side.launch
+
+    def gather(self, sources: Sequence[Source]) -> list[Member]:
+        """In the order of the sources, each with a name of its own."""
+        members, live = [], []
+        for source in sources:
+            members += [Member(source.name)] if source.live else self._read(source)
+            live += [(source.named, members[-1])] if source.live else []
+        step = f"Examining {wording.count(len(live), 'node')}"
+        self._crew.run(step, self._examine, live, self._jobs)
+        _tell_apart(members)
+        return members
+
+    def _time_in_turn(self, lane: Sequence[Member]) -> None:
+        for member in lane:
+            named, launch = self._launches[member]
+            try:
+                with self._crew.machines() as machines:
+                    machine = machines.open(named.place, named.python)
+                    timing = survey.time(dataclasses.replace(launch, machine=machine))
+            except (BuildcheckError, OSError) as error:
+                member.untimed = _quiet(str(error))
+                continue
+            if timing.stopped:
+                # What it said as it failed may quote its variables.
+                failure = failure_of(timing.stopped)
+                said = _scrubbed(Snapshot(spec="", failure=failure), [machine.environ]).failure
+                timing = survey.Timing(stopped={"error": said.message if said else ""})
+            member.timings += (timing,)
+
+    def time(self, members: Iterable[Member], step: str, one_by_one: bool = False) -> None:
+        """Hosts at once, and the live nodes of one host in turn."""
+        lanes: dict[str | None, list[Member]] = defaultdict(list)
+        for member in members:
+            if member in self._launches:
+                lanes[member.host_mark].append(member)
+        jobs = 1 if one_by_one else self._jobs
+        self._crew.run(step, self._time_in_turn, list(lanes.values()), jobs)
+
+
+def _tell_apart(members: Sequence[Member]) -> None:
+    """Several processes of one host print one name: their files tell them apart, or numbers."""
+    names = Counter(member.name for member in members)
+    files = Counter((member.name, member.file) for member in members)
+    numbers: Counter[str] = Counter()
+    for member in members:
+        if names[member.name] > 1:
+            numbers[member.name] += 1
+            by_file = member.file and files[member.name, member.file] == 1
+            member.name += f" ({member.file})" if by_file else f"#{numbers[member.name]}"

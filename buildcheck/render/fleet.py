@@ -1,0 +1,198 @@
+"""A fleet in the terminal: the verdict, then the odd nodes. It fits a screen at any size."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from buildcheck import wording
+from buildcheck.model import kernels
+from buildcheck.model.fleet import Fleet, Group, Node
+from buildcheck.model.results import Finding
+from buildcheck.render.page import Page
+
+Item = TypeVar("Item")
+
+STYLES = {"alike": "bold green", "differ": "bold red", "undecided": "bold yellow"}
+EFFECTS = {
+    "broken": ("broken", "red"),
+    "slower": ("expected to be slower", "red"),
+    "mixed": ("expected to be slower at some work, faster at other", "yellow"),
+    "faster": ("expected to be faster", "yellow"),
+    "unknown": ("no known cause of a slowdown; only timing can tell", "yellow"),
+}
+BRIEF_EFFECTS = {"mixed": "slower and faster", "unknown": "no known cost"}
+INDENT, NAMES, DIFFERENCES, BRIEF_GROUPS = 3, 3, 4, 3
+
+
+def _headline(fleet: Fleet) -> str:
+    total = wording.count(len(fleet.nodes), "node")
+    if fleet.verdict == "alike":
+        return f"All {total} are alike" + (", and equally fast." if fleet.measured else ".")
+    if fleet.verdict == "undecided":
+        return f"Undecided: {'; '.join(fleet.undecided)}."
+    slow = sum(bool(node.pace and node.pace.status == "slower") for node in fleet.nodes)
+    odd = sum(len(group.nodes) for group in fleet.groups[1:] if group.differences)
+    parts = []
+    if len(fleet.groups) > 1 and not (fleet.majority and odd):
+        examined = wording.count(sum(len(group.nodes) for group in fleet.groups), "node")
+        parts.append(f"{examined} fall into {len(fleet.groups)} groups")
+    elif odd:
+        parts.append(f"{odd} of {total} {'differs' if odd == 1 else 'differ'} from the majority")
+    if slow:
+        parts.append(f"{slow} of {total} {'is' if slow == 1 else 'are'} slower than its peers")
+    return f"Not alike: {'; '.join(parts)}.".replace("are slower than its", "are slower than their")
+
+
+def _yardstick_label(fleet: Fleet) -> str:
+    if fleet.majority:
+        return "The majority" if len(fleet.groups) > 1 else "Alike"
+    size, largest = len(fleet.groups[0].nodes), max(len(g.nodes) for g in fleet.groups[1:])
+    if size == largest:
+        return "No majority; of the tied groups, compared with"
+    return "Compared with the largest " + ("group" if size > largest else "group that runs")
+
+
+def _reason(node: Node) -> str:
+    """Without what is the node's own, so that nodes with one problem share a row."""
+    return re.sub(r"\S*[\d:/@]\S*", "", (node.problem or "").replace(node.name, ""))
+
+
+class _View:
+    def __init__(self, page: Page, fleet: Fleet, verbose: bool) -> None:
+        self.page, self.fleet, self.verbose = page, fleet, verbose
+        self.shortened = False
+
+    def some(self, items: Sequence[Item], most: int) -> Sequence[Item]:
+        self.shortened |= len(items) > most and not self.verbose
+        return items if self.verbose else items[:most]
+
+    def names(self, names: Sequence[str], most: int = NAMES) -> str:
+        shown = self.some(names, most + (len(names) == most + 1))
+        return wording.listing(names, len(shown))
+
+    def detail(self, text: str, label: str = "", style: str = "") -> None:
+        self.page.paragraph(text, label, style, INDENT)
+
+    def findings(self, findings: Sequence[Finding], label: str, most: int) -> None:
+        for finding in self.some(findings, most):
+            self.detail(f"{finding.summary} ({finding.code})", label)
+            if finding.kind != "note" and label != "Spared:  ":
+                for fix in self.some(finding.fix, 1):
+                    self.detail(fix, "Fix:     ", "green")
+
+    def yardstick(self) -> None:
+        group = self.fleet.groups[0]
+        build = group.build
+        self.page.paragraph(f"{_yardstick_label(self.fleet)}: {self.names(group.nodes)}")
+        python = build.python_version and f"Python {build.python_version}"
+        facts = [build.title, python, build.host.cpu_model if build.host else None]
+        self.detail(", ".join(filter(None, facts)), style="dim")
+        self.findings(
+            [f for f in group.findings if self.verbose or f.kind != "tuning"], "Shared:  ", 1
+        )
+
+    def outlier(self, group: Group) -> None:
+        words, style = EFFECTS[group.effect or "unknown"]
+        if not group.differences and group.effect == "unknown":
+            words = "no difference is known"
+        self.page.paragraph(f"{self.names(group.nodes)}: {words}", style=f"bold {style}")
+        costly = [finding for finding in group.findings if finding.kind != "note"]
+        self.findings(costly, "Cause:   ", 1)
+        self.findings(group.advantages, "Spared:  ", 1)
+        shown = self.some(group.differences, DIFFERENCES)
+        for number, one in enumerate(shown, 1):
+            more = len(group.differences) - number if number == len(shown) else 0
+            text = f"{one.fact}: {one.value}, not {one.usual}" + f" (and {more} more)" * bool(more)
+            self.detail(text, "Differs: " if number == 1 else " " * 9)
+        if self.verbose or not costly:
+            self.findings([f for f in group.findings if f.kind == "note"], "Note:    ", 1)
+        if group.unknown and (self.verbose or not group.differences):
+            self.detail(self.names(group.unknown), "Unknown: ")
+
+    def briefly(self, group: Group) -> None:
+        effect = BRIEF_EFFECTS.get(group.effect or "", group.effect)
+        causes = [f.code for f in (*group.findings, *group.advantages) if f.kind != "note"]
+        facts = [f"{one.fact}: {one.value}" for one in group.differences]
+        why = next(iter([*causes, *facts]), "some facts are unknown")
+        self.page.paragraph(f"{self.names(group.nodes, 1)}: {effect} ({why})")
+
+    def outliers(self, room: int) -> None:
+        groups = self.fleet.groups[1:]
+        full = self.some(groups, room if len(groups) <= room else 1)
+        for group in full:
+            self.page.line()
+            self.outlier(group)
+        brief, rest = groups[len(full) :][:BRIEF_GROUPS], groups[len(full) :][BRIEF_GROUPS:]
+        if brief:
+            self.page.line()
+        for group in brief:
+            self.briefly(group)
+        if rest:
+            effects = Counter(group.effect or "" for group in rest for _ in group.nodes)
+            sizes = (f"{count} {BRIEF_EFFECTS.get(name, name)}" for name, count in effects.items())
+            self.page.paragraph(f"and {wording.count(len(rest), 'more group')}: {', '.join(sizes)}")
+
+    def rows(self, title: str, rows: Sequence[tuple[Sequence[Node], str]], style: str) -> None:
+        if not rows:
+            return
+        self.page.line()
+        self.page.paragraph(f"{title}: {sum(len(nodes) for nodes, _ in rows)}", style=style)
+        shown = self.some(rows, 2 + (len(rows) == 3))
+        for nodes, text in shown:
+            self.detail(f"{self.names([node.name for node in nodes], 1)}: {text}")
+        if rest := [node.name for nodes, _ in rows[len(shown) :] for node in nodes]:
+            self.detail(f"also {self.names(rest, 2)}")
+
+    def sharing(self, keyed: Iterable[tuple[str, Node]]) -> list[list[Node]]:
+        rows: dict[str, list[Node]] = defaultdict(list)
+        for key, node in keyed:
+            rows[node.name if self.verbose else key].append(node)
+        return sorted(rows.values(), key=len, reverse=True)
+
+    def timings(self) -> None:
+        timed = [(node.pace, node) for node in self.fleet.nodes if node.pace]
+        timed.sort(key=lambda pair: -(pair[0].ratio or 0))
+        slower = [([node], _speed(node)) for its, node in timed if its.status == "slower"]
+        self.rows("Slower than the nodes like them", slower, "bold red")
+        unsure = self.sharing(
+            (re.sub(r"\S*\d\S*", "", its.reason or ""), node)
+            for its, node in timed
+            if its.status == "inconclusive"
+        )
+        self.rows("Speed not known", [(nodes, _speed(nodes[0])) for nodes in unsure], "yellow")
+        if self.verbose:
+            level = [([node], _speed(node)) for its, node in timed if its.status == "on-par"]
+            self.rows("On a par", level, "green")
+
+    def show(self) -> None:
+        fleet, page = self.fleet, self.page
+        page.paragraph(_headline(fleet), style=STYLES[fleet.verdict])
+        lost = self.sharing((_reason(node), node) for node in fleet.nodes if node.problem)
+        if fleet.groups:
+            page.line()
+            self.yardstick()
+        self.outliers(1 if lost and fleet.measured else 2)
+        self.timings()
+        self.rows("Not examined", [(nodes, nodes[0].problem or "") for nodes in lost], "yellow")
+        advice = ["-v shows everything."] * self.shortened
+        if any(group.effect != "broken" for group in fleet.groups[1:]):
+            advice.insert(0, "`buildcheck diagnose` on a node proves a cost.")
+        elif fleet.verdict == "alike" and not fleet.measured:
+            advice.insert(0, "Nothing was timed: --measure finds a throttled node.")
+        if advice:
+            page.line()
+            page.paragraph(" ".join(advice), style="dim")
+
+
+def _speed(node: Node) -> str:
+    its = node.pace
+    assert its
+    if not its.ratio or not its.kernel:
+        return its.reason or ""
+    title = kernels.title(its.kernel) if its.kernel in kernels.KERNELS else its.kernel
+    return "; ".join(filter(None, [f"{title} took {wording.times(its.ratio)} as long", its.reason]))
+
+
+def show(page: Page, fleet: Fleet, verbose: bool) -> None:
+    _View(page, fleet, verbose).show()
