@@ -49,5 +49,7 @@ def main():
     }  # type: Any
     for name in ("prepare", "block", "exercise", "warm_up"):
         operations[name] = from_module("timing", name)
+    for name in ("model_outputs", "start_serving", "serve", "memory"):
+        operations[name] = from_module("models", name)
     protocol.serve(dict((name, flushing(run)) for name, run in operations.items()))
     os._exit(0)  # MXNet's own shutdown can hang

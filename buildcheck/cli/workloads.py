@@ -4,6 +4,7 @@ import argparse
 import os
 from typing import TYPE_CHECKING
 
+from buildcheck.cli import models
 from buildcheck.cli.places import matching
 from buildcheck.errors import TargetError
 
@@ -25,6 +26,7 @@ def add(parser: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="stop each run this long after its first batches (default: 2)",
     )
+    models.add(group)
 
 
 def workload_from(options: argparse.Namespace) -> "Workload | None":
@@ -34,9 +36,14 @@ def workload_from(options: argparse.Namespace) -> "Workload | None":
 
     script, given = getattr(options, "workload", None), getattr(options, "workload_seconds", None)
     seconds = float(given) if given else DEFAULT_SECONDS
+    model = models.model_from(options, seconds)
+    if model and script is not None:
+        raise TargetError("--workload and --model each name what to time; give only one")
+    if model:
+        return model
     if script is not None:
         arguments = tuple(getattr(options, "passed_on", ()))
         return Script(path=os.path.expanduser(script), arguments=arguments, seconds=seconds)
     if given:
-        raise TargetError("--workload-seconds needs a workload; add --workload SCRIPT")
+        raise TargetError("--workload-seconds needs a workload; add --workload SCRIPT or --model")
     return None

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.gate import Gate
+from buildcheck.model.serving import Outputs, Serving
 
 Status = Literal["slower", "faster", "on-par", "inconclusive", "skipped", "failed"]
 Verdict = Literal["slower", "faster", "mixed", "on-par", "inconclusive", "not-measured", "broken"]
@@ -98,6 +99,8 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     findings: tuple[Finding, ...] = ()
     ruled_out: tuple[Finding, ...] = ()
     throughput: tuple[ThroughputRow, ...] = ()
+    outputs: Outputs | None = None  # of a model
+    serving: Serving | None = None
     noise: str | None = None
     not_measured: tuple[str, ...] = ()
     device: str = "cpu"  # where the kernels ran

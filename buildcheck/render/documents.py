@@ -17,9 +17,9 @@ def to_json(record: Any) -> str:
     return json.dumps(msgspec.to_builtins(record), indent=1) + "\n"
 
 
-def schema() -> dict[str, Any]:
+def schema(record: type = Diagnosis) -> dict[str, Any]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return dialect | msgspec.json.schema(Diagnosis)
+    return dialect | msgspec.json.schema(record)
 
 
 def env_file(diagnosis: Diagnosis) -> str:

@@ -156,6 +156,7 @@ PACKAGING = {
 PASTING = {
     "quoted": each_line(lambda line: "> " + line),
     "logged": each_line(lambda line: "2020-03-02 09:15:01,120 - INFO - " + line),
+    "logged tersely": each_line(lambda line: "2020-03-02 09:15:01 INFO " + line),
     "squeezed": each_line(lambda line: " ".join(line.split())),
     "mail": each_line(lambda line: textwrap.fill(line, 72, break_long_words=False)),
     "terminal": each_line(lambda x: "\n".join(x[i : i + 80] for i in range(0, len(x), 80))),
