@@ -5,7 +5,7 @@ FROM $BASE
 
 RUN apt-get update \
  && apt-get install -y --no-install-recommends libgomp1 libquadmath0 \
- && rm -rf /var/lib/apt/lists/* \
+ && apt-get clean && rm -rf /var/lib/apt/lists/* \
  && useradd --create-home --uid 10001 buildcheck
 
 ENV PATH=/opt/buildcheck/bin:$PATH BUILDCHECK_CACHE=/var/cache/buildcheck

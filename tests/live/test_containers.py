@@ -206,6 +206,7 @@ def test_the_dockerfile_builds_and_diagnoses_with_no_network_and_no_root(client,
     answer = client.containers.run(
         "test-buildcheck", network_mode="none", remove=True, environment=kept
     ).decode()
-    assert answer.startswith("The official wheel mxnet 1.9.1\nagainst the official wheel mxnet")
+    assert answer.startswith("The official wheel mxnet 1.9.1 (/opt/buildcheck/")
+    assert "\nagainst the official wheel mxnet 1.9.1, on " in answer
     assert "ResNet inference" in answer
     assert "Broken" not in answer
