@@ -8,15 +8,18 @@ from msgspec.structs import replace
 from buildcheck import __version__, shell, verdict, wording
 from buildcheck.causes import gpu
 from buildcheck.causes.base import Case
-from buildcheck.examination import Reference, examining
+from buildcheck.examination import Examined, Reference, examining
 from buildcheck.facts.collect import Side
 from buildcheck.lab import Lab
-from buildcheck.model.results import Diagnosis, Finding
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.results import Diagnosis, Finding, KernelResult
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress, silent
-from buildcheck.proof import grading, inquiry, leads, throughput
+from buildcheck.proof import grading, inquiry, leads, lone_operator, throughput
 from buildcheck.proof.scene import Scene
-from buildcheck.request import Request, chosen_kernels
+from buildcheck.request import Request
+from buildcheck.workloads import study, timed_kernels
+from buildcheck.workloads.likeness import Likeness
 
 WHOLE_GAP = 0.95
 ON_GPU = "`buildcheck diagnose --device gpu`"
@@ -34,7 +37,7 @@ def inspect(request: Request, progress: Progress = silent) -> Diagnosis:
     with examining(request, progress) as examiner:
         target = examiner.target()
         reference = examiner.reference(target, timing=False)
-    untimed = "`buildcheck diagnose` times it" if target.live else "only a live build can be timed"
+    untimed = "`buildcheck diagnose` times it" if target.running else _why_untimed(target)
     case = Case(target.snapshot, reference.snapshot)
     if target.running and gpu.usable(case):
         untimed += f", and {ON_GPU} on the GPU"
@@ -45,7 +48,7 @@ def inspect(request: Request, progress: Progress = silent) -> Diagnosis:
 
 def diagnose(request: Request, progress: Progress = silent) -> Diagnosis:
     """Compare, measure, prove and prescribe. A saved result is given back as it is."""
-    names = chosen_kernels(request)
+    names = timed_kernels(request)
     with examining(request, progress) as examiner:
         target = examiner.target()
         if target.saved and request.against is None and request.gpu_arch is None:
@@ -55,10 +58,13 @@ def diagnose(request: Request, progress: Progress = silent) -> Diagnosis:
         if target.running:
             document = _measure(request, examiner.lab, target.running, reference, case, names)
         else:
-            why = "it does not run" if target.live else "only a live build can be timed"
-            document = _from_facts(case, reference, why)
+            document = _from_facts(case, reference, _why_untimed(target))
     command = shell.repeating("diagnose", request)
     return secrets.scrubbed(replace(document, command=command), examiner.environs)
+
+
+def _why_untimed(target: Examined) -> str:
+    return "it does not run" if target.live else "only a live build can be timed"
 
 
 def _from_facts(case: Case, reference: Reference, why_not_timed: str) -> Diagnosis:
@@ -81,15 +87,20 @@ def _measure(
     first = [lab.warm_up(target, "target")] if on_gpu else []
     first += [lab.warm_up(reference.live, "reference")] if on_gpu and reference.live else []
     meter = lab.meter(target)
-    results = lab.compare([target, *filter(None, [reference.live])], names, "Timing")
-    case = Case(facts.target, facts.reference, results, on_gpu)
-    runs = [name for name, result in results.items() if result.target_samples.seconds]
-    conclusions = _conclude(request, lab, target, reference.live, case, runs)
-    wanted = runs and request.experiments and not on_gpu
+    sides = [target, *filter(None, [reference.live])]
+    results = lab.compare(sides, names, "Timing")
+    left_out, likeness = _left_out(request, reference, facts, names), Likeness()
+    if WORKLOAD in results:
+        results[WORKLOAD] = _on_the_target_at_least(lab, target, results[WORKLOAD])
+        likeness = _profile(lab, sides, results[WORKLOAD], left_out)
+    case = Case(facts.target, facts.reference, results, on_gpu, likeness)
+    document = explain(request, lab, target, reference, case, left_out)
+    wanted = _that_ran(case) and request.experiments and not on_gpu and not request.workload
     speed = throughput.measure(lab, target, request.keep_env) if wanted else ()
-    document = _document(case, reference, conclusions, _left_out(request, reference, facts))
     return replace(
         document,
+        workload=lab.rehearsals.describe(sides),
+        operators=likeness.table,
         throughput=speed,
         noise=meter.describe(),
         device=request.device,
@@ -97,21 +108,74 @@ def _measure(
     )
 
 
-def _left_out(request: Request, reference: Reference, facts: Case) -> list[str]:
+def _on_the_target_at_least(lab: Lab, target: Side, timed: KernelResult) -> KernelResult:
+    """A workload's own causes need no second build, so one that fails there does not stop them."""
+    if timed.target_samples.failure or not timed.reference_samples.failure:
+        return timed
+    alone = lab.compare([target], [WORKLOAD], "Timing")[WORKLOAD]
+    return replace(timed, target_samples=alone.target_samples)
+
+
+def _profile(lab: Lab, sides: Sequence[Side], timed: KernelResult, left_out: list[str]) -> Likeness:
+    if timed.target_samples.failure or not timed.target_samples.seconds:
+        return Likeness()
+    pace = study.typical_seconds(timed)
+    paces = [pace, pace / timed.ratio] if timed.ratio else [pace]
+    table = study.operators(lab.rehearsals, sides[: len(paces)], paces)
+    if isinstance(table, str):
+        left_out.append(f"the time of each operator ({table})")
+        return Likeness()
+    return Likeness(table, any(seen.loaders for seen in lab.rehearsals.rehearsals))
+
+
+def _left_out(
+    request: Request, reference: Reference, facts: Case, names: Sequence[str]
+) -> list[str]:
     untimed = [f"anything against {reference.why_not_timed}"] if reference.why_not_timed else []
     untimed += ["the kernels that --kernels leaves out"] * bool(request.kernels)
+    if request.workload:
+        return [*untimed, "whatever the workload does later than its first seconds"]
+    network = "the network"
+    if "kvstore" in names:
+        network += " (the kvstore's 2 servers and 2 workers all ran on this machine)"
     if request.device != "cpu":
-        return [*untimed, "operators on the CPU", "the network"]
-    return [
-        *untimed,
-        f"the GPU ({ON_GPU} times it)" if gpu.usable(facts) else "GPUs",
-        "the network",
-    ]
+        return [*untimed, "operators on the CPU", network]
+    return [*untimed, f"the GPU ({ON_GPU} times it)" if gpu.usable(facts) else "GPUs", network]
+
+
+def explain(
+    request: Request,
+    lab: Lab,
+    target: Side,
+    reference: Reference,
+    case: Case,
+    left_out: Sequence[str] = (),
+) -> Diagnosis:
+    """From the timings in `case`, through the experiments, to the ranked findings."""
+    conclusions = _conclude(request, lab, target, reference.live, case)
+    return _document(case, reference, conclusions, left_out)
+
+
+def _that_ran(case: Case) -> list[str]:
+    timed = {name: result.target_samples for name, result in case.results.items()}
+    broken = WORKLOAD in timed and timed[WORKLOAD].failure
+    return [name for name in timed if timed[name].seconds and not (broken and name == WORKLOAD)]
+
+
+def _scene(
+    request: Request, lab: Lab, first: Side, second: Side | None, case: Case, gaps: dict[str, float]
+) -> Scene:
+    scene = Scene(lab, first, second, _that_ran(case), request.keep_env, gaps, case.likeness)
+    if WORKLOAD in scene.kernels:
+        scene.pace = study.typical_seconds(case.results[WORKLOAD])
+        scene.pinned = lab.rehearsals.own_variables
+    return scene
 
 
 def _conclude(
-    request: Request, lab: Lab, target: Side, reference: Side | None, case: Case, runs: list[str]
+    request: Request, lab: Lab, target: Side, reference: Side | None, case: Case
 ) -> _Conclusions:
+    runs = _that_ran(case)
     behind, ahead = grading.gaps_of(case.results, "slower"), grading.gaps_of(case.results, "faster")
     if not request.experiments or not runs:
         findings = [
@@ -120,13 +184,15 @@ def _conclude(
         ]
         return _Conclusions(findings, not_tested=["experiments (--no-experiments)"] * bool(runs))
 
-    scene = Scene(lab, target, reference, runs, request.keep_env, behind)
+    scene = _scene(request, lab, target, reference, case, behind)
     tested = inquiry.explain_gap(scene)
     left = scene.certain_gaps()
+    operator = lone_operator.find(scene, left[WORKLOAD]) if WORKLOAD in left else None
     tested += inquiry.seek_gains(scene)
     findings = list(grading.grade(case, tested, left))
+    findings = list(operator.narrowing(findings)) if operator else findings
     if reference and ahead:
-        mirror = Scene(lab, reference, target, runs, request.keep_env, ahead)
+        mirror = _scene(request, lab, reference, target, case, ahead)
         reasons = inquiry.explain_gap(mirror)
         findings += leads.findings(case, reasons, mirror.gaps, mirror.unsure)
     not_tested = [*scene.not_tested, *grading.unsettled(tested)]
@@ -151,7 +217,7 @@ def _document(
         reference=case.reference,
         match=reference.match,
         kernels=tuple(case.results.values()),
-        findings=grading.rank(conclusions.findings),
+        findings=grading.rank(conclusions.findings, case.results.get(WORKLOAD)),
         ruled_out=tuple(conclusions.ruled_out),
         not_measured=(*not_measured, *conclusions.not_tested),
     )

@@ -2,15 +2,15 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Literal
 
 from buildcheck.bench import paired, statistics
 from buildcheck.errors import BuildcheckError
 from buildcheck.facts import mkldnn_log
 from buildcheck.facts.collect import Side, observe
-from buildcheck.model.kernels import KERNELS, deciding
+from buildcheck.model.kernels import KERNELS, WORKLOAD, deciding
 from buildcheck.model.results import KernelResult, WarmUp
 from buildcheck.progress import Progress, silent
 from buildcheck.references.store import Store
@@ -18,6 +18,8 @@ from buildcheck.rounds import fresh_round
 from buildcheck.targets.launch import Launch, Worker, WorkerFailed
 from buildcheck.targets.machine import Machine
 from buildcheck.targets.spec import PipWheel
+from buildcheck.workloads import study
+from buildcheck.workloads.runs import Runs
 
 QUOTA_BLOCK_SECONDS = 0.2  # a cgroup quota bites only over its period, usually 0.1 s
 NOTICEABLE = 0.25  # of a core
@@ -29,6 +31,10 @@ BLAS_IN_LENDER = "/mxnet/libopenblas.so.0"
 class Lab:
     store: Store
     progress: Progress = silent
+
+    @cached_property
+    def rehearsals(self) -> Runs:
+        return Runs(self.progress)
 
     def observe(self, launch: Launch) -> Side:
         return observe(launch)
@@ -48,21 +54,34 @@ class Lab:
         host = sides[0].launch.machine.host
         threads = max(side.threads for side in sides)
         throttled = host.cpu_quota and host.cpu_quota < min(threads, host.allowed_cpus)
+        built_in = [name for name in kernels if name != WORKLOAD]
         plan = paired.Plan(
-            {name: KERNELS[name].family if name in KERNELS else "numpy" for name in kernels},
-            decisive=deciding(name for name in kernels if name in KERNELS),
+            {name: KERNELS[name].family if name in KERNELS else "numpy" for name in built_in},
+            decisive=deciding(name for name in built_in if name in KERNELS),
             until=until,
             max_pairs=max_pairs,
             block_seconds=QUOTA_BLOCK_SECONDS if throttled else block_seconds,
             title=title,
             limit=limit,
         )
-        return paired.measure(partial(fresh_round, sides), plan, self.progress)
+        results: dict[str, KernelResult] = {}
+        if WORKLOAD in kernels:  # it takes over its process, so it has rounds of its own
+            alone = replace(plan, kernels={WORKLOAD: WORKLOAD}, decisive=())
+            self.rehearsals.rehearse(sides)
+            rounds = partial(self.rehearsals.fresh_round, sides)
+            results |= paired.measure(rounds, alone, self.progress)
+        if built_in:
+            results |= paired.measure(partial(fresh_round, sides), plan, self.progress)
+        return results
 
     def trace(self, side: Side, kernels: Sequence[str]) -> dict[str, mkldnn_log.Primitive]:
         """For each kernel that MKLDNN serves, the primitive that it spends longest in."""
         self.progress("Reading MKLDNN's verbose log")
         found = {}
+        if WORKLOAD in kernels and (primitive := study.costliest_primitive(self.rehearsals, side)):
+            found[WORKLOAD] = primitive
+        if not (kernels := [name for name in kernels if name != WORKLOAD]):
+            return found
         launch = side.launch.changed(mkldnn_log.SWITCHES)
         with Worker(launch) as worker, contextlib.suppress(WorkerFailed):
             worker.load()

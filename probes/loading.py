@@ -1,4 +1,5 @@
 """Finds and imports the MXNet under examination."""
+import contextlib
 import gc
 import os
 import platform
@@ -9,7 +10,7 @@ from .protocol import text
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, List, Optional
+    from typing import Any, Dict, Iterator, List, Optional
 
 
 def module_path(name):
@@ -90,13 +91,20 @@ def load_numpy():
     return numpy.__version__
 
 
-def point_at(library):
-    # type: (str) -> Dict[str, Optional[str]]
+@contextlib.contextmanager
+def pointed_at(library):
+    # type: (Optional[str]) -> Iterator[None]
     """Steer MXNet's own search. The system's loader read these at start, and is not affected."""
-    names = ("MXNET_LIBRARY_PATH", "LD_LIBRARY_PATH")
-    before = dict((name, os.environ.get(name)) for name in names)
-    os.environ.update(zip(names, (library, os.path.dirname(library))))
-    return before
+    wanted = {"MXNET_LIBRARY_PATH": library,
+              "LD_LIBRARY_PATH": os.path.dirname(library)} if library else {}
+    before = dict((name, os.environ.get(name)) for name in wanted)
+    os.environ.update(wanted)
+    yield
+    for name, value in before.items():
+        if value is None:
+            del os.environ[name]
+        else:
+            os.environ[name] = value
 
 
 def keep_bytecode(folders):
@@ -118,17 +126,12 @@ def keep_bytecode(folders):
 def load(library, bridged, cached, quickly):
     # type: (Optional[str], bool, List[str], bool) -> Dict[str, Any]
     restored = bridge.install() if bridged else []
-    before = point_at(library) if library else {}
     if quickly:
         lazy_operators.install()
     gc.disable()  # the import makes many objects and frees none
-    import mxnet
+    with pointed_at(library):
+        import mxnet
     gc.enable()
-    for name, value in before.items():
-        if value is None:
-            del os.environ[name]
-        else:
-            os.environ[name] = value
     keep_bytecode(cached)
     return {
         "version": mxnet.__version__,

@@ -3,6 +3,7 @@ import ctypes
 import importlib
 import os
 import sys
+from functools import partial
 
 from . import live, loading, protocol
 
@@ -51,5 +52,6 @@ def main():
         operations[name] = from_module("timing", name)
     for name in ("model_outputs", "start_serving", "serve", "memory"):
         operations[name] = from_module("models", name)
+    operations["workload"] = partial(from_module("workload", "run"), replies=os.dup(1))
     protocol.serve(dict((name, flushing(run)) for name, run in operations.items()))
     os._exit(0)  # MXNet's own shutdown can hang

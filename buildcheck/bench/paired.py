@@ -21,6 +21,10 @@ class Skipped(Exception):
     """This side cannot run the kernel, through no fault."""
 
 
+class Exhausted(Exception):
+    """This process has no further block to give. Those that it gave count."""
+
+
 class Failed(Exception):
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
@@ -98,19 +102,24 @@ def _time_kernel(
     if any(problems):
         return
     blocks: list[list[float]] = [[] for _ in sides]
-    for _ in range(statistics.MAX_BLOCKS):
-        for index in rng.sample(range(len(sides)), len(sides)):
-            try:
+    try:
+        for _ in range(statistics.MAX_BLOCKS):
+            for index in rng.sample(range(len(sides)), len(sides)):
                 seconds, cores = processes.runners[index].block(plan.block_seconds)
-            except Failed as failed:
-                sides[index].stop(failed)
-                return
-            blocks[index].append(seconds)
-            sides[index].cores.append(cores)
-        if _enough(blocks):
-            break
+                blocks[index].append(seconds)
+                sides[index].cores.append(cores)
+            if _enough(blocks):
+                break
+    except (Skipped, Failed) as problem:
+        sides[index].stop(problem)
+        return
+    except Exhausted:
+        if not all(blocks):
+            sides[index].stop(Skipped("it ended before one block was timed"))
+            return
+    paired = min(map(len, blocks))
     for side, timed in zip(sides, blocks, strict=True):
-        side.processes.append(tuple(timed))
+        side.processes.append(tuple(timed[:paired]))
 
 
 def _wants_another(result: KernelResult, pairs: int, decisive: bool, answered: bool) -> bool:
@@ -148,6 +157,10 @@ def standings(
     }
 
 
+def _first_line(text: str) -> str:
+    return text.partition("\n")[0]
+
+
 def _result(name: str, sides: Sequence[_Series], plan: Plan) -> KernelResult:
     target, reference = sides[0], sides[1] if len(sides) > 1 else _Series()
     status: Status = "skipped"
@@ -158,7 +171,7 @@ def _result(name: str, sides: Sequence[_Series], plan: Plan) -> KernelResult:
             reason = f"on the {label}: {side.skipped}"
     for label, side in (("reference", reference), ("target", target)):
         if side.failure:
-            status, reason = "failed", f"on the {label}: {side.failure.message}"
+            status, reason = "failed", f"on the {label}: {_first_line(side.failure.message)}"
     if status != "failed" and reference.processes and not (target.skipped or reference.skipped):
         ratios = list(map(statistics.pair_ratio, target.processes, reference.processes))
         found = statistics.estimate(ratios, len(plan.kernels), plan.max_pairs)

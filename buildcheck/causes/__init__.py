@@ -7,33 +7,40 @@ from buildcheck.causes import (
     build,
     capabilities,
     crashes,
+    dispatch,
     environment,
     gpu,
     images,
     install,
+    layout,
     linking,
+    loading,
     mkldnn,
+    numbers,
     openmp,
     pasted,
     remainder,
     rivals,
+    scripts,
+    small_gpu,
     threads,
 )
 from buildcheck.causes.base import Explanation, Family, Suspect
 from buildcheck.model.results import Kind
 
+OF_WORKLOADS = (scripts, loading, numbers, layout, dispatch, small_gpu)
 # Experiments run in this order, each with the proven changes before it in place. Threads come
 # first because they scale everything else; the catch-all search of the environment comes last.
 FAMILIES = tuple(
     module.FAMILY
     for module in (
         rivals, linking, crashes, install, gpu, openmp, threads, blas, mkldnn, images, environment,
-        build, capabilities, pasted, remainder,
+        build, capabilities, pasted, *OF_WORKLOADS, remainder,
     )
 )  # fmt: skip
 # For the target alone, harmful variables go before tuning is measured on top of them.
 GAIN_ORDER = tuple(
-    module.FAMILY for module in (openmp, blas, environment, threads, mkldnn)
+    module.FAMILY for module in (*OF_WORKLOADS, openmp, blas, environment, threads, mkldnn)
 )  # fmt: skip
 CPU_ONLY = tuple(module.FAMILY for module in (openmp, threads, blas, mkldnn, build))
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Literal
 
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure, Snapshot
-from buildcheck.model.results import KernelResult, Kind
+from buildcheck.model.results import Grade, KernelResult, Kind
+from buildcheck.workloads.likeness import Likeness
 
 if TYPE_CHECKING:
     from buildcheck.facts.collect import Side
@@ -29,12 +30,13 @@ class Case:
     reference: Snapshot | None
     results: Mapping[str, KernelResult] = field(default_factory=dict)
     on_gpu: bool = False  # where the kernels were timed
+    likeness: Likeness = field(default_factory=Likeness)  # of the workload, if one was timed
 
     def failures(self) -> dict[str, Failure]:
         """The kernels that failed on the target, as it was examined or as it was timed."""
         timed = {name: result.target_samples.failure for name, result in self.results.items()}
         found = [*timed.items(), *self.target.checked_kernels.items()]
-        return {name: failure for name, failure in found if failure}
+        return {name: failure for name, failure in found if failure and name != kernels.WORKLOAD}
 
     def lacks(self, feature: str) -> bool:
         """The reference has it, and the target surely does not."""
@@ -51,6 +53,7 @@ class Change:
     variables: Mapping[str, str | None]
     confirm: Callable[["Side"], str | None]  # the evidence that it took effect, or None
     lasting: bool = True  # once proven, later experiments run with it in place
+    rewrites: bool = False  # it changes how the workload runs, and nothing about the build
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,6 +71,7 @@ class Suspect:
     alone: Kind | None = None  # what it is if the change helps the target, gap or no gap
     untimed: Kind | None = None  # what it is on the facts alone; None is a mere guess
     needs_rebuild: bool = False
+    unsettled: Grade | None = None  # a workload's slowdown, if no experiment settles it
     as_lead: str | None = None  # the summary when it is the reference that suffers from it
 
 

@@ -92,12 +92,14 @@ def _slow_path(
         },
         predicts=tuple(chosen),
         change=_switch_off(target, "target"),
-        fix=(
+        fix=(switch,)
+        if list(chosen) == [kernels.WORKLOAD]
+        else (
             f"only if these operators dominate your model: {switch}",
             "inside a network, after a convolution, MKLDNN often has a faster path for them",
         ),
         differs=differs,
-        alone=None if differs else "note",
+        alone=None if differs else "tuning" if kernels.WORKLOAD in chosen else "note",
     )
 
 
@@ -124,7 +126,7 @@ def search_gap(scene: "Scene") -> Iterator[Suspect]:
 
 def search_gain(scene: "Scene") -> Iterator[Suspect]:
     """A slow path that both sides take hides in the comparison."""
-    layers = [name for name in scene.kernels if name in ENTRY_LAYERS]
+    layers = [name for name in scene.kernels if name in (*ENTRY_LAYERS, kernels.WORKLOAD)]
     if layers and scene.target.snapshot.mkldnn_active and "mkldnn-slow-path" not in scene.tried:
         traced = scene.lab.trace(scene.target, layers)
         if generic := {name: primitive for name, primitive in traced.items() if primitive.generic}:

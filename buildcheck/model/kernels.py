@@ -48,7 +48,7 @@ KERNELS = {
         Kernel("transpose", "array", "transpose"),
         Kernel("broadcast", "array", "broadcast"),
         Kernel("dispatch", "overhead", "tiny-op dispatch"),
-        Kernel("kvstore", "kvstore", "kvstore push and pull"),
+        Kernel("kvstore", "kvstore", "kvstore push and pull on loopback"),
         Kernel("copy-to-gpu", "gpu", "copy to the GPU"),
         Kernel("copy-from-gpu", "gpu", "copy from the GPU"),
         Kernel("gemm-fp16", "gpu", "float16 matrix product"),

@@ -6,7 +6,9 @@ from msgspec import Struct
 
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.gate import Gate
+from buildcheck.model.operators import OperatorTable
 from buildcheck.model.serving import Outputs, Serving
+from buildcheck.model.workload import WorkloadRun
 
 Status = Literal["slower", "faster", "on-par", "inconclusive", "skipped", "failed"]
 Verdict = Literal["slower", "faster", "mixed", "on-par", "inconclusive", "not-measured", "broken"]
@@ -108,3 +110,5 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     command: str | None = None  # the one that repeats this run
     redacted: tuple[str, ...] = ()  # the kinds of thing that were removed
     gate: Gate | None = None
+    operators: OperatorTable | None = None  # where the workload's time went
+    workload: WorkloadRun | None = None

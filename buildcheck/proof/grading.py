@@ -11,13 +11,15 @@ from buildcheck import causes, shell, wording
 from buildcheck.causes.base import Case, Suspect
 from buildcheck.model import kernels
 from buildcheck.model.facts import FEATURE_TITLES
+from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Experiment, Finding, Grade, KernelResult, Kind, Status
-from buildcheck.model.variables import ALLOW_LIST
+from buildcheck.model.variables import ALLOW_LIST, is_staged
 from buildcheck.proof import trial
 from buildcheck.proof.inquiry import Tested
 
 KINDS = ("blocker", "slowdown", "tuning", "note")
 GRADES = ("proven", "measured", "observed")
+MOST_OF_THE_GAP = 0.5
 
 
 def gaps_of(results: Mapping[str, KernelResult], status: Status) -> dict[str, float]:
@@ -91,13 +93,16 @@ def proven_finding(entry: Tested, gap: Gap, case: Case) -> Finding:
         settings={
             name: value
             for name, value in change.variables.items()
-            if advisable and (value is None or name in ALLOW_LIST)
+            if advisable and (value is None or name in ALLOW_LIST) and not is_staged(value)
         },
     )
 
 
 def _fits_pattern(suspect: Suspect, case: Case, left: Mapping[str, float]) -> bool:
     """What it predicts is slow, and nothing else is, apart from what other causes explain."""
+    if WORKLOAD in left:  # its operators stand in for the kernels
+        fits = case.likeness.gap_in(suspect.predicts) >= MOST_OF_THE_GAP
+        return fits and suspect.untimed == "slowdown"
     timed = [name for name, result in case.results.items() if result.ratio]
     predicted = [name for name in timed if name in suspect.predicts]
     slow = [name for name in predicted if case.results[name].status == "slower"]
@@ -105,6 +110,21 @@ def _fits_pattern(suspect: Suspect, case: Case, left: Mapping[str, float]) -> bo
     # A lack that is not known to cost speed needs most of its pattern, and a control.
     convincing = suspect.untimed == "slowdown" or (2 * len(slow) >= len(predicted) and controls)
     return bool(convincing) and bool(left) and all(name in suspect.predicts for name in left)
+
+
+def _cost_to_workload(suspect: Suspect, case: Case) -> str | None:
+    """Why a difference between the sides does not matter to the workload, if it does not."""
+    timed = case.results.get(WORKLOAD)
+    if not timed or not timed.ratio or not suspect.predicts or suspect.untimed != "slowdown":
+        return None
+    if not case.likeness.touched_by(suspect.predicts):
+        share = case.likeness.time_in(suspect.predicts)
+        return f"but the workload spends only {share:.0%} of its time in what that slows"
+    if timed.status not in ("on-par", "faster"):
+        return None
+    if timed.ratio < 1.005:
+        return "but the workload is no slower than on the reference"
+    return f"but the workload takes only {timed.ratio - 1:.0%} longer than on the reference"
 
 
 def _unproven(
@@ -119,10 +139,11 @@ def _unproven(
         # The advice is the very setting that just did harm, or did nothing.
         if experiment.outcome == "harmful" or experiment.confirmation == trial.NO_EFFECT:
             return replace(finding, kind="note", fix=())
-    statuses = {
-        r.status for name, r in case.results.items() if name in suspect.predicts and r.ratio
-    }
-    slow = {name: part for name, part in left.items() if name in suspect.predicts}
+    if suspect.differs and (but := _cost_to_workload(suspect, case)):
+        return replace(finding, kind="note", summary=f"{suspect.summary}, {but}")
+    predicted = {*suspect.predicts, *[WORKLOAD] * case.likeness.touched_by(suspect.predicts)}
+    statuses = {r.status for name, r in case.results.items() if name in predicted and r.ratio}
+    slow = {name: part for name, part in left.items() if name in predicted}
     if suspect.untimed == "blocker":
         return replace(finding, kernels=suspect.predicts)
     if not suspect.differs or not any(result.ratio for result in case.results.values()):
@@ -201,6 +222,9 @@ def grade(
     for entry in tested:
         if entry.proven:
             yield proven_finding(entry, gap, case)
+        elif entry.suspect.unsettled and not entry.refuted:
+            found = _finding(entry.suspect, "slowdown", entry.suspect.unsettled, entry.experiment)
+            yield replace(found, kernels=(WORKLOAD,) * (found.grade == "measured"))
         elif entry.experiment is None and entry.suspect.untimed:
             yield _finding(entry.suspect, entry.suspect.untimed, "observed", None)
     for family in causes.applicable(causes.FAMILIES, case.on_gpu):
@@ -222,15 +246,24 @@ def unsettled(tested: Sequence[Tested]) -> Iterator[str]:
     """Guesses whose experiments showed nothing either way, and so appear in no finding."""
     for entry in tested:
         experiment = entry.experiment
-        if experiment and not entry.suspect.untimed:
+        if experiment and not (entry.suspect.untimed or entry.suspect.unsettled):
             if experiment.outcome == "inconclusive":
                 yield f"the effect of {experiment.change} (inconclusive)"
             elif experiment.outcome in ("not-applied", "harmful"):
                 yield f"the effect of {experiment.change} ({experiment.confirmation})"
 
 
-def rank(findings: Sequence[Finding]) -> tuple[Finding, ...]:
-    """By kind; then named causes by their share of the gap, or else by their measured size."""
+def _workload_cost(finding: Finding, timed: KernelResult | None) -> float:
+    """The log of how many times as long it makes the workload take."""
+    if not timed or WORKLOAD not in finding.kernels:
+        return 0.0
+    if finding.share and timed.ratio:
+        return finding.share * math.log(timed.ratio)
+    return math.log(finding.gain or 1)
+
+
+def rank(findings: Sequence[Finding], workload: KernelResult | None = None) -> tuple[Finding, ...]:
+    """By kind; then by cost to the workload, by share of the gap, or else by measured size."""
     return tuple(
         sorted(
             findings,
@@ -238,6 +271,7 @@ def rank(findings: Sequence[Finding]) -> tuple[Finding, ...]:
                 KINDS.index(finding.kind),
                 finding.kind == "slowdown" and not finding.kernels,
                 finding.code == "unexplained",
+                -_workload_cost(finding, workload),
                 -(finding.share or 0),
                 GRADES.index(finding.grade),
                 -(finding.gain or 0),

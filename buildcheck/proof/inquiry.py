@@ -27,6 +27,10 @@ class Tested:
     def proven(self) -> bool:
         return self.experiment is not None and self.experiment.outcome == "proven"
 
+    @property
+    def refuted(self) -> bool:
+        return self.experiment is not None and self.experiment.outcome == "ruled-out"
+
 
 def _effect(result: KernelResult) -> float:
     """The suspect's cost on this kernel; where that is unsettled, the least that it can be."""
@@ -125,7 +129,10 @@ def seek_gains(scene: Scene) -> list[Tested]:
         done = trial.run(scene, change, names, for_gap=False)
         scene.tried.add(suspect.code)
         entry = Tested(suspect, done.experiment, for_gap=False, after_others=after_others)
+        if change.rewrites:  # a second way to prove one cause replaces the first
+            tested = [earlier for earlier in tested if earlier.suspect.code != suspect.code]
         tested.append(entry)
+        scene.proven.update([suspect.code] * entry.proven)
         if entry.proven and done.changed and change.lasting and not trial.costs(done.experiment):
             scene.keep(done.changed, True, change.variables)
     return tested

@@ -1,11 +1,13 @@
 """Why the target is faster where it is: the same experiments, with the sides exchanged."""
 
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
 from buildcheck import wording
 from buildcheck.causes.base import Case
+from buildcheck.model import kernels
 from buildcheck.model.results import Finding
 from buildcheck.proof.grading import Gap, gaps_of, proven_finding
 from buildcheck.proof.inquiry import Tested
@@ -44,10 +46,17 @@ def findings(
     proven = [entry for entry in tested if entry.proven]
     yield from (_lead(entry, gap, case, left, alone=len(proven) == 1) for entry in proven)
     if certain := [name for name in left if name not in unsure]:
+        in_part = {name for entry in proven for name in entry.closed if entry.closed[name]}
+        names = (
+            f"{kernels.title(name)} (by a further {wording.times(math.exp(left[name]))})"
+            if name in in_part
+            else kernels.title(name)
+            for name in certain
+        )
         yield Finding(
             code="target-faster",
             kind="note",
             grade="measured",
-            summary=f"Faster on {wording.kernel_listing(certain, 4)}, for a reason not proven",
+            summary=f"Faster on {wording.listing(names, 4)}, for a reason not proven",
             kernels=tuple(certain),
         )

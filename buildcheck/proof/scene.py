@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from buildcheck import wording
 from buildcheck.bench.statistics import SMALLEST_DIFFERENCE
@@ -10,8 +11,11 @@ from buildcheck.causes.base import Case
 from buildcheck.facts.collect import Side
 from buildcheck.lab import Lab
 from buildcheck.model.facts import Failure
+from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Finding
 from buildcheck.targets.launch import Changes
+from buildcheck.workloads import study
+from buildcheck.workloads.likeness import Likeness
 
 OPEN_GAP = math.log(SMALLEST_DIFFERENCE)
 RETIMING_PAIRS = 8
@@ -28,10 +32,14 @@ class Scene:
     kernels: Sequence[str]  # the chosen kernels that ran
     kept: frozenset[str] = frozenset()
     gaps: dict[str, float] = field(default_factory=dict)
+    likeness: Likeness = field(default_factory=Likeness)
+    pace: float = 0.0  # the workload's seconds per batch on the target, as first timed
+    pinned: frozenset[str] = frozenset()  # variables that the workload sets itself
     unsure: set[str] = field(default_factory=set)  # open gaps that the noise may account for
     timed_gaps: dict[str, float] = field(default_factory=dict)  # as timed since the last change
     touched: set[str] = field(default_factory=set)  # variables that lasting changes have set
     tried: set[str] = field(default_factory=set)  # codes that have had their experiment
+    proven: set[str] = field(default_factory=set)  # and those whose change helped the target
     acquitted: list[Finding] = field(default_factory=list)
     not_tested: list[str] = field(default_factory=list)
     _estimated: bool = False  # gaps were reduced by arithmetic, and not timed since
@@ -49,11 +57,22 @@ class Scene:
         """Whether a path on one side means the same on the other."""
         return not self.reference or self.reference.launch.machine is self.target.launch.machine
 
+    @cached_property
+    def counts(self) -> study.Counts | None:
+        timed = WORKLOAD in self.kernels
+        return study.counts(self.lab.rehearsals, self.original) if timed else None
+
+    @cached_property
+    def contents(self) -> study.Contents | None:
+        timed = WORKLOAD in self.kernels
+        return study.contents(self.lab.rehearsals, self.original) if timed else None
+
     def gap(self, kernel: str) -> float:
         return self.gaps[kernel]
 
     def slow(self, predicted: Collection[str]) -> list[str]:
         """Those of these kernels on which the target is still behind."""
+        predicted = {*predicted, *[WORKLOAD] * self.likeness.touched_by(predicted)}
         if self._estimated and any(name in predicted for name in self.gaps):
             self._retime()
         return [name for name in self.gaps if name in predicted]
@@ -63,6 +82,8 @@ class Scene:
 
     def among(self, preferred: Collection[str], possible: Collection[str]) -> list[str]:
         """A few of the chosen kernels to try a change on."""
+        if WORKLOAD in self.kernels:
+            return [WORKLOAD] * self.likeness.touched_by(possible)
         usable = [name for name in self.kernels if name in possible]
         return [name for name in usable if name in preferred] or usable[:STAND_INS]
 

@@ -44,6 +44,9 @@ def _judge(results: Sequence[KernelResult], change: Change) -> tuple[Outcome, st
         changed = result.reference_samples if on_target else result.target_samples
         # Only a change that may become advice has to leave every kernel working.
         if on_target and (harm := changed.failure.message if changed.failure else changed.skipped):
+            harm = harm.partition("\n")[0]
+            if change.rewrites:
+                return "not-applied", f"the workload cannot be run that way: {harm}"
             return "harmful", f"{kernels.title(result.name)} then fails: {harm}"
     statuses = {result.status for result in results}
     if "slower" in statuses:
@@ -79,9 +82,11 @@ def run(scene: Scene, change: Change, names: Sequence[str], for_gap: bool) -> Tr
 
     if kept := sorted(scene.kept & set(change.variables)):
         return Trial(record("not-applied", f"--keep-env protects {wording.listing(kept)}"))
+    if (own := sorted(scene.pinned & set(change.variables))) and kernels.WORKLOAD in names:
+        return Trial(record("not-applied", f"the script sets {wording.listing(own)} itself"))
     title = f"Experiment: {change.description}"
     scene.lab.progress(title)
-    after = scene.lab.observe(launch)
+    after = Side(launch, before.snapshot) if change.rewrites else scene.lab.observe(launch)
     if failure := after.snapshot.failure:
         return Trial(record("harmful", f"MXNet then does not start: {failure.message}"))
     confirmation = change.confirm(after)

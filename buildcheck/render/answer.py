@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from buildcheck import wording
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis, Experiment, Finding, KernelResult
-from buildcheck.render import ratios
+from buildcheck.render import ratios, workload
 
 ENDS_IN_COMMAND = re.compile(
     r"(|or |.*?: )((?:pip |python |export |unset |buildcheck |PYTHONPATH=|'?/).*)"
@@ -241,6 +241,7 @@ def closing(diagnosis: Diagnosis) -> list[tuple[str, str]]:
         if result.status == "skipped" and not result.target_samples.seconds:
             skipped.setdefault(result.reason or "", []).append(result)
     lines = [
+        *workload.closing(diagnosis.workload),
         ("On a par", named("on-par")),
         ("Inconclusive", named("inconclusive")),
         ("Noise", noise),

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from buildcheck import diagnosis
 from buildcheck.bench import paired
 from buildcheck.causes.base import Case
+from buildcheck.examination import Reference
 from buildcheck.facts.collect import Side
 from buildcheck.model import kernels, variables
 from buildcheck.model.facts import Feature, Host, OpenMP
@@ -135,8 +136,7 @@ def diagnose(lab, env=None, against_env=None, inherited=None, keep=(), names=USU
     other = lab.observe(Launch(machine, "reference", "python", changes=against_env or {}))
     case = Case(target.snapshot, other.snapshot, lab.compare([target, other], names, "Timing"))
     request = Request(keep_env=frozenset(keep))
-    conclusions = diagnosis._conclude(request, lab, target, other, case, list(names))
-    return diagnosis._document(case, diagnosis.Reference(other.snapshot), conclusions, [])
+    return diagnosis.explain(request, lab, target, Reference(other.snapshot, other), case)
 
 
 def slowdowns(result):

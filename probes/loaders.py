@@ -1,0 +1,174 @@
+"""Hooks around every DataIter and DataLoader: how long a script waits, and a replayed batch."""
+import copy
+import functools
+import threading
+
+import mxnet as mx
+
+from . import events
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict, List, Optional
+
+NATIVE_QUEUE = 4  # the batches that a native iterator reads ahead by default
+
+
+def tiled(batch, times):
+    # type: (Any, int) -> Any
+    if isinstance(batch, mx.nd.NDArray):
+        return mx.nd.concat(*[batch] * times, dim=0)
+    if isinstance(batch, (list, tuple)):
+        return [tiled(part, times) for part in batch]
+    if hasattr(batch, "label"):
+        batch = copy.copy(batch)
+        batch.data, batch.label = tiled(batch.data, times), tiled(batch.label, times)
+    return batch
+
+
+def rows(batch):
+    # type: (Any) -> Optional[int]
+    if hasattr(batch, "shape"):
+        return batch.shape[0] if batch.shape else None
+    parts = batch if isinstance(batch, (list, tuple)) else getattr(batch, "data", None)
+    return rows(parts[0]) if isinstance(parts, (list, tuple)) and parts else None
+
+
+class Source(object):
+    """One iterator or loader that the script itself reads."""
+
+    def __init__(self, owner, length):
+        # type: (Any, Optional[int]) -> None
+        self.name = type(owner).__name__
+        self.length, self.position, self.waited = length, 0, 0.0
+        self.kept = []  # type: List[Any]
+        self.rows = None  # type: Optional[int]
+        self.workers = getattr(owner, "_num_workers", 0)
+        ahead = {"MXDataIter": NATIVE_QUEUE, "PrefetchingIter": 1}.get(self.name, 0)
+        self.queue = getattr(owner, "_prefetch", None) or 2 * self.workers or ahead
+
+
+class Loaders(object):
+    def __init__(self):
+        # type: () -> None
+        self.sources = []  # type: List[Source]
+        self.thread = threading.current_thread()
+        self.replay, self.times, self.replayed = False, 1, 0
+        self.lengths = []  # type: List[Optional[int]]
+
+    def outermost(self):
+        # type: () -> bool
+        return events.INPUT not in events.inside.kinds
+
+    def source(self, owner):
+        # type: (Any) -> Source
+        if "_buildcheck" not in vars(owner):
+            known = self.lengths[len(self.sources):] + self.lengths[-1:] + [None]
+            owner._buildcheck = Source(owner, known[0])
+            self.sources.append(owner._buildcheck)
+        return owner._buildcheck
+
+    def waiting(self, owner, work):
+        # type: (Any, Callable[[], Any]) -> Any
+        """What a loader does in a thread of its own is no wait of the script's."""
+        source = self.source(owner) if threading.current_thread() is self.thread else None
+        started = events.clock()
+        events.inside.kinds.add(events.INPUT)
+        try:
+            return work()
+        finally:
+            events.inside.kinds.discard(events.INPUT)
+            if source:
+                source.waited += events.clock() - started
+
+    def next_batch(self, owner, fetch):
+        # type: (Any, Callable[[], Any]) -> Any
+        if threading.current_thread() is not self.thread:
+            return self.waiting(owner, fetch)
+        source = self.source(owner)
+        events.fire(events.INPUT)
+        if source.kept:
+            if source.position == source.length:  # so that what ends an epoch still happens
+                raise StopIteration
+            self.replayed += 1
+            batch = source.kept[0]
+        else:
+            try:
+                batch = self.waiting(owner, fetch)
+            except StopIteration:
+                source.length = source.length or source.position
+                raise
+            source.rows = source.rows or rows(batch)
+            source.kept = [batch] if self.replay else []
+        source.position += 1
+        return tiled(batch, self.times) if self.times > 1 else batch
+
+    def rewind(self, owner, work):
+        # type: (Any, Callable[[], Any]) -> Any
+        if threading.current_thread() is not self.thread:
+            return self.waiting(owner, work)
+        source = self.source(owner)
+        source.position = 0
+        return None if source.kept else self.waiting(owner, work)
+
+    def hook_method(self, cls, name, through):
+        # type: (Any, str, Callable[..., Any]) -> None
+        original = getattr(cls, name, None)
+        if original is None or hasattr(original, "hooked"):
+            return
+
+        def hooked(owner, *args, **kwargs):
+            # type: (Any, *Any, **Any) -> Any
+            work = functools.partial(original, owner, *args, **kwargs)
+            return through(owner, work) if self.outermost() else work()
+        vars(hooked).update(hooked=True)
+        setattr(cls, name, hooked)
+
+    def install(self):
+        # type: () -> None
+        def new(cls, *args, **kwargs):
+            # type: (Any, *Any, **Any) -> Any
+            """The script's own subclasses do not exist yet, so each is hooked on first use."""
+            for name in ("next", "__next__"):
+                self.hook_method(cls, name, self.next_batch)
+            self.hook_method(cls, "reset", self.rewind)
+            return object.__new__(cls)
+        mx.io.DataIter.__new__ = staticmethod(new)
+        self.hook_method(mx.gluon.data.DataLoader, "__iter__", self.epoch)
+
+    def epoch(self, loader, begin):
+        # type: (Any, Callable[[], Any]) -> Any
+        batches = self.rewind(loader, begin)
+        if self.replay:
+            try:
+                self.source(loader).length = len(loader)
+            except (TypeError, NotImplementedError):
+                pass
+        return Epoch(self, loader, batches)
+
+    def describe(self):
+        # type: () -> List[Dict[str, Any]]
+        names = ("name", "length", "waited", "rows", "workers", "queue")
+        return [dict((name, getattr(source, name)) for name in names) for source in self.sources]
+
+
+class Epoch(object):
+    def __init__(self, loaders, loader, batches):
+        # type: (Loaders, Any, Any) -> None
+        self.loaders, self.loader, self.batches = loaders, loader, batches
+
+    def __iter__(self):
+        # type: () -> Any
+        return self
+
+    def __len__(self):
+        # type: () -> int
+        return len(self.loader)
+
+    def __next__(self):
+        # type: () -> Any
+        if not self.loaders.outermost():
+            return next(self.batches)
+        return self.loaders.next_batch(self.loader, lambda: next(self.batches))
+
+    next = __next__

@@ -1,0 +1,181 @@
+"""Makes an unmodified script do the same work another way. A variable chooses each way."""
+import os
+import re
+
+import mxnet as mx
+import numpy as np
+
+from . import calls, events
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict, List, Optional
+
+TINY = 1e-30  # a product with such a weight soon falls below float32's normal range
+# Channels from last to first and back, in one to three dimensions, and batch against time.
+LAYOUT_MOVES = ((0, 2, 1), (1, 0, 2), (0, 3, 1, 2), (0, 2, 3, 1), (0, 4, 1, 2, 3), (0, 2, 3, 4, 1))
+done = {"hybridized": 0, "flushed": 0}
+flushing = [False]
+
+
+def is_double(dtype):
+    # type: (Any) -> bool
+    try:
+        return dtype is not None and np.dtype(dtype) == np.float64
+    except TypeError:
+        return False
+
+
+def narrowing(owner, name):
+    # type: (Any, str) -> None
+    original = getattr(owner, name)
+
+    def narrowed(*args, **kwargs):
+        # type: (*Any, **Any) -> Any
+        if is_double(kwargs.get("dtype")):
+            kwargs["dtype"] = "float32"
+        elif name == "cast" and is_double(args[-1]):
+            args = args[:-1] + ("float32",)
+        return original(*args, **kwargs)
+    setattr(owner, name, narrowed)
+
+
+def float32():
+    # type: () -> None
+    def edit(operator, attrs, shape):
+        # type: (str, Dict[str, str], Any) -> Any
+        wide = [key for key in attrs if key.endswith("dtype") and attrs[key] == "float64"]
+        return (operator, dict(attrs, **dict.fromkeys(wide, "float32"))) if wide else None
+    calls.edit_everywhere(edit)
+    codes = mx.nd.ndarray._DTYPE_NP_TO_MX
+    codes[np.float64] = codes[np.float32]
+    for name in ("__init__", "cast"):
+        narrowing(mx.gluon.Parameter, name)
+    load = mx.nd.load
+
+    def narrow(array):
+        # type: (Any) -> Any
+        return array.astype("float32") if is_double(array.dtype) else array
+
+    def load_narrow(path):
+        # type: (str) -> Any
+        arrays = load(path)
+        if isinstance(arrays, dict):
+            return dict((name, narrow(array)) for name, array in arrays.items())
+        return [narrow(array) for array in arrays]
+    mx.nd.load = load_narrow
+
+
+def could_be_hybridized(block):
+    # type: (Any) -> bool
+    return isinstance(block, mx.gluon.HybridBlock) and not block._active
+
+
+def on_block_call(see):
+    # type: (Callable[[Any], None]) -> None
+    """`see` gets each block that is called on arrays, outside any loader."""
+    def hook(cls):
+        # type: (Any) -> None
+        original = cls.__call__
+
+        def call(block, *args, **kwargs):
+            # type: (Any, *Any, **Any) -> Any
+            if args and not isinstance(args[0], mx.sym.Symbol) and events.scripts_own():
+                see(block)
+            return original(block, *args, **kwargs)
+        cls.__call__ = call
+    hook(mx.gluon.HybridBlock if "__call__" in vars(mx.gluon.HybridBlock) else mx.gluon.Block)
+
+
+def hybridize():
+    # type: () -> None
+    def see(block):
+        # type: (Any) -> None
+        if could_be_hybridized(block):
+            block.hybridize()
+            done["hybridized"] += 1
+    on_block_call(see)
+
+
+def permutation(operator, attrs, rank):
+    # type: (str, Dict[str, str], int) -> List[int]
+    if operator != "SwapAxis":
+        axes = [int(axis) % rank for axis in re.findall(r"-?\d+", attrs.get("axes", ""))]
+        return axes or list(range(rank))[::-1]
+    order = list(range(rank))
+    first, second = int(attrs.get("dim1", 0)), int(attrs.get("dim2", 0))
+    order[first], order[second] = order[second], order[first]
+    return order
+
+
+def no_transposes():
+    # type: () -> None
+    """A reshape stands for data that is stored as it is needed. The values come out scrambled."""
+    def edit(operator, attrs, shape_of_input):
+        # type: (str, Dict[str, str], Any) -> Any
+        shape = shape_of_input() if operator in ("transpose", "SwapAxis", "_npi_transpose") else ()
+        order = tuple(permutation(operator, attrs, len(shape))) if shape and all(shape) else ()
+        if order not in LAYOUT_MOVES:
+            return None
+        target = str(tuple(int(shape[axis]) for axis in order))
+        return ("_np_reshape", {"newshape": target}) if operator.startswith("_np") else (
+            "Reshape", {"shape": target})
+    calls.edit_everywhere(edit)
+
+
+def tiny_values(array):
+    # type: (Any) -> Any
+    """A float32 array's values and which of them are tiny; None for any other array."""
+    if array.dtype != np.float32 or array.stype != "default" or not array.size:
+        return None
+    values = array.asnumpy()
+    bits = values.view("uint32") & 0x7FFFFFFF  # comparing denormals as floats can give zero
+    return values, (bits > 0) & (bits < np.float32(TINY).view("uint32"))
+
+
+def flush_denormals():
+    # type: () -> None
+    def see(arrays):
+        # type: (List[Any]) -> None
+        for array in arrays if flushing[0] else ():
+            with events.unseen():
+                found = tiny_values(array)
+                if found and found[1].any():
+                    array._sync_copyfrom(np.where(found[1], np.float32(0), found[0]))
+                    done["flushed"] += int(found[1].sum())
+    calls.watch_inputs(see)
+
+
+def on_cpu():
+    # type: () -> None
+    original = mx.Context.__init__
+
+    def init(context, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> None
+        original(context, *args, **kwargs)
+        if context.device_type == "gpu":
+            original(context, "cpu", context.device_id)
+    mx.Context.__init__ = init
+
+
+def cudnn_off():
+    # type: () -> None
+    takers = ("Convolution", "Deconvolution", "Pooling", "BatchNorm")
+    calls.edit_everywhere(lambda operator, attrs, shape: (
+        (operator, dict(attrs, cudnn_off="True")) if operator in takers else None))
+
+
+WAYS = (("FLOAT32", float32), ("HYBRIDIZE", hybridize), ("NO_TRANSPOSES", no_transposes),
+        ("FLUSH_DENORMALS", flush_denormals), ("ON_CPU", on_cpu), ("CUDNN_OFF", cudnn_off))
+
+
+def setting(way):
+    # type: (str) -> Optional[str]
+    return os.getenv("BUILDCHECK_" + way) or None
+
+
+def install():
+    # type: () -> None
+    for way, apply in WAYS:
+        if setting(way) == "1":
+            apply()
