@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, cost, gate, noise, pasting
+from benchmarks import accuracy, cost, gate, noise, pasting, traces
 
 SUITES = {
     "accuracy": accuracy.run,
@@ -15,6 +15,7 @@ SUITES = {
     "cuda-cost": cost.run_cuda,
     "gate": gate.run,
     "pasting": pasting.run,
+    "traces": traces.run,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

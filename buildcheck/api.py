@@ -20,6 +20,10 @@ from buildcheck.request import Request
 Name = str | os.PathLike[str]
 Names = str | Sequence[str]
 Variables = Mapping[str, str | None]  # None unsets one
+Shapes = Mapping[str, Sequence[int]]
+
+REPEATED = ("kernels", "keep_env", "mount")
+SWITCHES = ("offline", "thorough", "no_experiments", "pull", "train")
 
 
 class Checked(Diagnosis, frozen=True, kw_only=True):
@@ -50,15 +54,17 @@ def _words(keyword: str, value: object) -> Iterator[str]:
                 yield f"{flag.removesuffix('env')}unset-env={_text(keyword, name)}"
             else:
                 yield f"{flag}={_text(keyword, name)}={_text(keyword, setting)}"
-    elif keyword in ("kernels", "keep_env") and isinstance(value, list | tuple | set | frozenset):
+    elif keyword == "shape" and isinstance(value, Mapping):
+        yield from (f"{flag}={_text(keyword, name)}={shape}" for name, shape in value.items())
+    elif keyword in REPEATED and isinstance(value, list | tuple | set | frozenset):
         yield from (f"{flag}={_text(keyword, item)}" for item in value)
-    elif keyword in ("offline", "thorough", "no_experiments"):
+    elif keyword in SWITCHES:
         yield from [flag] * bool(value)
     else:
         yield f"{flag}={_text(keyword, value)}"
 
 
-def _request(target: object, **keywords: object) -> Request:
+def _request(target: object, workload_args: object = (), **keywords: object) -> Request:
     """Through the command line's own parser, so that the two accept the same."""
     parser = _Flags()
     for add in (options.add_sides, options.add_timing, options.add_depth):
@@ -68,6 +74,9 @@ def _request(target: object, **keywords: object) -> Request:
     ]
     parsed = parser.parse_args(words)
     parsed.target = None if target is None else _text("target", target)
+    if not isinstance(workload_args, list | tuple) or (workload_args and not parsed.workload):
+        raise TargetError("workload_args are a workload's; give a list of words, and workload=")
+    parsed.passed_on = [_text("workload_args", word) for word in workload_args]
     return options.request_from(parsed)
 
 
@@ -93,6 +102,14 @@ def inspect(
     timeout: float | None = None,
     mxnet_version: str | None = None,
     gpu_arch: str | None = None,
+    inside: str | None = None,
+    cpus: float | None = None,
+    cpuset: str | None = None,
+    memory: str | None = None,
+    gpus: str | int | None = None,
+    mount: Name | Sequence[Name] = (),
+    pull: bool = False,
+    ssh_config: Name | None = None,
 ) -> Diagnosis:
     """A build's facts, and how it differs from the matching wheel. Nothing is timed."""
     keywords = dict(locals())
@@ -112,9 +129,25 @@ def diagnose(
     timeout: float | None = None,
     mxnet_version: str | None = None,
     gpu_arch: str | None = None,
+    inside: str | None = None,
+    cpus: float | None = None,
+    cpuset: str | None = None,
+    memory: str | None = None,
+    gpus: str | int | None = None,
+    mount: Name | Sequence[Name] = (),
+    pull: bool = False,
+    ssh_config: Name | None = None,
     keep_env: Names = (),
     kernels: Names = (),
     device: str = "cpu",
+    workload: Name | None = None,
+    workload_args: Sequence[Name | float] = (),
+    workload_seconds: float | None = None,
+    model: Name | None = None,
+    shape: Shapes | None = None,
+    train: bool = False,
+    batch: int | None = None,
+    workers: int | None = None,
     thorough: bool = False,
     no_experiments: bool = False,
 ) -> Diagnosis:
@@ -136,12 +169,27 @@ def check(
     timeout: float | None = None,
     mxnet_version: str | None = None,
     gpu_arch: str | None = None,
+    inside: str | None = None,
+    cpus: float | None = None,
+    cpuset: str | None = None,
+    memory: str | None = None,
+    gpus: str | int | None = None,
+    mount: Name | Sequence[Name] = (),
+    pull: bool = False,
+    ssh_config: Name | None = None,
     require: Names | None = None,
     forbid: Names | None = None,
     ignore: Names | None = None,
     max_slowdown: float | None = None,
     kernels: Names | None = None,
     device: str = "cpu",
+    workload: Name | None = None,
+    workload_args: Sequence[Name | float] = (),
+    workload_seconds: float | None = None,
+    model: Name | None = None,
+    shape: Shapes | None = None,
+    train: bool = False,
+    batch: int | None = None,
     baseline: Name | None = None,
     policy: Name | None = None,
 ) -> Checked:

@@ -18,7 +18,7 @@ from buildcheck.progress import Progress, silent
 from buildcheck.proof import grading, inquiry, leads, lone_operator, throughput
 from buildcheck.proof.scene import Scene
 from buildcheck.request import Request
-from buildcheck.workloads import study, timed_kernels
+from buildcheck.workloads import model_checks, study, timed_kernels
 from buildcheck.workloads.likeness import Likeness
 
 WHOLE_GAP = 0.95
@@ -97,7 +97,7 @@ def _measure(
     document = explain(request, lab, target, reference, case, left_out)
     wanted = _that_ran(case) and request.experiments and not on_gpu and not request.workload
     speed = throughput.measure(lab, target, request.keep_env) if wanted else ()
-    return replace(
+    document = replace(
         document,
         workload=lab.rehearsals.describe(sides),
         operators=likeness.table,
@@ -106,6 +106,7 @@ def _measure(
         device=request.device,
         warm_up=tuple(filter(None, first)),
     )
+    return model_checks.add(request, lab, target, reference.live, document)
 
 
 def _on_the_target_at_least(lab: Lab, target: Side, timed: KernelResult) -> KernelResult:

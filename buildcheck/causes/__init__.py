@@ -16,6 +16,7 @@ from buildcheck.causes import (
     linking,
     loading,
     mkldnn,
+    models,
     numbers,
     openmp,
     pasted,
@@ -35,7 +36,7 @@ FAMILIES = tuple(
     module.FAMILY
     for module in (
         rivals, linking, crashes, install, gpu, openmp, threads, blas, mkldnn, images, environment,
-        build, capabilities, pasted, *OF_WORKLOADS, remainder,
+        build, capabilities, pasted, *OF_WORKLOADS, models, remainder,
     )
 )  # fmt: skip
 # For the target alone, harmful variables go before tuning is measured on top of them.

@@ -28,7 +28,10 @@ def _check_usage(options: argparse.Namespace, output: Path) -> None:
         raise BuildcheckError(
             "--no-measure times nothing; leave it out, or --kernels, --thorough and --device"
         )
-    for side in map(os.path.expanduser, filter(None, [options.target, options.against])):
+    if options.no_measure and (options.workload or options.model):
+        raise BuildcheckError("--no-measure times nothing; leave it out, or --workload and --model")
+    inputs = [options.target, options.against, options.model]
+    for side in map(os.path.expanduser, filter(None, inputs)):
         if os.path.exists(side) and output.exists() and output.samefile(side):
             raise BuildcheckError(f"{output} is also the input; name another file with -o")
 

@@ -80,7 +80,8 @@ def _owner(finding: Finding) -> str:
         return "install"
     if finding.code in gpu.CODES:
         return "gpu"
-    return "results" if finding.code == "wrong-result" or finding.kernels else "imports"
+    wrong = finding.code in ("wrong-result", "outputs-differ")
+    return "results" if wrong or finding.kernels else "imports"
 
 
 def _blockers(result: Diagnosis, rule: str) -> list[Point]:
@@ -137,8 +138,13 @@ def _results(result: Diagnosis) -> Iterator[Point]:
             code = "wrong-result" if failure.kind == "wrong-result" else "import-failed"
             fix = (f"look closer: buildcheck diagnose --kernels {name}",)
             yield Point("fail", f"The kernel {name} fails: {failure.message}", code, fix=fix)
+    outputs = result.outputs
+    if outputs and outputs.status == "not-compared":
+        yield Point("note", f"The model's outputs were not compared: {outputs.reason}")
     if checked and not failures:
-        yield Point("pass", f"It agrees with NumPy on {wording.count(len(checked), 'kernel')}")
+        also = ", and with the reference on the model" * bool(outputs and outputs.status == "same")
+        kernels = wording.count(len(checked), "kernel")
+        yield Point("pass", f"It agrees with NumPy on {kernels}{also}")
     elif not checked and not blockers:
         why = why_unknown(result.target, "this result records none")
         yield Point("undecided", f"No kernel was checked: {why}")

@@ -18,6 +18,7 @@ from buildcheck.privacy import secrets
 from buildcheck.progress import Progress, silent
 from buildcheck.request import Request, parse_sides
 from buildcheck.targets import spec
+from buildcheck.workloads.model import Model
 
 
 def _baseline(name: str) -> Diagnosis:
@@ -82,6 +83,10 @@ def check(request: Request, policy: Policy, progress: Progress = silent) -> Diag
     """The policy has the last word on the reference and the kernels: it holds the flags too."""
     if request.device != "cpu" and not policy.max_slowdown:
         raise BuildcheckError("--device chooses where to time, but nothing is; add --max-slowdown")
+    if request.workload and not policy.max_slowdown:
+        raise BuildcheckError("a workload or a model is there to be timed; add --max-slowdown")
+    if isinstance(request.workload, Model) and request.workload.workers:
+        raise BuildcheckError("check times one process; leave --workers out, or run diagnose")
     timed = policy.kernels if policy.max_slowdown else ()
     request = replace_fields(request, against=policy.against, kernels=timed)
     baseline = _baseline(policy.baseline) if policy.baseline else None

@@ -2,62 +2,75 @@
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from buildcheck import __version__, verdict, wording
 from buildcheck.bench import paired
 from buildcheck.bench.statistics import MAX_PAIRS_FOR_LIMIT
 from buildcheck.causes import gpu
 from buildcheck.causes.base import Case
-from buildcheck.examination import examining
+from buildcheck.examination import Reference, examining
 from buildcheck.gate.points import Point
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis, KernelResult
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress
 from buildcheck.proof import grading
-from buildcheck.request import Request, chosen_kernels
+from buildcheck.request import Request
+from buildcheck.workloads import model_checks, timed_kernels
 
 
 def measure(request: Request, limit: float, progress: Progress) -> Diagnosis:
     """With no timings, the first entry of `not_measured` says why."""
-    names: Sequence[str] = chosen_kernels(request)
+    names: Sequence[str] = timed_kernels(request)
     names = names if request.kernels else kernels.deciding(names)
-    results, noise, on_gpu = {}, None, request.device != "cpu"
+    on_gpu = request.device != "cpu"
     with examining(request, progress) as examiner:
-        target = examiner.target()
+        target, lab = examiner.target(), examiner.lab
         reference = examiner.reference(target, timing=True)
+        facts = Case(target.snapshot, reference.snapshot, on_gpu=on_gpu)
         if not target.running:
             why = "it does not run" if target.live else "only a live build can be timed"
-            untimed = f"speed ({why})"
-        elif on_gpu and not gpu.usable(Case(target.snapshot, reference.snapshot)):
+            document = _document(request, facts, reference, f"speed ({why})")
+        elif on_gpu and not gpu.usable(facts):
             untimed = "speed (this build cannot run on the GPU)"
+            document = _document(request, facts, reference, untimed)
         elif not reference.live:
             untimed = f"speed against {reference.why_not_timed}"
+            document = _document(request, facts, reference, untimed)
         else:
-            meter, sides = examiner.lab.meter(target.running), [target.running, reference.live]
+            meter, sides = lab.meter(target.running), [target.running, reference.live]
             if on_gpu:  # the first use may compile every kernel, which fills the driver's cache
-                examiner.lab.warm_up(target.running, "target")
-                examiner.lab.warm_up(reference.live, "reference")
-            results = examiner.lab.compare(
+                lab.warm_up(target.running, "target")
+                lab.warm_up(reference.live, "reference")
+            results = lab.compare(
                 sides, names, "Timing", limit=limit, max_pairs=MAX_PAIRS_FOR_LIMIT
             )
-            untimed, noise = "the other kernels", meter.describe()
-    case = Case(target.snapshot, reference.snapshot, results, on_gpu)
-    gaps = grading.gaps_of(results, "slower")
+            case = Case(facts.target, facts.reference, results, on_gpu)
+            document = replace(
+                _document(request, case, reference, "the other kernels"),
+                noise=meter.describe(),
+                workload=lab.rehearsals.describe(sides),
+            )
+            document = model_checks.add(request, lab, target.running, reference.live, document)
+    return secrets.scrubbed(document, examiner.environs)
+
+
+def _document(request: Request, case: Case, reference: Reference, untimed: str) -> Diagnosis:
+    gaps = grading.gaps_of(case.results, "slower")
     findings = grading.rank(list(grading.grade(case, (), gaps, searched=False)))
-    document = Diagnosis(
+    return Diagnosis(
         format_version=1,
         buildcheck_version=__version__,
-        verdict=verdict.decide(results, findings),
+        verdict=verdict.decide(case.results, findings),
         target=case.target,
         reference=case.reference,
         match=reference.match,
-        kernels=tuple(results.values()),
+        kernels=tuple(case.results.values()),
         findings=findings,
-        noise=noise,
-        not_measured=(untimed, "operators on the CPU" if on_gpu else "GPUs", "the network"),
+        not_measured=(untimed, "operators on the CPU" if case.on_gpu else "GPUs", "the network"),
         device=request.device,
     )
-    return secrets.scrubbed(document, examiner.environs)
 
 
 def _takes(timed: KernelResult) -> str:
@@ -66,7 +79,8 @@ def _takes(timed: KernelResult) -> str:
 
 
 def _untimed(result: Diagnosis, timed: KernelResult, named: bool) -> Point:
-    text = f"{kernels.title(timed.name)} was not timed ({timed.reason})"
+    reason = (timed.reason or "").partition("\n")[0]
+    text = f"{kernels.title(timed.name)} was not timed ({reason})"
     if timed.target_samples.failure:
         return Point("fail", text)
     builds = filter(None, [result.target, result.reference])
@@ -74,6 +88,8 @@ def _untimed(result: Diagnosis, timed: KernelResult, named: bool) -> Point:
     # A build without OpenCV has no input pipeline of its own to be slow.
     if needs_opencv and timed.status == "skipped" and not named:
         return Point("note", text)
+    if timed.name == kernels.WORKLOAD:
+        return Point("undecided", text, fix=("name a reference that runs it, with --against",))
     return Point("undecided", text, fix=("choose kernels that both sides run, with --kernels",))
 
 
@@ -98,6 +114,8 @@ def judge(result: Diagnosis, limit: float, named: bool, diagnose: str) -> Iterat
         fix = ("run it again on an idle machine; a ratio close to the limit may never settle",)
         for timed in unsettled:
             yield Point("undecided", f"{_takes(timed)}: not told apart from {limit:g}x", fix=fix)
+    elif [timed.name for timed in worst_first] == [kernels.WORKLOAD]:
+        yield Point("pass", f"Within {limit:g}x: {_takes(worst_first[0])}")
     elif worst_first:
         count = wording.count(len(worst_first), "kernel")
         yield Point("pass", f"Within {limit:g}x on {count}; at worst {_takes(worst_first[0])}")

@@ -13,6 +13,8 @@ KINDS = {
     "file": "private parts of paths",
     "address": "addresses",
     "id": "serials and UUIDs",
+    "arguments": "the workload's arguments",
+    "error": "the words of its errors",
 }
 PLACEHOLDER = re.compile(rf"\[({'|'.join(KINDS)})(\d{{1,9}})\]")
 

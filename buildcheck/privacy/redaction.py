@@ -9,6 +9,7 @@ from buildcheck.model.results import Diagnosis
 from buildcheck.privacy import identities, paths, placeholders, strings, vocabulary
 from buildcheck.privacy.placeholders import PLACEHOLDER, Placeholders
 from buildcheck.privacy.strings import Place
+from buildcheck.privacy.workloads import Workloads
 
 SHORTEST_NAME, UNMISTAKABLE_NAME = 3, 10
 MOST_PASSES = 8
@@ -53,6 +54,8 @@ class _Shapes:
 
 def _is_telling(kind: str, name: str) -> bool:
     """Whether a name can be told from the words around it, wherever it stands."""
+    if kind in ("arguments", "error"):  # they were replaced wherever they stood
+        return False
     if kind not in ("user", "host"):
         return len(name) >= SHORTEST_NAME and not vocabulary.ordinary(name)
     numbered = re.fullmatch(r"[A-Za-z]{2,}[A-Za-z_-]*\d+", name)  # as in gpu7
@@ -81,7 +84,8 @@ class _Mentions:
         self._pattern = re.compile("|".join([*kept, *patterns]), re.IGNORECASE)
 
     def __call__(self, text: str, place: Place) -> str:
-        if place.field in NEVER_A_NAME or place[:2] == ("KernelResult", "name"):
+        operator = place.record.startswith("Operator") and "::" not in text  # else a custom one
+        if operator or place.field in NEVER_A_NAME or place[:2] == ("KernelResult", "name"):
             return text
         return self._pattern.sub(lambda found: self._names.get(found[0].lower(), found[0]), text)
 
@@ -89,7 +93,8 @@ class _Mentions:
 def _one_pass(diagnosis: Diagnosis) -> Diagnosis:
     found = strings.collected(diagnosis)
     stand_ins = Placeholders(text for text, _ in found)
-    shaped = strings.changed(diagnosis, _Shapes(stand_ins, found))
+    diagnosis = strings.changed(diagnosis, Workloads(stand_ins, diagnosis, found))
+    shaped = strings.changed(diagnosis, _Shapes(stand_ins, strings.collected(diagnosis)))
     return strings.changed(shaped, _Mentions(stand_ins))
 
 

@@ -47,7 +47,7 @@ SHAPES = tuple(
             rf"(?i)((?:{_LABEL}|token|credentials?|signature|[?&](?:sig|key))=){_VALUE}",
             # Python's "invalid token: x" names no secret.
             rf"(?i)((?:{_LABEL}|[_\"'-]token)(?:[\"']? ?: +|[\"']:| = )){_VALUE}",
-            rf"(?i)(--(?:{_LABEL}|token) +)(?!-){_VALUE}",
+            rf"(?i)(--(?:[a-z]{{1,20}}[_-]){{0,3}}(?:{_LABEL}|token) +)(?!-){_VALUE}",
             rf"(\bsshpass +-p *){_VALUE}",
         ),
     )

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from buildcheck import wording
 from buildcheck.model.facts import Snapshot
+from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Experiment, Finding, KernelResult
-from buildcheck.render import ratios, workload
+from buildcheck.render import ratios, serving, workload
 
 ENDS_IN_COMMAND = re.compile(
     r"(|or |.*?: )((?:pip |python |export |unset |buildcheck |PYTHONPATH=|'?/).*)"
@@ -107,29 +108,34 @@ def headline(diagnosis: Diagnosis) -> str:
     deciding = ratios.deciding(timed)
     worst = sorted(timed, key=ratios.size, reverse=True)
 
+    def name(result: KernelResult) -> str:
+        own = diagnosis.workload if result.name == WORKLOAD else None
+        return own.title if own else ratios.title(result.name)
+
     def first(status: str, *groups: Sequence[KernelResult]) -> str | None:
         among = (result for group in groups for result in group)
-        return next((ratios.sentence(r) for r in among if r.status == status), None)
+        return next((ratios.sentence(r, name(r)) for r in among if r.status == status), None)
 
     slower, faster = first("slower", deciding, worst), first("faster", deciding, worst)
     noisy = [result for result in deciding if result.status == "inconclusive"]
+    level = f"{name(deciding[0])} is" if deciding and diagnosis.workload else "whole networks are"
     blockers = [finding for finding in diagnosis.findings if finding.kind == "blocker"]
     text = {
         "slower": f"Slower: {slower}.",
         "faster": f"Faster: {faster}.",
         "mixed": f"Mixed: {slower}, but {faster}."
         if first("slower", deciding)
-        else f"Mixed: whole networks are on a par, but {slower}.",
-        "on-par": f"On a par: no difference in {ratios.listing(deciding, 5)}.",
-        "inconclusive": f"Inconclusive: {ratios.listing(noisy) or 'the two builds'} could not be "
-        "told apart from the noise.",
+        else f"Mixed: {level} on a par, but {slower}.",
+        "on-par": f"On a par: no difference in {wording.listing(map(name, deciding), 5)}.",
+        "inconclusive": f"Inconclusive: {wording.listing(map(name, noisy)) or 'the two builds'} "
+        "could not be told apart from the noise.",
         "not-measured": "Not measured: nothing was timed against a reference. "
-        + untimed_summary(diagnosis),
+        + (workload.pace(diagnosis) or untimed_summary(diagnosis)),
         "broken": f"Broken: {wording.count(len(blockers), 'problem')} to mend first.",
     }[diagnosis.verdict]
     slowdowns = [finding for finding in diagnosis.findings if finding.kind == "slowdown"]
     if diagnosis.verdict in ("on-par", "faster") and any(f.gain and not f.share for f in slowdowns):
-        text += " But this build is slower than it need be:"
+        text += f" But {'it' if diagnosis.workload else 'this build'} is slower than it need be:"
     return text.rstrip()
 
 
@@ -161,6 +167,8 @@ def _bars(finding: Finding, diagnosis: Diagnosis) -> list[KernelResult]:
     # The bars of the whole gap would overstate a remainder, whose details give its own size.
     if finding.kind == "blocker" or finding.code == "unexplained":
         return []
+    if finding.kernels == (WORKLOAD,):  # a lone bar would repeat the headline or the proof
+        return []
     rows = [r for r in diagnosis.kernels if r.name in finding.kernels and r.status == "slower"]
     if finding.experiment and not (finding.kind == "slowdown" and rows):
         rows = [result for result in finding.experiment.kernels if result.name in finding.kernels]
@@ -188,7 +196,8 @@ def _group(finding: Finding) -> str | None:
         return LEFT_TO_SUSPECT
     if finding.code in ("target-faster", "blas-threads") and finding.kernels:
         return LEADS
-    if finding.kernels or finding.code in TOLD_IN_FULL:
+    costed = ratios.title(WORKLOAD) in finding.summary  # it says what it costs the workload
+    if finding.kernels or costed or finding.code in TOLD_IN_FULL:
         return WORTH_KNOWING
     refuted = finding.experiment and finding.experiment.outcome == "ruled-out"
     return None if refuted else NO_COST  # `ruled_out` tells of it
@@ -198,8 +207,9 @@ def _note(finding: Finding, group: str, in_full: bool) -> Note:
     text = finding.summary
     tried = finding.experiment.kernels if finding.experiment and finding.gain else ()
     if helped := [result for result in tried if result.name in finding.kernels]:
-        shown = max(helped, key=ratios.size)
-        text += f" (proven: {ratios.title(shown.name)} {wording.times(ratios.size(shown))})"
+        helped.sort(key=ratios.size, reverse=True)
+        sizes = (f"{ratios.title(r.name)} {wording.times(ratios.size(r))}" for r in helped)
+        text += f" (proven: {wording.listing(sizes)})"
     if in_full or finding.code in TOLD_IN_FULL or group == LEFT_TO_SUSPECT:
         return Note(finding, text, finding.details, finding.fix)
     return Note(finding, text, finding.details if group != NO_COST else ())
@@ -231,7 +241,8 @@ def closing(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     """The rest, as a label and a line each."""
 
     def named(status: str) -> str:
-        return ratios.listing((r for r in diagnosis.kernels if r.status == status), 3)
+        others = (r for r in diagnosis.kernels if r.name != WORKLOAD)  # the headline tells of it
+        return ratios.listing((result for result in others if result.status == status), 3)
 
     noise = f"{diagnosis.noise}; multi-threaded figures suffer most" if diagnosis.noise else ""
     if not noise and diagnosis.verdict == "inconclusive":
@@ -242,6 +253,7 @@ def closing(diagnosis: Diagnosis) -> list[tuple[str, str]]:
             skipped.setdefault(result.reason or "", []).append(result)
     lines = [
         *workload.closing(diagnosis.workload),
+        ("Outputs", serving.outputs(diagnosis.outputs) if diagnosis.outputs else ""),
         ("On a par", named("on-par")),
         ("Inconclusive", named("inconclusive")),
         ("Noise", noise),

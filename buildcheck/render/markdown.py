@@ -104,6 +104,8 @@ class _Writer:
         yield f"## {self.text(answer.headline(diagnosis))}"
         yield self.text(f"{header.subject} {header.against}")
         yield from map(self.text, header.remarks)
+        for table in outline.of_the_workload(diagnosis):
+            yield f"**{self.text(table.title)}**\n\n{self._table(table)}"
         for number, entry in enumerate(self._some(entries), 1):
             yield from self._entry(number, entry)
         yield from self._rest(entries)

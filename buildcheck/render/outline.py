@@ -1,9 +1,11 @@
 """The tables that follow the answer. One that is listed here appears in every format."""
 
+from dataclasses import replace
+
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis, Experiment
-from buildcheck.render import builds, machines, ratios
+from buildcheck.render import builds, machines, operators, ratios, serving
 from buildcheck.render.tables import Row, Table
 
 
@@ -11,6 +13,19 @@ def experiments(diagnosis: Diagnosis) -> list[Experiment]:
     """Those that timed something. A suspect that was ruled out may be among the findings too."""
     tried = (finding.experiment for finding in (*diagnosis.findings, *diagnosis.ruled_out))
     return list(dict.fromkeys(each for each in tried if each and each.kernels))
+
+
+def of_the_workload(diagnosis: Diagnosis) -> list[Table]:
+    """They follow the headline."""
+    tables = [operators.table(diagnosis.operators, whole=False)] if diagnosis.operators else []
+    return [*tables, serving.table(diagnosis.serving)] if diagnosis.serving else tables
+
+
+def _every_operator(diagnosis: Diagnosis) -> list[Table]:
+    if diagnosis.operators is None:
+        return []
+    whole = replace(operators.table(diagnosis.operators, whole=True), title="Every operator")
+    return [whole, operators.groupings(diagnosis.operators, ("this build", "the reference"))]
 
 
 def features(diagnosis: Diagnosis) -> Table:
@@ -52,6 +67,7 @@ def details(diagnosis: Diagnosis, with_overview: bool = True) -> list[Table]:
     tables = [
         builds.loading("Why this build does not load", target, told),
         ratios.timing_table(diagnosis.kernels),
+        *_every_operator(diagnosis),
         builds.installation("This build", target, with_versions=not features(diagnosis).rows),
         machines.system("Machine", target, with_overview),
         *_of_the_reference(diagnosis, told),

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from statistics import median, quantiles
 
 from buildcheck import wording
-from buildcheck.model.kernels import KERNELS
+from buildcheck.model.kernels import KERNELS, WORKLOAD
 from buildcheck.model.results import Experiment, KernelResult, Samples, ThroughputRow, WarmUp
 from buildcheck.render.tables import Row, Table
 
@@ -19,6 +19,8 @@ def listing(results: Iterable[KernelResult], most: int = 6) -> str:
 
 
 def deciding(results: Sequence[KernelResult]) -> list[KernelResult]:
+    if own := [result for result in results if result.name == WORKLOAD]:
+        return own
     headline = [r for r in results if r.name in KERNELS and KERNELS[r.name].headline]
     return headline or list(results)
 
@@ -34,8 +36,8 @@ def interval(result: KernelResult, inverted: bool = False) -> str:
     return "-".join(map(wording.figure, ends))
 
 
-def sentence(result: KernelResult) -> str:
-    name, times = title(result.name), wording.times(size(result))
+def sentence(result: KernelResult, name: str) -> str:
+    times = wording.times(size(result))
     if result.status == "faster":
         return f"{name} runs {times} as fast ({interval(result, inverted=True)})"
     return f"{name} takes {times} as long ({interval(result)})"

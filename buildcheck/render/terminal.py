@@ -124,6 +124,8 @@ def _closing(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
 def show_diagnosis(page: Page, diagnosis: Diagnosis, verbose: bool = False) -> None:
     _header(page, diagnosis)
     _headline(page, diagnosis)
+    for table in outline.of_the_workload(diagnosis):
+        facts.section(page, table)
     _findings(page, diagnosis, verbose)
     # Of pasted text, the facts are most of the answer.
     if verbose or diagnosis.target.pasted:

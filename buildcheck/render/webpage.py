@@ -61,6 +61,7 @@ def document(diagnosis: Diagnosis) -> str:
         entries=answer.entries(diagnosis),
         notes=answer.notes(diagnosis, in_full=True),
         closing=answer.closing(diagnosis),
+        workload_tables=outline.of_the_workload(diagnosis),
         experiments=outline.experiments(diagnosis),
         features=outline.features(diagnosis),
         details=outline.details(diagnosis),

@@ -1,15 +1,27 @@
 """What of a workload was timed, and what was left out."""
 
 from buildcheck import wording
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.results import Diagnosis
 from buildcheck.model.workload import WorkloadRun
+from buildcheck.render import operators, ratios
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.{seconds < 0.01:d}f} ms"
+    return f"{seconds:.1f} s" if seconds >= 1 else f"{operators.milliseconds(seconds)} ms"
 
 
 def _sides(seconds: list[float | None]) -> str:
     return " against ".join(_duration(each) for each in seconds if each is not None)
+
+
+def pace(diagnosis: Diagnosis) -> str:
+    """Its time on this build, for when there is no ratio."""
+    run = diagnosis.workload
+    for result in diagnosis.kernels:
+        if run and result.name == WORKLOAD and (seconds := ratios.seconds(result.target_samples)):
+            return f"On this build, {run.title} takes {_duration(seconds)} per {run.unit}."
+    return ""
 
 
 def closing(run: WorkloadRun | None) -> list[tuple[str, str]]:

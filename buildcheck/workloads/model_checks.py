@@ -9,7 +9,7 @@ from buildcheck import shell, wording
 from buildcheck.facts.collect import Side
 from buildcheck.lab import Lab
 from buildcheck.model.kernels import WORKLOAD
-from buildcheck.model.results import Diagnosis, Finding
+from buildcheck.model.results import Diagnosis, Finding, KernelResult
 from buildcheck.proof.grading import rank
 from buildcheck.request import Request
 from buildcheck.targets.launch import WorkerFailed
@@ -21,11 +21,15 @@ THREAD_COUNTS = {"OMP_NUM_THREADS", *serving.BLAS_THREADS}
 MEMORY_TO_USE = 0.8
 
 
+def _timed(document: Diagnosis) -> KernelResult | None:
+    return next((result for result in document.kernels if result.name == WORKLOAD), None)
+
+
 def _with_outputs(model: Model, target: Side, reference: Side | None, it: Diagnosis) -> Diagnosis:
     found = outputs.compare(model, target, reference)
     if found.status != "differ":
         return replace(it, outputs=found)
-    findings = rank([outputs.finding(found), *it.findings])
+    findings = (outputs.finding(found), *it.findings)
     return replace(it, outputs=found, findings=findings, verdict="broken")
 
 
@@ -74,7 +78,8 @@ def _with_serving(
                 *filter(None, [finding]),
             ]
             ruled_out = tuple(f for f in document.ruled_out if f.code not in THREAD_CODES)
-            return replace(document, serving=served, findings=rank(findings), ruled_out=ruled_out)
+            ranked = rank(findings, _timed(document))
+            return replace(document, serving=served, findings=ranked, ruled_out=ruled_out)
     except WorkerFailed as failed:
         obstacle = failed.failure.message
     return replace(
@@ -88,7 +93,7 @@ def add(
     request: Request, lab: Lab, target: Side, reference: Side | None, document: Diagnosis
 ) -> Diagnosis:
     model = request.workload
-    timed = next((result for result in document.kernels if result.name == WORKLOAD), None)
+    timed = _timed(document)
     if not isinstance(model, Model) or not timed or not timed.target_samples.seconds:
         return document
     lab.progress("Comparing the model's outputs")
