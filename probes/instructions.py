@@ -27,7 +27,8 @@ BITS = {
     (7, EBX): {3: "bmi1", 5: "avx2", 8: "bmi2", 16: "avx512f"},
     (0x80000001, ECX): {6: "sse4a"},
 }
-SA_SIGINFO, ADDRESS_IN_SIGINFO, LONGEST_INSTRUCTION = 4, 16, 15
+SA_SIGINFO, SI_USER = 4, 0
+CODE_IN_SIGINFO, ADDRESS_IN_SIGINFO, LONGEST_INSTRUCTION = 8, 16, 15
 Handler = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)
 installed = []  # type: List[Any]
 
@@ -63,15 +64,23 @@ def offered():
                   for bit, name in names.items() if registers(leaf)[register] >> bit & 1)
 
 
+def end(library, code):
+    # type: (Optional[str], bytes) -> None
+    found = {"library": library, "code": encoded(code)}
+    os.write(2, ("\n" + MARK + json.dumps(found) + "\n").encode("ascii"))
+    os._exit(1)
+
+
 def report(number, info, context):
     # type: (int, int, int) -> None
+    if ctypes.c_int.from_address(info + CODE_IN_SIGINFO).value == SI_USER:
+        end(None, b"")  # kill() sent it, so no instruction is at fault
     address = ctypes.c_void_p.from_address(info + ADDRESS_IN_SIGINFO).value or 0
     for row in live.mappings():
-        low, high = [int(end, 16) for end in row[0].split("-")]
+        low, high = [int(edge, 16) for edge in row[0].split("-")]
         if low <= address < high:
             code = ctypes.string_at(address, min(LONGEST_INSTRUCTION, high - address))
-            found = {"library": row[5] if len(row) > 5 else None, "code": encoded(code)}
-            os.write(2, ("\n" + MARK + json.dumps(found) + "\n").encode("ascii"))
+            end(row[5] if len(row) > 5 else None, code)
     os._exit(1)
 
 

@@ -38,8 +38,9 @@ def likely_reason(failure: Failure) -> tuple[str, ...]:
 
 
 def is_illegal(build: Snapshot, failure: Failure) -> bool:
-    """A trap that the compiler put there on purpose raises the same signal."""
-    deliberate = build.instructions and build.instructions.faulting == instructions.DELIBERATE_TRAP
+    """A trap that the compiler put there on purpose raises the same signal, and so can kill."""
+    faulting = build.instructions and build.instructions.faulting
+    deliberate = faulting in (instructions.DELIBERATE_TRAP, instructions.SENT)
     return signal_of(failure) == "SIGILL" and not deliberate
 
 

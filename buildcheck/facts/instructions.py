@@ -14,7 +14,7 @@ COMPILED_FOR = {
     "CPU_AVX2": "avx2",
     "F16C": "f16c",
 }
-DELIBERATE_TRAP = "ud2"
+DELIBERATE_TRAP, SENT = "ud2", "kill"
 
 
 def lacking(flags: Mapping[str, bool], offered: Collection[str]) -> tuple[str, ...]:
@@ -42,6 +42,8 @@ def _instruction_set(code: bytes) -> str | None:
 
 
 def describe(illegal: Illegal, flags: Mapping[str, bool]) -> Instructions:
+    if illegal.code == b"":
+        return Instructions((), SENT)
     faulting = _instruction_set(illegal.code) if illegal.code and illegal.offered else None
     if faulting in (illegal.offered or ()):
         faulting = None
