@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from buildcheck import wording
 from buildcheck.model.operators import (
     OUTSIDE,
     OperatorCost,
@@ -22,7 +23,10 @@ NO_GAP = 0.05  # of the longer side: shares of a smaller gap would be shares of 
 FEWER = 0.9
 OVERLAPPING = 1.1
 NOTABLE_BULK = 0.1
-UNBULK = "MXNET_EXEC_BULK_EXEC_INFERENCE=0 and MXNET_EXEC_BULK_EXEC_TRAIN=0"
+# The first two are for a bound symbol, the last for a hybridized block.
+UNBULKED = dict.fromkeys(
+    (f"MXNET_EXEC_BULK_EXEC_{kind}" for kind in ("INFERENCE", "TRAIN", "MAX_NODE_TRAIN")), "0"
+)
 
 
 @dataclass(frozen=True)
@@ -145,7 +149,8 @@ def _theirs(row: OperatorRow) -> float:
 def _notes(rows: Sequence[OperatorRow], sides: Sequence[Profile]) -> Iterable[str]:
     bulked = sum(row.target.seconds + _theirs(row) for row in rows if row.kind == "bulk")
     if bulked > NOTABLE_BULK * sum(side.seconds for side in sides):
-        yield f"MXNet timed some operators in bulk. To see each, profile with {UNBULK}."
+        switches = wording.listing(UNBULKED)
+        yield f"MXNet timed some operators in bulk. To see each, profile with {switches} set to 0."
     if any(row.kind == "fused" for row in rows):
         yield "Operators that one side fused share a row on both."
     if any(side.busy and side.seconds > OVERLAPPING * side.busy for side in sides):

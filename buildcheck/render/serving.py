@@ -37,6 +37,9 @@ def table(serving: Serving) -> Table:
         f"Threads are each worker's; samples/s and memory are all workers'; times are for a "
         f"batch of {serving.batch}."
     ]
+    ours = [row for row in serving.rows if row.side == "target"]
+    if len(ours) > 1 and any(row.as_set and row.threads == serving.threads for row in ours):
+        notes.append("No other count that fits was shown to serve more.")
     if any(row.batches < ENOUGH_FOR_P99 for row in serving.rows):
         notes.append("With so few batches p99 is the slowest one; raise --workload-seconds.")
     if serving.workers > cpus:
