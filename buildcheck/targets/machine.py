@@ -156,7 +156,7 @@ class Machine:
             except RemoteError as error:
                 raise NoRoom(
                     f"cannot copy {path.name} to {self.name} ({_reason(error)}); "
-                    "set TMPDIR there to a folder with room"
+                    "set TMPDIR there to a folder that has room and allows execution"
                 ) from error
             self._staged[path] = f"{folder}/{path.name}"
         return self._staged[path]
