@@ -47,5 +47,5 @@ class Instructions(Struct, frozen=True):
     """What is known about a death by SIGILL. Names are those of /proc/cpuinfo."""
 
     lacking: tuple[str, ...] = ()  # the build is compiled for these, and the CPU lacks them
-    faulting: str | None = None  # the set that the very instruction belongs to
+    faulting: str | None = None  # the very instruction's set; "ud2" or "kill" if on purpose
     library: str | None = None  # the file that holds that instruction

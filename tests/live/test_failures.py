@@ -106,9 +106,10 @@ def wait_for(condition):
 def test_no_worker_outlives_buildcheck_running_or_stopped(tmp_path, number, status, agent_too):
     flag, scratch = tmp_path / "hanging", tmp_path / "scratch"
     scratch.mkdir()
-    hang = f"nd.softmax = lambda data: (open({str(flag)!r}, 'w'), {HANG})"
+    # Not a kernel that is checked before timing: the reference must be stopped meanwhile.
+    hang = f"nd.transpose = lambda *_, **__: (open({str(flag)!r}, 'w'), {HANG})"
     with psutil.Popen(
-        [*COMMAND, "diagnose", *faulty(tmp_path, hang), "--kernels", "softmax"],
+        [*COMMAND, "diagnose", *faulty(tmp_path, hang), "--kernels", "transpose"],
         env={**os.environ, "TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
         text=True,
