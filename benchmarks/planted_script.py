@@ -29,7 +29,7 @@ def train(net: Any, epochs: Iterable[Iterable[Any]]) -> None:
     for batches in epochs:
         for batch in batches:
             with autograd.record():
-                loss = net(batch).sum()
+                loss = net(batch.as_in_context(mx.cpu())).sum()
             loss.backward()
             trainer.step(len(batch))
             loss.asscalar()

@@ -51,7 +51,7 @@ def diagnose(request: Request, progress: Progress = silent) -> Diagnosis:
     names = timed_kernels(request)
     with examining(request, progress) as examiner:
         target = examiner.target()
-        if target.saved and request.against is None and request.gpu_arch is None:
+        if target.saved and not (request.against or request.gpu_arch or request.workload):
             return target.saved
         reference = examiner.reference(target, timing=True)
         case = Case(target.snapshot, reference.snapshot)

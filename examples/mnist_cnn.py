@@ -1,4 +1,4 @@
-"""Trains an MNIST-sized convolutional network with Gluon, on made-up digits.
+"""Trains an MNIST-sized convolutional network with Gluon 1.x, on made-up digits.
 
 buildcheck diagnose --workload examples/mnist_cnn.py -- --batch 32
 """

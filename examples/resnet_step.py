@@ -1,4 +1,4 @@
-"""Repeats one step of a model zoo ResNet on one made-up batch. Nothing is downloaded.
+"""Repeats one step of a Gluon 1.x ResNet on one made-up batch. Nothing is downloaded.
 
 buildcheck diagnose --workload examples/resnet_step.py -- --train
 """

@@ -53,9 +53,14 @@ def attributes(keys, values):
     return dict(zip(keys, map(str, values)))
 
 
+def symbol_of(graph):
+    # type: (Dict[str, Any]) -> Any
+    return (getattr(mx.sym, "load_json", None) or mx.sym.fromjson)(json.dumps(graph))
+
+
 def input_shapes(graph, node, known):
     # type: (Dict[str, Any], Dict[str, Any], Dict[str, Any]) -> List[Shape]
-    symbol = mx.sym.load_json(json.dumps(dict(graph, heads=node["inputs"] + graph["heads"])))
+    symbol = symbol_of(dict(graph, heads=node["inputs"] + graph["heads"]))
     names = symbol.list_arguments()
     given = dict((name, shape) for name, shape in known.items() if name in names)
     return symbol.infer_shape_partial(**given)[1][:len(node["inputs"])]
@@ -74,7 +79,7 @@ def with_edits(symbol, shapes):
     edited[0] += len(changes)
     if not changes:
         return symbol
-    new = mx.sym.load_json(json.dumps(graph))
+    new = symbol_of(graph)
     return new if type(new) is type(symbol) else new.as_np_ndarray()
 
 

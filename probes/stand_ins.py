@@ -1,5 +1,6 @@
 """Records some of a script's batches, and gives a function that does that work another way."""
 import json
+import os
 
 import mxnet as mx
 import numpy as np
@@ -19,12 +20,14 @@ def as_list(value):
 
 def cached(nodes, heads):
     # type: (List[Dict[str, Any]], List[List[int]]) -> Any
+    # The recorded batches may repeat one another, and merging them would be less work.
+    os.environ["MXNET_ELIMINATE_COMMON_EXPR"] = "0"
     version = [int(part[:1] if index == 2 else part)
                for index, part in enumerate(mx.__version__.split(".")[:3])]
-    symbol = mx.sym.load_json(json.dumps({
+    symbol = calls.symbol_of({
         "nodes": nodes, "heads": heads,
         "arg_nodes": [index for index, node in enumerate(nodes) if node["op"] == "null"],
-        "attrs": {"mxnet_version": ["int", version[0] * 10000 + version[1] * 100 + version[2]]}}))
+        "attrs": {"mxnet_version": ["int", version[0] * 10000 + version[1] * 100 + version[2]]}})
     static = [[("static_alloc", True), ("static_shape", True)]] if version >= [1, 3] else []
     return calls.CachedOp(symbol, *static), symbol.list_inputs()
 

@@ -46,7 +46,7 @@ def seconds_each(work):
             work()
         events.finish_work()
         return (events.clock() - started) / 100
-    return sorted(once() for _ in range(5))[1]
+    return min(once(), once())
 
 
 class Counts(Watch):
@@ -56,7 +56,7 @@ class Counts(Watch):
         # type: () -> None
         self.counts = collections.Counter()  # type: Any
         self.unhybridized = collections.Counter()  # type: Any
-        self.before = []  # type: List[float]
+        self.calls, self.syncs = [], []  # type: List[float], List[float]
         self.waited = collections.Counter()  # type: Any
         events.listeners.append(lambda kind: self.counts.update([kind] * self.on))
         rewrites.on_block_call(self.see)
@@ -72,16 +72,19 @@ class Counts(Watch):
         for index, source in enumerate(self.loaders.sources):
             self.waited[index] += source.waited * (not on)
             source.waited = 0.0
+        if not on:  # beside each block, since the machine's speed varies
+            with mx.autograd.pause():
+                one = mx.nd.ones(1)
+                self.calls.append(seconds_each(lambda: one + one))
+                self.syncs.append(seconds_each(lambda: (one + one).asnumpy()))
 
     def report(self):
         # type: () -> Dict[str, Any]
-        one = mx.nd.ones(1)
-        with mx.autograd.pause():
-            costs = seconds_each(lambda: one + one), seconds_each(lambda: (one + one).asnumpy())
+        call, sync = [sorted(costs)[len(costs) // 2] for costs in (self.calls, self.syncs)]
         return {"events": dict(self.counts), "unhybridized": dict(self.unhybridized),
                 "loaders": [dict(source, waited=self.waited[index])
                             for index, source in enumerate(self.loaders.describe())],
-                "call_seconds": costs[0], "sync_seconds": max(0.0, costs[1] - costs[0])}
+                "call_seconds": call, "sync_seconds": max(0.0, sync - call)}
 
 
 class Contents(Watch):

@@ -5,6 +5,7 @@ Nothing here imports MXNet or NumPy: a script may set variables that they read a
 import contextlib
 import importlib
 import os
+import re
 import runpy
 import sys
 import tempfile
@@ -33,7 +34,7 @@ def sibling(name):
 def places(frames):
     # type: (Any) -> List[str]
     """The script's own lines, and the innermost."""
-    frames = [frame for frame in frames if not frame[0].startswith("<") and "runpy" not in frame[0]]
+    frames = [frame for frame in frames if not re.search(r"^<|/(runpy|mxnet/base)\.py$", frame[0])]
     own = [frame for frame in frames[:-1] if not any(
         part in frame[0] for part in ("-packages/", "/mxnet/", os.path.dirname(os.__file__)))]
     return [text("%s, line %d: %s" % (path, number, (source or name)[:160]))

@@ -50,7 +50,7 @@ def search_gain(scene: "Scene") -> Iterator[Suspect]:
     if not (counts := scene.counts):
         return
     cost = counts.each("operator") * counts.call_seconds + counts.each("sync") * counts.sync_seconds
-    share = min(1.0, cost / scene.pace)
+    share = min(1.0, cost * counts.batches / counts.seconds)
     if counts.unhybridized and share >= FOR_HYBRIDIZING:
         change = another_way(
             scene,

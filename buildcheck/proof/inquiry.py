@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from buildcheck import causes
 from buildcheck.causes.base import SENTINELS, Suspect
@@ -61,19 +61,6 @@ def _rescale(lasting: list[Tested], whole: Mapping[str, float], left: Mapping[st
                     entry.closed[name] *= max(0.0, whole[name] - remainder) / total
 
 
-def _credit_earlier(entry: Tested, tested: list[Tested]) -> None:
-    """Noise can leave a named cause unsettled, and the search then proves its very variables."""
-    change = entry.suspect.change
-    for earlier in tested:
-        tried = earlier.suspect.change
-        unsettled = earlier.experiment and earlier.experiment.outcome == "inconclusive"
-        if unsettled and change and tried and tried.side == change.side:
-            if set(tried.variables) == set(change.variables):
-                entry.suspect = replace(earlier.suspect, change=change, fix=entry.suspect.fix)
-                tested.remove(earlier)
-                return
-
-
 def explain_gap(scene: Scene) -> list[Tested]:
     tested: list[Tested] = []
     lasting: list[Tested] = []
@@ -94,7 +81,6 @@ def explain_gap(scene: Scene) -> list[Tested]:
             entry.experiment = trial.with_outcome(done.experiment, "inconclusive")
             continue
         entry.closed = closed
-        _credit_earlier(entry, tested)
         (lasting if change.lasting else passing).append(entry)
         if change.lasting:
             scene.keep(done.changed, change.side == "target", change.variables)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from buildcheck import shell, wording
+from buildcheck.bench.statistics import SMALLEST_DIFFERENCE
 from buildcheck.causes.base import Change
 from buildcheck.facts.collect import Side
 from buildcheck.model import kernels
@@ -15,6 +16,7 @@ from buildcheck.proof.scene import Scene
 NO_EFFECT = "the change did not take effect"
 # A share of the gap needs every decisive kernel settled; a gain needs only to be shown.
 PAIRS_FOR_GAP, PAIRS_FOR_GAIN = 12, 6
+ATTEMPTS, LARGE_EFFECT = 2, 2.0
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ def _judge(results: Sequence[KernelResult], change: Change) -> tuple[Outcome, st
         return "proven", None
     refuted = statuses & {"on-par", "faster"} and "inconclusive" not in statuses
     return "ruled-out" if refuted else "inconclusive", None
+
+
+def _promising(result: KernelResult) -> bool:
+    """The noise has left room for a large effect, or the estimate shows one."""
+    return (result.ratio or 1) >= SMALLEST_DIFFERENCE or (result.high or 1) >= LARGE_EFFECT
 
 
 def _telling(names: Sequence[str], results: Sequence[KernelResult]) -> list[str]:
@@ -94,14 +101,18 @@ def run(scene: Scene, change: Change, names: Sequence[str], for_gap: bool) -> Tr
         return Trial(record("not-applied", NO_EFFECT))
     sides = (before, after) if on_target else (after, before)
     meter = scene.lab.meter(before)
-    timed = scene.lab.compare(
-        sides,
-        names,
-        title,
-        until="decisive" if for_gap else "one-slower",
-        max_pairs=PAIRS_FOR_GAP if for_gap else PAIRS_FOR_GAIN,
-    )
-    outcome, harm = _judge(list(timed.values()), change)
+    # Left unsettled, a gap's cause would give way to a vaguer one, and a workload's go unnamed.
+    for _ in range(ATTEMPTS if for_gap or change.rewrites else 1):
+        timed = scene.lab.compare(
+            sides,
+            names,
+            title,
+            until="decisive" if for_gap else "one-slower",
+            max_pairs=PAIRS_FOR_GAP if for_gap else PAIRS_FOR_GAIN,
+        )
+        outcome, harm = _judge(list(timed.values()), change)
+        if outcome != "inconclusive" or not any(map(_promising, timed.values())):
+            break
     more = max(before.threads, after.threads)
     if outcome == "ruled-out" and before.threads != after.threads and not meter.left_room_for(more):
         outcome = "inconclusive"  # extra threads gain nothing on cores that are taken

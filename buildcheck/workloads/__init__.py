@@ -9,9 +9,11 @@ if TYPE_CHECKING:
 def timed_kernels(request: "Request") -> tuple[str, ...]:
     """A workload replaces the usual kernels; those that are asked for are timed beside it."""
     from buildcheck.model.kernels import WORKLOAD
-    from buildcheck.request import chosen_kernels
+    from buildcheck.request import chosen_kernels, parse_sides
 
     chosen = chosen_kernels(request)
     if request.workload is None:
         return chosen
+    if not any(side.place for side in parse_sides(request)):
+        request.workload.check_here()
     return (WORKLOAD, *(chosen if request.kernels else ()))

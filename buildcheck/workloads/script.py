@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from buildcheck.errors import TargetError
+from buildcheck.privacy.secrets import SECRET_NAME
 from buildcheck.workloads.spec import Workload
 
 if TYPE_CHECKING:
@@ -49,6 +50,15 @@ class Script(Workload):
     def naming_words(self) -> list[str]:
         passed_on = ["--", *map(shlex.quote, self.arguments)] if self.arguments else []
         return ["--workload", shlex.quote(self.path), *passed_on]
+
+    def named_values(self) -> dict[str, str]:
+        options = (re.fullmatch(r"-*([A-Za-z][\w.-]*)(?:=(.*))?", word) for word in self.arguments)
+        return {
+            re.sub(r"\W", "_", option[1]).upper(): option[2] or following
+            for option, following in zip(options, (*self.arguments[1:], ""), strict=False)
+            if option and SECRET_NAME.search(option[1].replace(".", "_"))
+            if option[2] or (option[0].startswith("-") and not following.startswith("--"))
+        }
 
     def check_here(self) -> None:
         path = Path(self.path)

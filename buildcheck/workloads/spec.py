@@ -27,6 +27,13 @@ class Workload(ABC):
     def naming_words(self) -> list[str]:
         """The quoted options that name it."""
 
+    def check_here(self) -> None:  # noqa: B027
+        """Refuse it early, before anything is downloaded, if it is to run on this machine."""
+
+    def named_values(self) -> dict[str, str]:
+        """The values of its options, as variables, so that secrets among them can be removed."""
+        return {}
+
     def words(self) -> list[str]:
         """The quoted options that ask for it again. They go last on a command line."""
         longer = [f"--workload-seconds {self.seconds:g}"] * (self.seconds != DEFAULT_SECONDS)

@@ -14,6 +14,7 @@ from buildcheck.facts.mkldnn_log import Primitive
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure, OpenMP
 from buildcheck.render.documents import env_file, to_json
+from buildcheck.proof.trial import PAIRS_FOR_GAP
 from tests.logic.simulation import HOST, SimulatedLab, build, diagnose, finding, slowdowns
 
 NETWORKS = kernels.named("network")
@@ -242,17 +243,19 @@ def test_a_lead_from_extra_blas_threads_is_explained():
     assert "target-faster" not in [f.code for f in result.findings]
 
 
-def test_a_cause_that_noise_left_unsettled_is_credited_when_its_variable_is_proven():
+def test_an_experiment_that_a_burst_of_noise_left_unsettled_is_run_again():
+    burst = [30, 1 / 30] * (PAIRS_FOR_GAP // 2)
+
     def cost(facts, environ, kernel):
-        noisy = environ.get("OPENBLAS_NUM_THREADS") == "8"  # only the first experiment sets this
-        noise = simulated.rng.lognormvariate(0, 3) if noisy else 1
-        return noise * 8 / facts.blas.threads
+        noisy = burst and environ.get("OPENBLAS_NUM_THREADS") == "8"  # as the experiment sets it
+        return (burst.pop() if noisy else 1) * 8 / facts.blas.threads
 
     pool = build(blas={"threads": 8, "threading": "pthreads"})
     simulated = lab(cost, pool, pool)
     result = diagnose(simulated, env={"OPENBLAS_NUM_THREADS": "4"}, names=["gemm-large"])
     assert slowdowns(result) == [("blas-threads", "proven")]
-    assert finding(result, "blas-threads").fix == ("unset OPENBLAS_NUM_THREADS",)
+    assert finding(result, "blas-threads").fix == ("export OPENBLAS_NUM_THREADS=8",)
+    assert not burst
 
 
 def test_a_slow_path_names_operator_implementation_and_instruction_set():

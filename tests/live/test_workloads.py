@@ -1,0 +1,170 @@
+"""Real scripts under `diagnose --workload`. The planted effects are large, whatever the CPU."""
+
+import json
+import textwrap
+
+import jsonschema
+import psutil
+import pytest
+
+from tests.support import (
+    ROOT,
+    SAMPLES,
+    SCHEMA,
+    buildcheck,
+    codes,
+    error_line,
+    finding,
+    need_python,
+    runs_x86_wheels,
+)
+
+pytestmark = runs_x86_wheels
+CURRENT, PLANTED = "pip:mxnet==1.9.1", ROOT / "benchmarks/planted_script.py"
+BRIEFLY = ("--keep-env", "OMP_NUM_THREADS", "--workload-seconds", "0.5")
+ALONE = (CURRENT, "--against", SAMPLES / "pasted/features-one-line.txt", *BRIEFLY)
+LOOP = """
+for step in range({steps}):
+    mx.nd.dot(mx.nd.ones((200, 200)), mx.nd.ones((200, 200))).wait_to_read()
+"""
+# A loader that has left the process group, and whose parent is gone.
+DAEMON = """
+import os, time
+if os.fork() == 0:
+    os.setsid()
+    if os.fork() == 0:
+        open("pids", "a").write("%d\\n" % os.getpid())
+        time.sleep(600)
+    os._exit(0)
+os.wait()
+time.sleep(0.2)
+"""
+
+
+def document(*words, **options):
+    """`--json` has to come before the script's own arguments."""
+    done = buildcheck(words[0], "--json", *words[1:], **options)
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    jsonschema.validate(result, SCHEMA)
+    return result
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Diagnoses a script made of these parts, and checks that it leaves no process behind."""
+
+    def diagnose(*parts, sides=ALONE, options=("--no-experiments",), through=document):
+        (tmp_path / "job.py").write_text("\n".join(map(textwrap.dedent, parts)))
+        result = through("diagnose", *sides, "--workload", "job.py", *options, cwd=tmp_path)
+        pids = (tmp_path / "pids").read_text().split() if DAEMON in parts else []
+        assert [pid for pid in pids if psutil.pid_exists(int(pid))] == []
+        return result
+
+    return diagnose
+
+
+def first_row(result):
+    return result["operators"]["rows"][0]["name"]
+
+
+def test_the_lack_of_mkldnn_is_proven_on_the_script_itself():
+    result = document(
+        "diagnose", "pip:mxnet-native==1.8.0.post0", *BRIEFLY,
+        "--workload", ROOT / "examples/mnist_cnn.py", "--", "--batch", "16",
+    )  # fmt: skip
+    first = result["findings"][0]
+    assert (result["verdict"], first_row(result)) == ("slower", "Convolution")
+    assert (first["code"], first["grade"], first["kernels"]) == (
+        "mkldnn-missing",
+        "proven",
+        ["workload"],
+    )
+    assert first["experiment"]["command"].endswith("mnist_cnn.py -- --batch 16")
+    assert [start["side"] for start in result["workload"]["starts"]] == ["target", "reference"]
+
+
+@pytest.mark.parametrize(
+    ("name", "code"), [("forked_loader", "input-bound"), ("tiny_operators", "dispatch-bound")]
+)
+def test_a_planted_fault_comes_first_and_its_healthy_twin_gets_none(name, code):
+    planted = ("diagnose", *ALONE, "--workload", PLANTED, "--", name)
+    assert codes(document(*planted), "slowdown")[:1] == [code]
+    assert code not in codes(document(*planted, "--healthy"))
+
+
+def test_the_oldest_wheel_on_python_2_gives_a_table_from_its_trace_file():
+    result = document(
+        "diagnose", "pip:mxnet==1.1.0.post0", "--python", need_python("2.7"), *ALONE[1:],
+        "--no-experiments", "--workload", ROOT / "examples/time_series.py",
+    )  # fmt: skip
+    rows = {(row["name"], row["phase"]) for row in result["operators"]["rows"]}
+    assert {("Convolution", "forward"), ("Convolution", "backward")} <= rows
+    assert result["workload"]["boundary"] == "each update of the weights"
+
+
+def test_a_script_that_fails_shows_its_own_error_and_line(run):
+    result = run("import mxnet as mx", "mx.nd.ones(2) + mx.nd.ones(3)", sides=(CURRENT,))
+    failed = finding(result, "workload-failed")
+    assert (result["verdict"], failed["summary"]) == ("broken", "The workload fails on both builds")
+    assert "could not be broadcast" in failed["details"][0]
+    assert failed["details"][1].startswith("at job.py, line 2")
+
+
+@pytest.mark.parametrize(
+    ("ending", "summary", "said"),
+    [
+        ("os.kill(os.getpid(), 9)", "crashes", "SIGKILL"),
+        ("time.sleep(600)", "hangs", "time.sleep(600)"),
+        ("print('no data folder'); raise SystemExit(3)", "fails", "no data folder"),
+    ],
+)
+def test_however_a_script_ends_its_daemons_end_too(run, ending, summary, said):
+    result = run("import mxnet as mx", DAEMON, ending, options=("--timeout", "15"))
+    failed = finding(result, "workload-failed")
+    assert summary in failed["summary"]
+    assert said in " ".join(failed["details"])
+
+
+def test_a_script_that_never_uses_mxnet_is_refused(run):
+    done = run(DAEMON, through=buildcheck)
+    done.stderr = done.stderr.splitlines()[-1]
+    assert "never imported MXNet" in error_line(done)
+
+
+def test_a_script_runs_as_it_would_by_itself(run, tmp_path):
+    (tmp_path / "beside.py").write_text("")
+    result = run(
+        """
+        import multiprocessing, os, sys
+        os.environ["OMP_NUM_THREADS"] = "1"
+        assert "numpy" not in sys.modules or __name__ != "__main__"
+        import beside, mxnet as mx
+
+        def library():
+            return mx.base._LIB._name
+
+        if __name__ == "__main__":
+            assert sys.argv[1:] == ["--json", "a b"] and sys.stdin.read() == ""
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                assert pool.apply(library) == library()
+            mx.nd.dot(mx.nd.ones((300, 300)), mx.nd.ones((300, 300)))
+            sys.exit(0)
+        """,
+        options=("--no-experiments", "--", "--json", "a b"),
+    )
+    assert codes(result, "blocker") == []
+    assert result["workload"]["unit"] == "run"
+    assert result["workload"]["own_variables"] == ["OMP_NUM_THREADS"]
+
+
+def test_a_script_that_fails_only_on_the_reference_is_still_profiled(run):
+    result = run(
+        "import os, mxnet as mx",
+        "assert 'BROKEN' not in os.environ",
+        LOOP.format(steps=40),
+        sides=(CURRENT, "--against-env", "BROKEN=1", *BRIEFLY),
+    )
+    assert (result["verdict"], codes(result, "blocker")) == ("not-measured", [])
+    assert "AssertionError" in finding(result, "reference-failed")["details"][0]
+    assert "dot" in [row["name"] for row in result["operators"]["rows"]]
