@@ -20,6 +20,8 @@ bench: .venv/installed-dev
 schema: .venv/installed
 	$(BIN)/python -c "from buildcheck.render.documents import *; print(to_json(schema()), end='')" > schema.tmp
 	mv schema.tmp buildcheck/schema.json
+	$(BIN)/python -c "from buildcheck.render.fleet_json import *; print(schema_text(), end='')" > schema.tmp
+	mv schema.tmp buildcheck/fleet/schema.json
 
 clean:
 	rm -rf .venv *.egg-info .pytest_cache .mypy_cache .ruff_cache benchmarks/results

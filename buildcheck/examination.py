@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -91,7 +92,7 @@ class Examiner:
         launch = dataclasses.replace(
             launch, device=self._request.device, workload=self._request.workload
         )
-        self.environs += [launch.machine.environ, launch.environ]
+        self.environs += [os.environ, launch.machine.environ, launch.environ]
         self.lab.progress(f"Examining the {role}")
         side = self.lab.observe(launch)
         return Examined(side.snapshot, side)

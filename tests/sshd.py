@@ -32,15 +32,18 @@ def usual_python():
 def wheel_variables(wheel, python):
     """The variables with which `python` imports this wheel from the cache, with no bridge."""
 
-    def install(folder, _):
-        wanted = ["--target", folder, "numpy<1.24", "requests"]
+    def install(requirement, folder, _):
+        wanted = ["--target", folder, requirement]
         subprocess.run([python, "-m", "pip", "install", "-q", *wanted], check=True)
 
     cache = Cache(default_root())
     tag = [python, "-c", "import sys; print('%d.%d' % sys.version_info[:2])"]
-    key = "test-node-" + subprocess.check_output(tag, text=True).strip()
-    root = Store(cache).wheel(parse_requirement(wheel))
-    return {"PYTHONPATH": f"{root}:{cache.ensure('dependencies', key, install)}"}
+    version = subprocess.check_output(tag, text=True).strip()
+    folders = [Store(cache).wheel(parse_requirement(wheel))] + [
+        cache.ensure("dependencies", f"test-{name}-{version}", functools.partial(install, wanted))
+        for name, wanted in (("numpy", "numpy<1.24"), ("requests", "requests"))
+    ]
+    return {"PYTHONPATH": ":".join(map(str, folders))}
 
 
 def _key(path):

@@ -1,11 +1,11 @@
 """buildcheck fleet"""
 
 import argparse
-import os
 import sys
 
 from buildcheck.cli import options as shared
 from buildcheck.cli import places
+from buildcheck.cli.printing import reader_may_leave
 
 EXIT_STATUS = {"alike": 0, "differ": 1, "undecided": 3}
 
@@ -58,15 +58,9 @@ def run(options: argparse.Namespace) -> int:
     )
     with showing_progress() as progress:
         result = compare(request, progress)
-    # A reader that leaves early, as `head` does, must not change the status.
-    try:
+    with reader_may_leave():
         if options.json:
             sys.stdout.write(documents.to_json(result))
         else:
             fleet.show(Page(), result, options.verbose)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except SystemExit as leaving:
-        if leaving.code != 1:  # which is how rich answers a broken pipe
-            raise
     return EXIT_STATUS[result.verdict]

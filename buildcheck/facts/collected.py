@@ -55,12 +55,11 @@ def _damage(printed: Printed) -> str | None:
     return None
 
 
-def _record(printed: Printed) -> Record:
+def unpacked(printed: Printed) -> bytes:
     text = b"".join(part for _, part in sorted(printed.parts.items()))
     packed = base64.urlsafe_b64decode(text + b"==")
-    if not packed.startswith(b"{"):
-        packed = zlib.decompressobj().decompress(packed, RECORD_BYTES)
-    return msgspec.convert(json.loads(packed), Record)  # json, unlike msgspec, takes surrogates
+    plain = packed.startswith(b"{")
+    return packed if plain else zlib.decompressobj().decompress(packed, RECORD_BYTES)
 
 
 def _node(printed: Printed, spec: str) -> Collected:
@@ -68,7 +67,8 @@ def _node(printed: Printed, spec: str) -> Collected:
     if damage := _damage(printed):
         return Collected(*known, problem=damage)
     try:
-        record = _record(printed)
+        # json, unlike msgspec's parser, takes the surrogates of oddly named files.
+        record = msgspec.convert(json.loads(unpacked(printed)), Record)
     except (ValueError, RecursionError, zlib.error, msgspec.MsgspecError) as error:
         why = f"its output is no collector's record ({str(error)[:200]})"
         return Collected(*known, problem=f"{why}; write a new collector, and run that")

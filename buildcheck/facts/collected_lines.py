@@ -7,6 +7,7 @@ a line has a fixed length, and pieces belong together if its checksum says so.
 import re
 from collections import Counter, deque
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 from buildcheck.probes import framing
 
@@ -19,7 +20,9 @@ _WHOLE = re.compile(
 _NAME = re.compile(rb"@bc1\.([0-9a-f]{8})\.000\.000\.([\w.-]{1,80})=")
 _RUN = re.compile(rb"@%s*;?|%s+;?|;" % (_CHARACTER, _CHARACTER))
 OPEN_LINES = 256  # how many cut lines can wait for their ends at once
-LATEST = 8  # of those, how many a middle piece may belong to
+LATEST = 2  # of those, how many a middle piece may belong to
+FITS_BY_CHANCE = 6  # an end this short may also complete another line
+LONGEST_LABEL = 200
 SIGHTINGS = 3  # a node with no sound line is believed in once its mark is seen this often
 
 
@@ -46,6 +49,7 @@ class _Reader:
     def __init__(self) -> None:
         self.nodes: dict[bytes, Printed] = {}
         self._open: deque[bytes] = deque(maxlen=OPEN_LINES)
+        self._by_label: dict[bytes, bytes] = {}
 
     def printed(self, node: bytes) -> Printed:
         return self.nodes.get(node) or self.nodes.setdefault(node, Printed(node.decode()))
@@ -60,29 +64,39 @@ class _Reader:
             printed.name = data.decode()
         return True
 
-    def _close(self, piece: bytes) -> None:
+    def _close(self, piece: bytes, label: bytes) -> None:
         """`piece` ends a line. It may follow a label, or the start of another node's line."""
-        for start in reversed(self._open):
+        for start in chain([self._by_label.pop(label, b"")], reversed(self._open.copy())):
             lacking = framing.LENGTH - len(start)
             if lacking <= len(piece) and self.accept(_WHOLE.fullmatch(start + piece[-lacking:])):
-                self._open.remove(start)
-                if piece.startswith(b"@") and lacking < len(piece):
-                    self._open.append(piece[:-lacking][: framing.LENGTH - 1])
-                return
+                self._begin(piece[:-lacking], label)
+                if lacking > FITS_BY_CHANCE:
+                    return
+
+    def _begin(self, piece: bytes, label: bytes) -> None:
+        if 0 < len(piece) < framing.LENGTH and b"@bc1.".startswith(piece[:5]):
+            self._open.append(piece)
+            self._by_label[label] = piece
+
+    def _extend(self, piece: bytes, label: bytes) -> None:
+        """A logger repeats its label before a middle piece. A terminal puts it on the next row."""
+        latest = reversed(list(islice(reversed(self._open), LATEST)))
+        self._open += [start + piece for start in latest if len(start + piece) < framing.LENGTH]
+        start = self._by_label.pop(label, None)
+        if start and len(start + piece) < framing.LENGTH:
+            self._by_label[label] = start + piece
 
     def mend(self, rest: bytes) -> None:
         """`rest` is the log without its sound lines."""
         for row in rest.splitlines():
-            pieces = _RUN.findall(row) if self._open or b"@" in row else []
-            for piece in pieces:
+            for found in _RUN.finditer(row) if self._open or b"@" in row else ():
+                piece, label = found[0], row[: min(found.start(), LONGEST_LABEL)]
                 if piece.endswith(b";"):
-                    self._close(piece)
-                elif b"@bc1.".startswith(piece[:5]) and len(piece) < framing.LENGTH:
-                    self._open.append(piece)
-            last = pieces[-1] if pieces else b";"
-            if not last.startswith(b"@") and not last.endswith(b";") and row.endswith(last):
-                latest = [self._open[-back] for back in range(min(LATEST, len(self._open)), 0, -1)]
-                self._open += [s + last for s in latest if len(s + last) < framing.LENGTH]
+                    self._close(piece, label)
+                elif piece.startswith(b"@"):
+                    self._begin(piece, label)
+                elif found.end() == len(row):
+                    self._extend(piece, label)
 
 
 def read(data: bytes) -> list[Printed]:

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from buildcheck.errors import TargetError
-from buildcheck.facts import collected, collected_lines
+from buildcheck.facts import collected, collected_lines, pasted
 from buildcheck.model.facts import Snapshot
 
-PASTE_BYTES = 10 << 20
+PASTE_BYTES = 10 << 20  # at least the limit for pastes
 
 
 def _read(stream: BinaryIO, ends: bool) -> bytes:
@@ -29,18 +29,7 @@ def load(path: Path | None) -> bytes:
     return _read(sys.stdin.buffer, False)
 
 
-def as_paste(data: bytes, path: Path | None, version: str | None) -> Snapshot:
-    from buildcheck.facts.pasted import decoding, merging, unwrapping  # slow to import
-
-    name = str(path or "standard input")
-    if len(data) > decoding.LIMIT:
-        advice = f"keep only {decoding.WHAT_TO_PASTE}"
-        raise TargetError(f"{name} is over the limit of {decoding.LIMIT_MB} MB; {advice}")
-    text = unwrapping.unwrap(decoding.decode(data, name))
-    return merging.snapshot(text, version, name, spec=str(path or "-"))
-
-
 def of_one(path: Path | None, version: str | None) -> Snapshot:
     data = load(path)
     found = collected.nodes(data, path)
-    return collected.only(found, path) if found else as_paste(data, path, version)
+    return collected.only(found, path) if found else pasted.read(path, version, data)

@@ -1,6 +1,7 @@
 """From TARGETs to members: records are read, and live nodes are examined and timed at once."""
 
 import dataclasses
+import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from buildcheck import __version__, saved, wording
 from buildcheck.errors import BuildcheckError
 from buildcheck.examination import launch_of
-from buildcheck.facts import collect, collected, evidence, survey
+from buildcheck.facts import collect, collected, evidence, pasted, survey
 from buildcheck.fleet.crew import Crew
 from buildcheck.fleet.member import Member
 from buildcheck.model.facts import Snapshot
@@ -79,7 +80,7 @@ class Gatherer:
         data = evidence.load(record.path)
         nodes = collected.nodes(data, record.path)
         if not nodes:
-            return [Member(source.name, _scrubbed(evidence.as_paste(data, record.path, None)))]
+            return [Member(source.name, _scrubbed(pasted.read(record.path, None, data)))]
         fresh = [node for node in nodes if node.identifier not in self._seen]
         self._seen.update(node.identifier for node in nodes)
         return [
@@ -112,7 +113,7 @@ class Gatherer:
         except (BuildcheckError, OSError) as error:
             member.problem = _quiet(str(error))
             return
-        member.snapshot = _scrubbed(side.snapshot, [side.launch.environ, side.environ])
+        member.snapshot = _scrubbed(side.snapshot, [os.environ, side.launch.environ, side.environ])
         member.host_mark = side.host_mark
         self._launches[member] = named, side.launch
 

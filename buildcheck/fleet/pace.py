@@ -72,7 +72,10 @@ def _untimed(member: Member) -> Pace:
 
 def judge(peers: Sequence[Member], shared: set[str]) -> dict[str, Pace]:
     """Noise only adds time. So a node is slower only if its very best block is well behind the
-    usual block of its peers, and on a par only if its best is close to their best."""
+    usual block of its peers, and on a par only if its best is close to their best.
+
+    Throttling slows every kernel. One alone can lag for seconds on a healthy virtual machine.
+    """
     timed = {member.name: blocks for member in peers if (blocks := _blocks(member))}
     if len(peers) == 1:
         return {peers[0].name: Pace(status="alone", seconds=dict(timed.get(peers[0].name, {})))}
@@ -85,8 +88,8 @@ def judge(peers: Sequence[Member], shared: set[str]) -> dict[str, Pace]:
 
     def pace(member: Member) -> Pace:
         blocks, disturbance = timed[member.name], disturbed[member.name]
-        behind = [name for name in blocks if min(blocks[name]) >= MARGIN * usual[name]]
-        ratio, kernel = max((min(blocks[name]) / best[name], name) for name in behind or blocks)
+        behind = all(min(blocks[name]) >= MARGIN * usual[name] for name in blocks)
+        ratio, kernel = max((min(blocks[name]) / best[name], name) for name in blocks)
         known: dict[str, Any] = {
             "kernel": kernel,
             "ratio": round(ratio, 3),

@@ -1,0 +1,18 @@
+"""For commands whose exit status is their answer."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def reader_may_leave() -> Iterator[None]:
+    """A reader that leaves early, as `head` does, must not change the status."""
+    try:
+        yield
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except SystemExit as leaving:
+        if leaving.code != 1:  # which is how rich answers a broken pipe
+            raise
