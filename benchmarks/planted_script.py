@@ -37,13 +37,13 @@ def train(net: Any, epochs: Iterable[Iterable[Any]]) -> None:
 
 def fetch(row: Any) -> Any:
     if FAULTY:
-        time.sleep(0.002)
+        time.sleep(0.004)
     return row
 
 
 def loader(workers: int = 0) -> None:
     rows = gluon.data.SimpleDataset(np.random.rand(2048, 1024).astype("float32")).transform(fetch)
-    net = dense(1024, 6)
+    net = dense(1024, 3)
     net.hybridize()
     train(net, repeat(gluon.data.DataLoader(rows, 64, num_workers=workers), STEPS))
 

@@ -20,7 +20,11 @@ from buildcheck.profiles import matching, profile
 from buildcheck.workloads.runs import Runs
 from buildcheck.workloads.schedule import Loader
 
-UNBULKED = {"MXNET_EXEC_BULK_EXEC_INFERENCE": "0", "MXNET_EXEC_BULK_EXEC_TRAIN": "0"}
+# The first two unbulk an Executor, and the others a hybridized block.
+UNBULKED = {
+    f"MXNET_EXEC_BULK_EXEC_{part}": "0"
+    for part in ("INFERENCE", "TRAIN", "MAX_NODE_TRAIN", "MAX_NODE_TRAIN_FWD", "MAX_NODE_TRAIN_BWD")
+}
 SCANNED_CALLS = 200  # where a batch is one call or so, this many stand for the loop
 TROUBLES = (Failed, Skipped, Exhausted)
 

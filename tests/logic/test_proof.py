@@ -13,8 +13,8 @@ from buildcheck.causes.environment import bisect
 from buildcheck.facts.mkldnn_log import Primitive
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure, OpenMP
-from buildcheck.render.documents import env_file, to_json
 from buildcheck.proof.trial import PAIRS_FOR_GAP
+from buildcheck.render.documents import env_file, to_json
 from tests.logic.simulation import HOST, SimulatedLab, build, diagnose, finding, slowdowns
 
 NETWORKS = kernels.named("network")
