@@ -23,6 +23,7 @@ class Fault:
     causes: Sequence[str]  # code, or code:subject
     inherited: Mapping[str, str] = field(default_factory=dict)
     follows: Sequence[str] = ()  # true consequences of the planted fault
+    counted: bool = True  # False where only some CPUs suffer from it
 
 
 def env(*settings: str) -> list[str]:
@@ -106,6 +107,32 @@ def faults(folder: Path) -> Iterator[Fault]:
     )
 
 
+def workload_faults() -> Iterator[Fault]:
+    def script(*arguments: str) -> list[str]:
+        return ["--workload", str(Path(__file__).with_name("planted_script.py")), "--", *arguments]
+
+    conv_net = ["--workload", str(Path(__file__).parent.parent / "examples/mnist_cnn.py")]
+    yield Fault("workload: a conv net without MKLDNN", [NATIVE, *conv_net], ["mkldnn-missing"])
+    yield Fault("workload: matrix products without MKLDNN", [NATIVE, *script("products")], [])
+    yield Fault(
+        "workload: an operator that a later version sped up",
+        ["pip:mxnet==1.5.0", "--against", NATIVE, *script("transposes")],
+        ["operator-slower:transpose"],
+    )
+    for title, name, code in (
+        ("a slow loader", "loader", "input-bound"),
+        ("slow loader processes", "forked_loader", "input-bound"),
+        ("float64 arrays", "doubles", "float64"),
+        ("thousands of tiny operators", "tiny_operators", "dispatch-bound"),
+        ("a network that is not hybridized", "unhybridized", "dispatch-bound"),
+        ("channels last", "channels_last", "layout"),
+        ("denormal weights", "denormals", "denormals"),
+    ):
+        counted = code != "denormals"
+        yield Fault(f"workload: {title}", [CURRENT, *script(name)], [code], counted=counted)
+        yield Fault(f"workload: healthy twin of {title}", [CURRENT, *script(name, "--healthy")], [])
+
+
 def _is(finding: Finding, cause: str) -> bool:
     code, _, subject = cause.partition(":")
     if code == "env-slowdown":  # naming an innocent variable beside it is wrong too
@@ -121,24 +148,31 @@ def _shown(finding: Finding) -> str:
 
 def run(folder: Path, only: str = "") -> None:
     heading("Planted", "Slowdowns named", "First", "Seconds")
-    total = first = proven = false = 0
-    for fault in faults(folder):
+    total = first = proven = false = healthy = alarms = 0
+    for fault in (*faults(folder), *workload_faults()):
         if not re.search(only, fault.title):
             continue
         name = re.sub(r"\W+", "-", fault.title)
-        result, seconds = diagnose(name, [*fault.arguments, "--kernels", KERNELS], fault.inherited)
+        chosen = [] if "--workload" in fault.arguments else ["--kernels", KERNELS]
+        result, seconds = diagnose(name, [*fault.arguments, *chosen], fault.inherited)
         named = [finding for finding in result.findings if finding.kind in ("blocker", "slowdown")]
         top = named[: len(fault.causes)]
         on_top = all(any(_is(finding, cause) for finding in top) for cause in fault.causes)
         proofs = [finding for finding in named if finding.grade == "proven"]
         true = [*fault.causes, *fault.follows]
-        total, first = total + 1, first + on_top
-        proven += all(any(_is(finding, cause) for finding in proofs) for cause in fault.causes)
+        if not fault.causes:
+            on_top = not named
+            healthy, alarms = healthy + 1, alarms + bool(named)
+        elif fault.counted:
+            total, first = total + 1, first + on_top
+            proven += all(any(_is(finding, cause) for finding in proofs) for cause in fault.causes)
         false += sum(not any(_is(finding, cause) for cause in true) for finding in proofs)
         row(
             fault.title,
             "; ".join(map(_shown, named)) or "none",
-            "yes" if on_top else "NO",
+            "yes" if on_top else "NO" if fault.counted else "no; not counted",
             f"{seconds:.0f}",
         )
     print(f"\nRanked first in {first} of {total}; proven in {proven}; falsely proven: {false}.")
+    if healthy:
+        print(f"A slowdown was named for {alarms} of {healthy} healthy workloads.")

@@ -98,6 +98,12 @@ def products() -> None:
         mx.nd.dot(matrix, matrix).wait_to_read()
 
 
+def transposes() -> None:
+    matrix = mx.nd.random.uniform(shape=(1024, 1024))
+    for _ in range(STEPS):
+        mx.nd.transpose(matrix).wait_to_read()
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "forked_loader":
         loader(workers=2)

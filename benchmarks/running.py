@@ -23,7 +23,7 @@ def diagnose(
     """The result, and the seconds that it took."""
     started = time.perf_counter()
     done = subprocess.run(
-        [*BUILDCHECK, "diagnose", *arguments, "--json"],
+        [*BUILDCHECK, "diagnose", "--json", *arguments],
         env={**os.environ, **MACHINE_VARIABLES, **(inherited or {})},
         capture_output=True,
     )

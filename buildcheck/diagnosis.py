@@ -120,6 +120,8 @@ def _on_the_target_at_least(lab: Lab, target: Side, timed: KernelResult) -> Kern
 def _profile(lab: Lab, sides: Sequence[Side], timed: KernelResult, left_out: list[str]) -> Likeness:
     if timed.target_samples.failure or not timed.target_samples.seconds:
         return Likeness()
+    if (schedule := lab.rehearsals.schedule) and not schedule.whole:
+        left_out.append("whatever the workload does after its first seconds")
     pace = study.typical_seconds(timed)
     paces = [pace, pace / timed.ratio] if timed.ratio else [pace]
     table = study.operators(lab.rehearsals, sides[: len(paces)], paces)
@@ -135,7 +137,7 @@ def _left_out(
     untimed = [f"anything against {reference.why_not_timed}"] if reference.why_not_timed else []
     untimed += ["the kernels that --kernels leaves out"] * bool(request.kernels)
     if request.workload:
-        return [*untimed, "whatever the workload does later than its first seconds"]
+        return untimed
     network = "the network"
     if "kvstore" in names:
         network += " (the kvstore's 2 servers and 2 workers all ran on this machine)"

@@ -10,7 +10,7 @@ MYPY = False
 if MYPY:
     from typing import Any, Callable, Dict, Iterator, Optional
 
-SEED = 0  # both sides should shuffle alike
+SEED = 0  # both sides should shuffle alike; seeding MXNet would start its engine too early
 
 
 class Around(object):
@@ -59,7 +59,7 @@ def steer_children(launch, folder):
     # type: (Dict[str, Any], str) -> None
     """A Python that the script starts afresh, such as a spawned loader, needs the same MXNet."""
     first = [launch["package_root"]] if launch["package_root"] else []
-    if launch["bridged"] and launch["package_root"]:
+    if launch["bridged"]:
         importer = next(finder for finder in sys.meta_path if hasattr(finder, "sources"))
         first.append(os.path.join(folder, "site"))
         os.mkdir(first[-1])
@@ -94,7 +94,6 @@ def expect(launch, package, imported):
                 yield
             if launch["library"]:
                 os.environ["MXNET_LIBRARY_PATH"] = launch["library"]  # for its children
-            sys.modules["mxnet"].random.seed(SEED)
 
     random.seed(SEED)
     Around("numpy", numpy)

@@ -20,11 +20,6 @@ from buildcheck.profiles import matching, profile
 from buildcheck.workloads.runs import Runs
 from buildcheck.workloads.schedule import Loader
 
-# The first two unbulk an Executor, and the others a hybridized block.
-UNBULKED = {
-    f"MXNET_EXEC_BULK_EXEC_{part}": "0"
-    for part in ("INFERENCE", "TRAIN", "MAX_NODE_TRAIN", "MAX_NODE_TRAIN_FWD", "MAX_NODE_TRAIN_BWD")
-}
 SCANNED_CALLS = 200  # where a batch is one call or so, this many stand for the loop
 TROUBLES = (Failed, Skipped, Exhausted)
 
@@ -99,7 +94,7 @@ def operators(runs: Runs, sides: Sequence[Side], paces: Sequence[float]) -> Oper
     """The table, or why there is none. `paces` are each side's seconds without the profiler."""
     runs.progress("Profiling the workload")
     assert runs.schedule
-    unbulked = [replace(side, launch=side.launch.changed(UNBULKED)) for side in sides]
+    unbulked = [replace(side, launch=side.launch.changed(matching.UNBULKED)) for side in sides]
     try:
         reports = _watched(runs, unbulked, "profile")
     except Failed as failed:
