@@ -6,6 +6,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from buildcheck import __version__, saved, wording
 from buildcheck.errors import BuildcheckError
@@ -66,6 +67,14 @@ def _scrubbed(build: Snapshot, environs: Iterable[Mapping[str, str]] = ()) -> Sn
     return secrets.scrubbed(document, environs).target
 
 
+def _pasted(name: str, path: Path | None, data: bytes) -> Member:
+    try:
+        return Member(name, _scrubbed(pasted.read(path, None, data)))
+    except BuildcheckError as error:  # in a fleet, most likely the log of a job that failed
+        cause = str(error).partition("; ")[0]
+        return Member(name, problem=f"{cause}; see whether the collector ran there")
+
+
 class Gatherer:
     def __init__(self, crew: Crew, store: Store, jobs: int) -> None:
         self._crew, self._store, self._jobs = crew, store, jobs
@@ -80,7 +89,7 @@ class Gatherer:
         data = evidence.load(record.path)
         nodes = collected.nodes(data, record.path)
         if not nodes:
-            return [Member(source.name, _scrubbed(pasted.read(record.path, None, data)))]
+            return [_pasted(source.name, record.path, data)]
         fresh = [node for node in nodes if node.identifier not in self._seen]
         self._seen.update(node.identifier for node in nodes)
         return [

@@ -21,7 +21,12 @@ EFFECTS = {
     "faster": ("expected to be faster", "yellow"),
     "unknown": ("no known cause of a slowdown; only timing can tell", "yellow"),
 }
-BRIEF_EFFECTS = {"mixed": "slower and faster", "unknown": "no known cost"}
+BRIEF_EFFECTS = {
+    "slower": "expected slower",
+    "mixed": "expected slower and faster",
+    "faster": "expected faster",
+    "unknown": "no known cost",
+}
 INDENT, NAMES, DIFFERENCES, BRIEF_GROUPS = 3, 3, 4, 3
 
 
@@ -45,8 +50,10 @@ def _headline(fleet: Fleet) -> str:
 
 
 def _yardstick_label(fleet: Fleet) -> str:
+    if len(fleet.groups) == 1:
+        return "Alike" if len(fleet.groups[0].nodes) > 1 else "Examined"
     if fleet.majority:
-        return "The majority" if len(fleet.groups) > 1 else "Alike"
+        return "The majority"
     size, largest = len(fleet.groups[0].nodes), max(len(g.nodes) for g in fleet.groups[1:])
     if size == largest:
         return "No majority; of the tied groups, compared with"
@@ -86,7 +93,11 @@ class _View:
         build = group.build
         self.page.paragraph(f"{_yardstick_label(self.fleet)}: {self.names(group.nodes)}")
         python = build.python_version and f"Python {build.python_version}"
-        facts = [build.title, python, build.host.cpu_model if build.host else None]
+        facts = [
+            build.version and build.title,
+            python,
+            build.host.cpu_model if build.host else None,
+        ]
         self.detail(", ".join(filter(None, facts)), style="dim")
         self.findings(
             [f for f in group.findings if self.verbose or f.kind != "tuning"], "Shared:  ", 1
@@ -140,7 +151,10 @@ class _View:
         self.page.paragraph(f"{title}: {sum(len(nodes) for nodes, _ in rows)}", style=style)
         shown = self.some(rows, 2 + (len(rows) == 3))
         for nodes, text in shown:
-            self.detail(f"{self.names([node.name for node in nodes], 1)}: {text}")
+            names = self.names([node.name for node in nodes], 1)
+            self.detail(
+                text if re.search(rf"(?<!\S){re.escape(names)} ", text) else f"{names}: {text}"
+            )
         if rest := [node.name for nodes, _ in rows[len(shown) :] for node in nodes]:
             self.detail(f"also {self.names(rest, 2)}")
 

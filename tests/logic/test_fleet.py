@@ -128,7 +128,7 @@ def test_a_difference_outweighs_a_lost_node(tmp_path):
     (tmp_path / "empty.log").touch()
     fleet = fleet_of(tmp_path, numbered(WHEEL, NATIVE), tmp_path / "empty.log")
     assert fleet.verdict == "differ"
-    assert "is empty" in fleet.nodes[-1].problem
+    assert "is empty; see whether the collector ran" in fleet.nodes[-1].problem
 
 
 def test_an_unknown_fact_is_neither_alike_nor_different(tmp_path):
@@ -195,7 +195,7 @@ def test_a_thousand_nodes_fit_a_screen(tmp_path):
     lines = shown(fleet).splitlines()
     assert len(lines) <= 24
     assert max(map(len, lines)) <= 80
-    assert "n900: slower (mkldnn-missing)" in lines
+    assert "n900: expected slower (mkldnn-missing)" in lines
     assert all(f"n{number}" in shown(fleet, verbose=True) for number in (0, 899, 999))
 
 
