@@ -22,7 +22,7 @@ _TITLE = re.compile(r"Profile\sStatistics([.:])")
 _SECTION = re.compile(r"^(?:#+ )?(.{0,60}?)\s{1,4}(?:={3,80}\s{1,4})?Name\sTotal\sCount\b", re.M)
 _TIME = r"\s{1,2}(\d{1,12}\.\d{1,9})"
 _SPACED_NAME = (
-    r"Bulk Execution|(?:Memory|Pool): ?\S{1,40}|MXNet C API \w{1,20}|\[\w{1,80}\{.{1,130}?"
+    r"Bulk Execution|(?:Memory|Pool): ?\S{1,40}|MXNet C API \w{1,20}|\[?\w{1,80}\{.{1,130}?"
 )
 _ROW = re.compile(
     rf"(?<!\S)({_SPACED_NAME}|[^\s\d]\S{{0,200}})\s{{1,2}}(\d{{1,12}}){_TIME * 4}(?!\S)"

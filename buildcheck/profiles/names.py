@@ -103,13 +103,13 @@ def parse(name: str) -> Operator | Bulk:
     if name in _UNLISTED_BULKS:
         return Bulk((), False, "both")
     plain = _ATTRIBUTES.sub("", name).strip() or name
-    if not plain.startswith("[") and "," not in plain:
-        return _operator(plain)
-    listed = plain.endswith("]") if plain.startswith("[") else len(name) < LONGEST
+    listed = plain.endswith("]") or not (plain.startswith("[") or len(name) >= LONGEST)
     parts = plain.strip("[]").split(",")
     whole = parts if listed or name.rfind("{") > name.rfind("}") else parts[:-1]
     members = tuple(_operator(part.strip()) for part in whole if part.strip())
     if listed and len(members) == 1:
         return members[0]
+    if not members and not plain.startswith("["):
+        return _operator(plain)
     backward = any(member.phase == "backward" for member in members)
     return Bulk(members, listed, "backward" if backward else "forward")

@@ -70,6 +70,7 @@ def test_only_what_was_fused_away_joins_the_fused_row():
         ("CuDNNBatchNorm", "BatchNorm"),
         ("_backward_broadcast_mul", "_backward_npi_broadcast_mul"),
         ("sgd_mom_update", "multi_sgd_mom_update"),
+        ("Activation", "Activation{name=node_10;act_type=relu}]"),
         ("dot", "[dot{name=d;transpose_a=(1, 2)}]"),
     ],
 )
@@ -84,6 +85,7 @@ def test_a_bulk_is_set_against_what_it_holds():
         "Convolution,Pooling",
         "[Convolution,Poo",
         "ImperativeBulk",
+        ("Convolution{name=node_9;" + "kernel=(3, 3);" * 9)[:127],
     ):
         assert sorted(rows(apart, {bulk: 3, "sgd_update": 1}).values()) == [(1, 1), (7, 3)]
 
