@@ -18,10 +18,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(SUITES)
 
 schema: .venv/installed
-	$(BIN)/python -c "from buildcheck.render.documents import *; print(to_json(schema()), end='')" > schema.tmp
-	mv schema.tmp buildcheck/schema.json
-	$(BIN)/python -c "from buildcheck.render.fleet_json import *; print(schema_text(), end='')" > schema.tmp
-	mv schema.tmp buildcheck/fleet/schema.json
+	$(BIN)/python -m buildcheck.render.schemas
 
 clean:
 	rm -rf .venv *.egg-info .pytest_cache .mypy_cache .ruff_cache benchmarks/results

@@ -14,6 +14,8 @@ PARAMETER = re.compile(r"(weight|bias|gamma|beta|mean|var|label|parameters|min|m
 class BadModel(Exception):
     """The model or its options are at fault, not the build."""
 
+    __module__ = "builtins"  # so that a traceback names it without the probes' package
+
 
 def graph_in(path):
     # type: (str) -> Dict[str, Any]

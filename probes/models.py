@@ -14,7 +14,7 @@ from .protocol import text
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, List, Optional, Tuple
+    from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
 
 clock = getattr(time, "perf_counter", time.time)
 VALUES_SENT, WARM_UP_BATCHES, FEWEST_BATCHES = 4096, 2, 3
@@ -71,8 +71,8 @@ def stored_in(path):
                        "away to time invented weights" % path)
 
 
-def shapes_and_types(symbol, shapes, stored):
-    # type: (Any, Dict[str, Any], Dict[str, Any]) -> Tuple[Dict[str, Any], Dict[str, Any]]
+def shapes_of(symbol, shapes, stored):
+    # type: (Any, Dict[str, Any], Dict[str, Any]) -> Dict[str, Any]
     arguments = symbol.list_arguments()
     names = arguments + symbol.list_auxiliary_states()
     given = dict((name, stored[name].shape) for name in arguments if name in stored)
@@ -80,15 +80,30 @@ def shapes_and_types(symbol, shapes, stored):
     try:
         of_arguments, _, of_states = symbol.infer_shape_partial(**given)
     except mx.MXNetError as error:
-        said = re.sub(r"\[[\d:]+\] \S+ ", "", text(str(error)).strip().splitlines()[0])
+        said = re.sub(r"\[[\d:]+\] \S+ |^MXNetError: ", "", text(str(error)).strip().splitlines()[0])
         raise BadModel("the model does not take that shape (%s); check --shape" % said[:200])
     found = dict(zip(names, of_arguments + of_states))
     for name in names:
         if name not in given and not (found[name] and min(found[name]) > 0):
             raise BadModel("the shape of %s is unknown; add --shape %s=..." % (name, name))
+    return found
+
+
+def types_of(symbol, inputs, stored):
+    # type: (Any, Iterable[str], Dict[str, Any]) -> Dict[str, Any]
+    """An input has the type of the first weight that is a float, unless the graph says more."""
+    arguments = symbol.list_arguments()
     types = dict((name, stored[name].dtype) for name in arguments if name in stored)
-    of_arguments, _, of_states = symbol.infer_type(**types) if types else (None, None, None)
-    return found, dict(zip(names, (of_arguments or []) + (of_states or [])))
+    floats = [types[name] for name in arguments if np.dtype(types.get(name, int)).kind == "f"]
+    declared = symbol.attr_dict()
+    types.update((str(name), (floats + [np.float32])[0]) for name in inputs
+                 if declared.get(name, {}).get("__dtype__", "-1") == "-1")
+    try:
+        of_arguments, _, of_states = symbol.infer_type(**types)
+    except mx.MXNetError:
+        return types
+    names = arguments + symbol.list_auxiliary_states()
+    return dict(zip(names, of_arguments + of_states)) if of_arguments else types
 
 
 class Model(object):
@@ -118,7 +133,7 @@ class Model(object):
         if params and not set(names) & set(stored):
             raise BadModel("%s holds none of this model's parameters; export() or "
                            "save_checkpoint() writes files that match" % params)
-        found, types = shapes_and_types(symbol, shapes, stored)
+        found, types = shapes_of(symbol, shapes, stored), types_of(symbol, shapes, stored)
         used = uses(self.graph)
         self.arrays, self.weights = [], []  # type: List[Any], List[Any]
         self.invented = 0

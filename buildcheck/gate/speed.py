@@ -119,5 +119,5 @@ def judge(result: Diagnosis, limit: float, named: bool, diagnose: str) -> Iterat
     elif worst_first:
         count = wording.count(len(worst_first), "kernel")
         yield Point("pass", f"Within {limit:g}x on {count}; at worst {_takes(worst_first[0])}")
-    else:
+    elif kernels.WORKLOAD not in results:
         yield Point("undecided", "No kernel was timed on both sides")

@@ -18,6 +18,7 @@ LIMIT = 65_000  # GitHub takes 65,536 characters. Bytes are counted, which are n
 CUT = " [cut]"
 TOKEN = re.compile(r"(?<![^\s(])`([^`|]+)`(?=[).,;]*(?:\s|$))|[^\s|(][^\s|]*|\|")
 PLAIN = re.compile(r"(?![-+=/])(?:[^\W_]|[-.,;:'\"()/%+=?])*")
+DASHED = re.compile(r"-(\d+%)?")  # in a cell it starts no list
 # GitHub makes links and pictures of these after it has parsed the text, escaped or not.
 LINKED = re.compile(r"://|\w\.[^\W\d]{2}|www\.|:[\w+-]+:|GH-\d", re.IGNORECASE)
 
@@ -128,7 +129,7 @@ class _Writer:
         rules = ["--:" if index in table.numeric else "---" for index in range(len(columns))]
         lines = [list(map(self.text, columns)), rules]
         for row in self._some(table.rows):
-            cells = ["-" if cell == "-" else self.text(cell) for cell in row.cells]
+            cells = [cell if DASHED.fullmatch(cell) else self.text(cell) for cell in row.cells]
             lines.append([f"**{c}**" for c in cells] if row.tone == "differs" else cells)
         grid = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
         return "\n\n".join(filter(None, [grid, *self._rest(table.rows), self.text(table.note)]))

@@ -48,6 +48,6 @@ def table(serving: Serving) -> Table:
         f"Served by {workers} on {wording.count(cpus, 'usable CPU')}",
         [_row(serving, row) for row in serving.rows],
         ("threads", "samples/s", "p50 ms", "p99 ms", "MiB", ""),
-        numeric=(0, 1, 2, 3, 4),
+        numeric=(1, 2, 3, 4),
         note=" ".join(notes),
     )

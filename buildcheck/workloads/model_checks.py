@@ -6,10 +6,12 @@ from dataclasses import replace as changed
 from msgspec.structs import replace
 
 from buildcheck import shell, wording
+from buildcheck.errors import TargetError
 from buildcheck.facts.collect import Side
 from buildcheck.lab import Lab
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Finding, KernelResult
+from buildcheck.probes import exported
 from buildcheck.proof.grading import rank
 from buildcheck.request import Request
 from buildcheck.targets.launch import WorkerFailed
@@ -19,10 +21,19 @@ from buildcheck.workloads.model import Model
 THREAD_CODES = ("threads-underused", "threads-oversubscribed", "blas-threads")
 THREAD_COUNTS = {"OMP_NUM_THREADS", *serving.BLAS_THREADS}
 MEMORY_TO_USE = 0.8
+BAD_MODEL = f"{exported.BadModel.__name__}: "
 
 
 def _timed(document: Diagnosis) -> KernelResult | None:
     return next((result for result in document.kernels if result.name == WORKLOAD), None)
+
+
+def _refuse_bad_model(timed: KernelResult, alone: bool) -> None:
+    """A model that no side takes is bad input. One that only the reference takes is a finding."""
+    failures = [timed.target_samples.failure, *[timed.reference_samples.failure] * (not alone)]
+    said = [failure.message.partition("\n")[0] if failure else "" for failure in failures]
+    if all(line.startswith(BAD_MODEL) for line in said):
+        raise TargetError(said[0].removeprefix(BAD_MODEL))
 
 
 def _with_outputs(model: Model, target: Side, reference: Side | None, it: Diagnosis) -> Diagnosis:
@@ -94,7 +105,10 @@ def add(
 ) -> Diagnosis:
     model = request.workload
     timed = _timed(document)
-    if not isinstance(model, Model) or not timed or not timed.target_samples.seconds:
+    if not isinstance(model, Model) or not timed:
+        return document
+    if not timed.target_samples.seconds:
+        _refuse_bad_model(timed, alone=reference is None)
         return document
     lab.progress("Comparing the model's outputs")
     document = _with_outputs(model, target, reference, document)

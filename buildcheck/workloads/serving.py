@@ -129,13 +129,15 @@ def _finding(sweep: Sweep, best: Setting, result: KernelResult) -> Finding | Non
         code, summary = "threads-underused", f"{each} leave some of {cpus} idle"
     else:
         code, summary = "threads-oversubscribed", f"{each} serve less than with {best.threads}"
+    unsure = f"OMP_NUM_THREADS={best.threads} fits, but its gain could not be told from the noise."
     return Finding(
         code=code,
         kind="note" if not proven else "slowdown" if crowded else "tuning",
         grade="proven" if proven else "observed",
         summary=summary,
         subjects=tuple(best.changes),
-        kernels=(WORKLOAD,) * proven,
+        kernels=(WORKLOAD,),
+        details=() if proven else (unsure,),
         fix=shell.applying(best.changes),
         experiment=Experiment(
             change=f"serving on {wording.count(best.threads, 'thread')} a worker",

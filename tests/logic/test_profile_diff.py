@@ -3,14 +3,13 @@
 import json
 
 import jsonschema
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from buildcheck.model.profile_diff import ProfileDiff
 from buildcheck.profiles import diff, dumps, matching
 from buildcheck.profiles.profile import Profile, Total
+from buildcheck.render import documents, schemas
 from tests.support import ROOT, SAMPLES, buildcheck, error_line
 
 PROFILES = SAMPLES / "profiles"
@@ -154,9 +153,12 @@ def test_the_command_prints_a_table_that_fits_and_json_by_the_schema():
     assert result["operators"]["rows"][0]["name"] == "Convolution"
 
 
-def test_the_shipped_schema_is_current():
-    current = json.loads(json.dumps(msgspec.json.schema(ProfileDiff)))
-    assert SCHEMA["$defs"] == current["$defs"], "run `make schema`"
+@pytest.mark.parametrize(
+    "path", schemas.SHIPPED, ids=lambda path: path.parent.name + "/" + path.name
+)
+def test_the_shipped_schemas_are_current(path):
+    current = documents.to_json(documents.schema(schemas.SHIPPED[path]))
+    assert path.read_text() == current, "run `make schema`"
 
 
 def test_bad_usage_gets_one_line(tmp_path):
