@@ -80,7 +80,8 @@ def shapes_of(symbol, shapes, stored):
     try:
         of_arguments, _, of_states = symbol.infer_shape_partial(**given)
     except mx.MXNetError as error:
-        said = re.sub(r"\[[\d:]+\] \S+ |^MXNetError: ", "", text(str(error)).strip().splitlines()[0])
+        line = text(str(error)).strip().splitlines()[0]
+        said = re.sub(r"\[[\d:]+\] \S+ |^MXNetError: ", "", line)
         raise BadModel("the model does not take that shape (%s); check --shape" % said[:200])
     found = dict(zip(names, of_arguments + of_states))
     for name in names:

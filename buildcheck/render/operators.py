@@ -74,6 +74,8 @@ def table(
     rows.append(Row((*line("total", operators.rows).cells[:-1], "")))
     figures = (*sides, "ratio", "of gap") if paired else (sides[0], "of time")
     columns = ("operator", *["calls"] * whole, *figures)
+    if all(row.share is None for row in operators.rows):  # there is no gap to share out
+        rows, columns = [Row(row.cells[:-1]) for row in rows], columns[:-1]
     per = "" if operators.unit == "profile" else f", per {operators.unit}"
     return Table(
         f"Where the time goes{per}",
