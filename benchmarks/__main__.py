@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import accuracy, cost, gate, noise, pasting, traces
+from benchmarks import accuracy, cost, fleet, gate, noise, pasting, traces
 
 SUITES = {
     "accuracy": accuracy.run,
@@ -13,6 +13,8 @@ SUITES = {
     "sensitivity": noise.run_sensitivity,
     "cost": cost.run,
     "cuda-cost": cost.run_cuda,
+    "fleet": fleet.run,
+    "fleet-alarms": fleet.run_alarms,
     "gate": gate.run,
     "pasting": pasting.run,
     "traces": traces.run,
