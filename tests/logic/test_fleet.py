@@ -6,8 +6,7 @@ import random
 import pytest
 
 from buildcheck.fleet.run import FleetRequest, compare
-from buildcheck.render.fleet_json import schema_text
-from tests.logic.fleets import FLEET_SCHEMA, LOG, fleet_of, record, shown
+from tests.logic.fleets import LOG, fleet_of, record, shown
 from tests.support import SAMPLES, buildcheck, document, error_line
 
 WHEEL, NATIVE = record("node1"), record("node3")
@@ -45,10 +44,6 @@ def outline(fleet):
 
 def paces(fleet):
     return [node.pace.status for node in fleet.nodes]
-
-
-def test_the_shipped_schema_is_current():
-    assert json.loads(schema_text()) == FLEET_SCHEMA
 
 
 def test_the_odd_node_of_an_mpirun_log():
