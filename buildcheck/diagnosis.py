@@ -128,7 +128,7 @@ def _profile(lab: Lab, sides: Sequence[Side], timed: KernelResult, left_out: lis
     if isinstance(table, str):
         left_out.append(f"the time of each operator ({table})")
         return Likeness()
-    return Likeness(table, any(seen.loaders for seen in lab.rehearsals.rehearsals))
+    return Likeness(table, any(seen.may_decode_images for seen in lab.rehearsals.rehearsals))
 
 
 def _left_out(

@@ -161,7 +161,7 @@ class Blocks(Follower):
                     self.exchange(self.timed(batches))
         except (Unsupported, mx.MXNetError) as reason:
             while True:
-                self.exchange({"unsupported": str(reason).strip().splitlines()[0][:200]})
+                self.exchange({"unsupported": str(reason)})
 
     def ended(self):
         # type: () -> Dict[str, Any]

@@ -1,4 +1,5 @@
 """Records some of a script's batches, and gives a function that does that work another way."""
+import functools
 import json
 import os
 
@@ -76,7 +77,7 @@ def node_of(call):
     attrs.pop("name", None)
     if counter:
         attrs.setdefault(counter, str(len(call[1])))
-    return {"op": name, "attrs": attrs}
+    return {"op": "_copy" if name == "_copyto" else name, "attrs": attrs}
 
 
 def as_graph(steps, heads):
@@ -120,7 +121,11 @@ def one_graph(steps):
     runs, pending = [], []  # type: List[Callable[[], None]], List[Dict[str, Any]]
     for step in steps + [{"heads": []}]:
         if "call" in step:
-            pending.append(step)
+            if step["call"][4] is not None and not step["call"][1]:
+                # It takes its shape from the array that it fills, which a graph cannot know.
+                runs.append(functools.partial(step["invoke"], *step["call"]))
+            else:
+                pending.append(step)
             continue
         if step["heads"]:
             before = [one for one in pending if not one["training"]]

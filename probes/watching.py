@@ -11,6 +11,7 @@ if MYPY:
     from typing import Any, Callable, Dict, List
 
 MOST_SCANNED = 1 << 28  # values
+CHAIN = 100
 
 
 class Watch(object):
@@ -37,16 +38,35 @@ class Watch(object):
         return {}
 
 
-def seconds_each(work):
-    # type: (Callable[[], Any]) -> float
-    def once():
-        # type: () -> float
+def bare_costs():
+    # type: () -> List[float]
+    """Seconds for an operator on one number: alone, with its backward pass, and with a wait."""
+    one = mx.nd.ones(1)
+    one.attach_grad()
+
+    def chain(wait=False):
+        # type: (bool) -> Any
+        value = one
+        for _ in range(CHAIN):
+            value = value + one
+            if wait:
+                value.asnumpy()
+        return value
+
+    def with_gradient():
+        # type: () -> None
+        with mx.autograd.record():
+            value = chain()
+        value.backward()
+
+    def seconds_each(work):
+        # type: (Callable[[], Any]) -> float
         started = events.clock()
-        for _ in range(100):
-            work()
+        work()
         events.finish_work()
-        return (events.clock() - started) / 100
-    return min(once(), once())
+        return (events.clock() - started) / CHAIN
+    return [min(seconds_each(work), seconds_each(work))
+            for work in (chain, with_gradient, lambda: chain(wait=True))]
 
 
 class Counts(Watch):
@@ -56,10 +76,16 @@ class Counts(Watch):
         # type: () -> None
         self.counts = collections.Counter()  # type: Any
         self.unhybridized = collections.Counter()  # type: Any
-        self.calls, self.syncs = [], []  # type: List[float], List[float]
         self.waited = collections.Counter()  # type: Any
-        events.listeners.append(lambda kind: self.counts.update([kind] * self.on))
+        self.costs = []  # type: List[List[float]]
+        events.listeners.append(self.hear)
         rewrites.on_block_call(self.see)
+
+    def hear(self, kind):
+        # type: (str) -> None
+        if self.on:
+            self.counts[kind] += 1
+            self.counts["recorded"] += kind == events.OPERATOR and mx.autograd.is_recording()
 
     def see(self, block):
         # type: (Any) -> None
@@ -74,17 +100,16 @@ class Counts(Watch):
             source.waited = 0.0
         if not on:  # beside each block, since the machine's speed varies
             with mx.autograd.pause():
-                one = mx.nd.ones(1)
-                self.calls.append(seconds_each(lambda: one + one))
-                self.syncs.append(seconds_each(lambda: (one + one).asnumpy()))
+                self.costs.append(bare_costs())
 
     def report(self):
         # type: () -> Dict[str, Any]
-        call, sync = [sorted(costs)[len(costs) // 2] for costs in (self.calls, self.syncs)]
+        call, recorded, waited = [sorted(each)[len(each) // 2] for each in zip(*self.costs)]
         return {"events": dict(self.counts), "unhybridized": dict(self.unhybridized),
                 "loaders": [dict(source, waited=self.waited[index])
                             for index, source in enumerate(self.loaders.describe())],
-                "call_seconds": call, "sync_seconds": max(0.0, sync - call)}
+                "call_seconds": call, "gradient_seconds": max(0.0, recorded - call),
+                "sync_seconds": max(0.0, waited - call)}
 
 
 class Contents(Watch):

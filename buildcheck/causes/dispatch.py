@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 # Of the time, counting only the bare calls. One graph also drops the script's own Python, so it
 # is tried only where the calls alone are a large part.
-FOR_HYBRIDIZING, FOR_ONE_GRAPH, PLAIN = 0.25, 0.35, 0.6
+FOR_HYBRIDIZING, FOR_ONE_GRAPH, PLAIN = 0.15, 0.35, 0.6
+MANY_CALLS = 10
 ONE_GRAPH = Change(
     "target",
     "running the same operators as one graph",
@@ -25,18 +26,22 @@ ONE_GRAPH = Change(
 )
 
 
-def _suspect(counts: Counts, pace: float, share: float, change: Change, *fix: str) -> Suspect:
-    calls, waits = counts.each("operator") / pace, counts.each("sync") / pace
+def _suspect(scene: "Scene", counts: Counts, change: Change, *fix: str) -> Suspect:
+    schedule, share = scene.lab.rehearsals.schedule, counts.bare_share
+    calls, waits = counts.each("operator"), counts.each("sync") / scene.pace
+    often = f"{calls / scene.pace:,.0f} tiny operators a second"
+    if schedule and calls >= MANY_CALLS:
+        often = f"{calls:,.0f} tiny operators per {schedule.unit}"
     details = [
         f"A call costs {counts.call_seconds * 1e6:.0f} microseconds here, however little it "
-        f"computes. With the waits for results, that is about {share:.0%} of the time."
+        f"computes. With gradients and waits, that is about {share:.0%} of the time."
     ]
     if waits * counts.sync_seconds >= share / 5:
         details.append(f"It waits for a result {waits:,.0f} times a second.")
         fix += ("and call asnumpy, asscalar or wait_to_read less often",)
     return Suspect(
         code="dispatch-bound",
-        summary=f"The workload calls {calls:,.0f} tiny operators a second, one by one",
+        summary=f"The workload calls {often}, one by one",
         details=tuple(details),
         predicts=(WORKLOAD,),
         change=change,
@@ -49,8 +54,7 @@ def _suspect(counts: Counts, pace: float, share: float, change: Change, *fix: st
 def search_gain(scene: "Scene") -> Iterator[Suspect]:
     if not (counts := scene.counts):
         return
-    cost = counts.each("operator") * counts.call_seconds + counts.each("sync") * counts.sync_seconds
-    share = min(1.0, cost * counts.batches / counts.seconds)
+    share = counts.bare_share
     if counts.unhybridized and share >= FOR_HYBRIDIZING:
         change = another_way(
             scene,
@@ -63,12 +67,12 @@ def search_gain(scene: "Scene") -> Iterator[Suspect]:
             ),
         )
         fix = "call hybridize() on the network and on the loss"
-        yield _suspect(counts, scene.pace, share, change, fix)
+        yield _suspect(scene, counts, change, fix)
         if "dispatch-bound" in scene.proven:
             return
     if share >= FOR_ONE_GRAPH:
         fix = "work on whole arrays in place of a Python loop, or put the loop in a HybridBlock"
-        yield _suspect(counts, scene.pace, share, ONE_GRAPH, f"{fix} and hybridize it")
+        yield _suspect(scene, counts, ONE_GRAPH, f"{fix} and hybridize it")
 
 
 FAMILY = Family(

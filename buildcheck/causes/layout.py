@@ -12,7 +12,7 @@ from buildcheck.model.operators import OperatorTable
 if TYPE_CHECKING:
     from buildcheck.proof.scene import Scene
 
-SUSPICIOUS = 0.15  # of the time
+SUSPICIOUS, PLAIN = 0.15, 0.35  # of the time
 # Elsewhere, as in attention, a transpose is part of the mathematics.
 WANTED = {
     "convolution|pooling": "keep the data channels-first (NCHW) from the loader on; in Keras, "
@@ -44,6 +44,7 @@ def search_gain(scene: "Scene") -> Iterator[Suspect]:
             ),
             fix=fix,
             alone="slowdown",
+            unsettled="measured" if share >= PLAIN else None,
         )
 
 

@@ -35,7 +35,7 @@ def search_gain(scene: "Scene") -> Iterator[Suspect]:
     slowest = max(counts.loaders, key=lambda loader: loader.waited)
     yield Suspect(
         code="input-bound",
-        summary=f"The workload waits for its {slowest.name} {share:.0%} of the time",
+        summary=f"The workload waits for data {share:.0%} of the time, in {slowest.name}",
         subjects=(slowest.name,),
         predicts=(WORKLOAD,),
         change=another_way(

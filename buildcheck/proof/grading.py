@@ -119,7 +119,8 @@ def _cost_to_workload(suspect: Suspect, case: Case) -> str | None:
         return None
     if not case.likeness.touched_by(suspect.predicts):
         share = case.likeness.time_in(suspect.predicts)
-        return f"but the workload spends only {share:.0%} of its time in what that slows"
+        little = f"only {share:.0%}" if share >= 0.01 else "under 1%"
+        return f"but the workload spends {little} of its time in what that slows"
     if timed.status not in ("on-par", "faster"):
         return None
     if timed.ratio < 1.005:

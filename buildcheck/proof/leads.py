@@ -46,7 +46,7 @@ def findings(
     proven = [entry for entry in tested if entry.proven]
     yield from (_lead(entry, gap, case, left, alone=len(proven) == 1) for entry in proven)
     if certain := [name for name in left if name not in unsure]:
-        in_part = {name for entry in proven for name in entry.closed if entry.closed[name]}
+        in_part = {name for entry in proven for name in proven_finding(entry, gap, case).kernels}
         names = (
             f"{kernels.title(name)} (by a further {wording.times(math.exp(left[name]))})"
             if name in in_part

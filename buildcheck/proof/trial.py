@@ -113,6 +113,8 @@ def run(scene: Scene, change: Change, names: Sequence[str], for_gap: bool) -> Tr
         outcome, harm = _judge(list(timed.values()), change)
         if outcome != "inconclusive" or not any(map(_promising, timed.values())):
             break
+    if outcome == "not-applied":
+        return Trial(record(outcome, harm or NO_EFFECT))
     more = max(before.threads, after.threads)
     if outcome == "ruled-out" and before.threads != after.threads and not meter.left_room_for(more):
         outcome = "inconclusive"  # extra threads gain nothing on cores that are taken

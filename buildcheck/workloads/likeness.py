@@ -25,11 +25,11 @@ LIKES = (
 @dataclass(frozen=True)
 class Likeness:
     table: OperatorTable | None = None  # with none, any cause may bear on the workload
-    reads_input: bool = False
+    may_decode_images: bool = False
 
     def _likes(self, row: OperatorRow) -> set[str]:
         if row.kind == "outside":
-            return {"dispatch", *(kernels.named("image") if self.reads_input else ())}
+            return {"dispatch", *(kernels.named("image") if self.may_decode_images else ())}
         if not row.operators:
             return set(kernels.EVERYTHING)
         return {

@@ -88,7 +88,7 @@ class Process:
         expected = schedule.pace * (schedule.lead + batches)
         answer = self._ask(SLACK * expected, lead=schedule.lead, batches=batches)
         if "unsupported" in answer:
-            raise Skipped(answer["unsupported"])
+            raise Skipped(_error_line(answer["unsupported"]))
         if answer.get("ended"):
             raise Exhausted
         return answer

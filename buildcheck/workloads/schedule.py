@@ -17,7 +17,7 @@ MARKERS = {
     "input": ("batch", "each read from the loader"),
     "forward": ("forward pass", "each call of a network"),
     "sync": ("step", "each wait for a result"),
-    OPERATOR: ("operator call", "each operator call"),
+    OPERATOR: ("operator call", "the next one"),
 }
 FEWEST, FEWEST_OPERATORS = 5, 30
 WARM_PART = 0.15  # of the seconds that a run is timed for
@@ -53,6 +53,10 @@ class Rehearsal(Struct, frozen=True):
     ended: bool = False
     loaders: tuple[Loader, ...] = ()
     variables: tuple[str, ...] = ()
+
+    @property
+    def may_decode_images(self) -> bool:
+        return any(loader.name != "NDArrayIter" for loader in self.loaders)
 
     def first(self, *kinds: str) -> float | None:
         kinds = kinds or tuple(kind for kind in self.marks if kind != IMPORT)

@@ -33,10 +33,23 @@ class Counts(Struct, frozen=True):
     unhybridized: dict[str, int]  # calls of blocks that could be hybridized, by class
     loaders: tuple[Loader, ...]
     call_seconds: float  # what one operator call on one number costs in that process
-    sync_seconds: float  # and one wait for its result
+    gradient_seconds: float  # what its backward pass adds
+    sync_seconds: float  # and a wait for its result
 
     def each(self, kind: str) -> float:
         return self.events.get(kind, 0) / self.batches
+
+    @property
+    def bare_share(self) -> float:
+        """The part of the time that the same calls would take on single numbers."""
+        costs = {
+            "operator": self.call_seconds,
+            "recorded": self.gradient_seconds,
+            "sync": self.sync_seconds,
+        }
+        return min(
+            1.0, sum(self.events.get(k, 0) * cost for k, cost in costs.items()) / self.seconds
+        )
 
 
 class Contents(Struct, frozen=True):
