@@ -22,7 +22,8 @@ def graph_in(path):
     with io.open(path, encoding="utf-8-sig", errors="replace") as file:
         try:
             graph = json.load(file)
-            if all(node["op"] and "name" in node for node in graph["nodes"]) and graph["heads"]:
+            texts = [node[key] for node in graph["nodes"] for key in ("op", "name")]
+            if graph["heads"] and all(hasattr(text, "strip") for text in texts):
                 return graph
         except (ValueError, KeyError, TypeError, RuntimeError):
             pass

@@ -62,6 +62,13 @@ def test_the_latest_parameters_go_with_a_graph_to_another_machine(tmp_path):
     assert exported.parameters_of(str(tmp_path / "other-symbol.json")) is None
 
 
+@pytest.mark.parametrize("text", ["", "[]", GRAPH[:-9], GRAPH.replace('"x"', "null")])
+def test_what_is_no_graph_is_refused(text, tmp_path):
+    (path := tmp_path / "n-symbol.json").write_text(text)
+    with pytest.raises(buildcheck.BuildcheckError, match="is no MXNet graph"):
+        Model(name=str(path)).check_here()
+
+
 def answer(values, **changes):
     plain = {"digest": "a", "shapes": [[2]], "half": False, "chooses": False}
     return plain | {"values": [values], "again": [values]} | changes
