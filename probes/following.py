@@ -99,7 +99,6 @@ class Blocks(Follower):
         self.started = self.cpu_started = 0.0
         wanted = rewrites.setting("ONE_GRAPH") or rewrites.setting("ONLY_OPERATOR")
         self.recording = stand_ins.Recording() if wanted else None
-        self.runs = []  # type: List[Callable[[], None]]
 
     def mark(self, kind):
         # type: (str) -> None
@@ -117,35 +116,41 @@ class Blocks(Follower):
     def start(self):
         # type: () -> None
         events.finish_work()
-        self.watch.switch(True)
         if self.recording:
             self.recording.on = True
+        else:
+            self.watch.switch(True)
         self.cpu_started, self.started = cpu_seconds(), events.clock()
 
     def timed(self, batches):
         # type: (int) -> Dict[str, Any]
         elapsed = max(events.clock() - self.started, 1e-9)
         cores = (cpu_seconds() - self.cpu_started) / elapsed
-        self.watch.switch(False)
+        if not self.recording:
+            self.watch.switch(False)
         return {"seconds": elapsed / batches, "cores": cores}
+
+    def next_block(self, answer):
+        # type: (Dict[str, Any]) -> Any
+        """A request for no batches is one for the watch's report."""
+        request = self.exchange(answer)
+        while not request.get("batches"):
+            request = self.exchange(self.watch.report())
+        return request
 
     def hold(self, answer):
         # type: (Dict[str, Any]) -> None
-        """With a stand-in, the first block is recorded, and the script goes no further."""
         if self.recording and self.recording.on:
-            self.stand_in(self.end - self.begin)
-        request = {"lead": 0, "batches": 0}
-        while not request.get("batches"):
-            request = self.exchange(answer)
-            answer = {} if request.get("batches") else self.watch.report()
+            self.stand_in(self.recording, self.end - self.begin)
+        request = self.next_block(answer)
         self.begin = self.index + request["lead"]
         self.end = self.begin + request["batches"]
 
-    def stand_in(self, batches):
-        # type: (int) -> None
-        assert self.recording
-        self.recording.on, name = False, rewrites.setting("ONLY_OPERATOR")
-        steps = self.recording.steps
+    def stand_in(self, recording, batches):
+        # type: (stand_ins.Recording, int) -> None
+        """The first block was recorded. It is repeated from here on; the script goes no further."""
+        recording.on, self.recording = False, None
+        name, steps = rewrites.setting("ONLY_OPERATOR"), recording.steps
         try:
             with mx.autograd.pause():
                 runs = stand_ins.only_operator(steps, name) if name else stand_ins.one_graph(steps)
@@ -158,8 +163,8 @@ class Blocks(Follower):
                     for run in runs:
                         run()
                     events.finish_work()
-                    self.exchange(self.timed(batches))
-        except (Unsupported, mx.MXNetError) as reason:
+                    self.next_block(self.timed(batches))
+        except Exception as reason:
             while True:
                 self.exchange({"unsupported": str(reason)})
 

@@ -3,6 +3,7 @@
 Nothing here imports MXNet or NumPy: a script may set variables that they read as they load.
 """
 import contextlib
+import functools
 import importlib
 import os
 import re
@@ -19,7 +20,7 @@ from .protocol import text
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, Iterator, List, Optional
+    from typing import Any, Callable, Dict, Iterator, List, Optional
 
 PACKAGE = __name__.rpartition(".")[0]
 FRAMES_SHOWN, MARKS_SENT = 4, 5000
@@ -50,7 +51,7 @@ class Run(object):
         self.marks = {}  # type: Dict[str, List[float]]
         self.variables = set()  # type: Any
         self.library = None  # type: Optional[str]
-        self.importing = False
+        self.importing, self.held = False, 0.0
 
     def exchange(self, answer):
         # type: (Dict[str, Any]) -> Any
@@ -58,7 +59,20 @@ class Run(object):
             if self.rehearsal:
                 answer = dict(answer, variables=sorted(self.variables), marks=self.timeline(),
                               now=clock() - self.started)
-            return self.line.exchange(dict(answer, library=self.library))
+            asked = clock()
+            request = self.line.exchange(dict(answer, library=self.library))
+            self.held += clock() - asked
+            return request
+
+    def hide_pauses(self):
+        # type: () -> None
+        """A script that runs for so many seconds must not count those in which it was held."""
+        def without_pauses(read):
+            # type: (Callable[[], float]) -> Any
+            return functools.partial(lambda: read() - self.held)  # never bound, as a built-in
+        for name in ("time", "monotonic", "perf_counter"):
+            if hasattr(time, name):
+                setattr(time, name, without_pauses(getattr(time, name)))
 
     def timeline(self):
         # type: () -> Dict[str, Any]
@@ -193,6 +207,7 @@ def run(replies, entry, launch, scratch, rehearsal=None, blocks=None, patience=N
     importing.steer_children(launch, folder)
     importing.expect(launch, package or "", running.imported)
     running.take_over_exits()
+    running.hide_pauses()
     if patience:
         running.note_variables()
         running.watch_for_hang(patience)

@@ -124,13 +124,13 @@ class Runs:
             yield _Round(self, sides, stack, [None] * len(sides))
 
     def describe(self, sides: Sequence[Side]) -> WorkloadRun | None:
-        if (schedule := self.schedule) is None:
+        if (schedule := self.schedule) is None or self.known_failure(sides[0]):
             return None
         return WorkloadRun(
             title=_workload(sides[0]).title,
             unit=schedule.unit,
             boundary=schedule.boundary,
-            skipped=schedule.skip,
+            skipped=schedule.skip + (schedule.marker == "step"),  # the first update ends a batch
             per_block=schedule.batches,
             runs=self._count,
             starts=tuple(

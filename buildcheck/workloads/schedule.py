@@ -111,7 +111,8 @@ def marker_of(rehearsals: Sequence[Rehearsal], seconds: float) -> str | None:
         if not all(_recurs(kind, seen, seconds) for seen in rehearsals):
             return False
         # Two versions may do the same work in different numbers of calls.
-        return len({seen.marks[kind].count for seen in rehearsals if seen.ended}) <= 1
+        totals = {seen.marks[kind].count for seen in rehearsals if seen.ended}
+        return len(totals) <= 1 or not kind.startswith(OPERATOR)
 
     kinds = [*MARKERS, *(kind + IN_THREAD for kind in MARKERS)]
     return next(filter(suits, kinds), None)

@@ -158,6 +158,20 @@ def test_a_script_runs_as_it_would_by_itself(run, tmp_path):
     assert result["workload"]["own_variables"] == ["OMP_NUM_THREADS"]
 
 
+def test_a_script_that_watches_the_clock_does_not_see_its_pauses(run):
+    result = run(
+        """
+        import os, time, mxnet as mx
+        until = time.time() + 1
+        while time.time() < until:
+            time.sleep(float(os.environ.get("NAP", 0.001)))
+            (mx.nd.ones(1) + 1).wait_to_read()
+        """,
+        sides=(CURRENT, "--env", "NAP=0.03", *BRIEFLY),
+    )
+    assert (result["verdict"], first_row(result)) == ("slower", "outside operators")
+
+
 def test_a_script_that_fails_only_on_the_reference_is_still_profiled(run):
     result = run(
         "import os, mxnet as mx",

@@ -77,6 +77,11 @@ def test_calls_that_two_versions_count_differently_are_not_equal_work():
     assert schedule.plan(sides, 2).whole
 
 
+def test_a_script_that_runs_for_a_fixed_time_is_still_timed_per_step():
+    sides = [rehearsal(True, sync=marks(1, count, 1 / count)) for count in (100, 300)]
+    assert schedule.plan(sides, 2).unit == "step"
+
+
 def test_a_script_with_no_batches_is_timed_whole_if_it_ends():
     assert schedule.plan([rehearsal(True, operator=marks(1, 3, 0.1))], 2).unit == "run"
     assert schedule.plan([rehearsal(False, operator=marks(1, 3, 0.1))], 2) is None
