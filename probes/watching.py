@@ -84,6 +84,8 @@ class Counts(Watch):
     def hear(self, kind):
         # type: (str) -> None
         if self.on:
+            if kind == events.INPUT:
+                events.finish_work()  # or a loader that waits for the engine would seem slow
             self.counts[kind] += 1
             self.counts["recorded"] += kind == events.OPERATOR and mx.autograd.is_recording()
 
