@@ -31,6 +31,9 @@ class Checked(Diagnosis, frozen=True, kw_only=True):
 
     gate: Gate
 
+    def __bool__(self) -> bool:
+        return self.gate.passed
+
 
 class _Flags(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:

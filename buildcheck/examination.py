@@ -15,6 +15,7 @@ from buildcheck.facts.collect import Side
 from buildcheck.lab import Lab
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis, Match
+from buildcheck.privacy import secrets
 from buildcheck.progress import Progress
 from buildcheck.references import catalogue
 from buildcheck.references.cache import Cache, default_root
@@ -79,6 +80,8 @@ class Examiner:
     def __init__(self, request: Request, progress: Progress, machines: Machines) -> None:
         self.lab = Lab(Store(Cache(default_root()), request.offline, progress), progress)
         self.environs: list[Mapping[str, str]] = []
+        if request.workload:
+            self.environs.append(request.workload.named_values())
         self._request, self._machines = request, machines
         self._target, self._against = parse_sides(request)
 
@@ -89,12 +92,16 @@ class Examiner:
         if isinstance(named.spec, spec.Pasted):
             return Examined(evidence.of_one(named.spec.path, self._request.mxnet_version))
         launch = launch_of(named, self._machines, self.lab.store)
-        launch = dataclasses.replace(
-            launch, device=self._request.device, workload=self._request.workload
-        )
-        self.environs += [os.environ, launch.machine.environ, launch.environ]
+        request = self._request
+        launch = dataclasses.replace(launch, device=request.device, workload=request.workload)
+        vetted = request.as_deployed and role == "target" and (request.python or request.inside)
+        if vetted and not launch.borrows_numpy:
+            launch = dataclasses.replace(launch, bridged=False)
         self.lab.progress(f"Examining the {role}")
         side = self.lab.observe(launch)
+        self.environs += [os.environ, launch.machine.environ, launch.environ]
+        if not request.for_others:  # the user's own programs open these paths
+            self.environs = [secrets.without_folders(one, side.snapshot) for one in self.environs]
         return Examined(side.snapshot, side)
 
     def target(self) -> Examined:

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 from buildcheck.errors import BuildcheckError
@@ -14,9 +15,12 @@ def _refusal(path: Path, why: str | None) -> BuildcheckError:
     return BuildcheckError(f"cannot write {path} ({why}); name a file in a writable folder")
 
 
-def check_writable(path: Path) -> None:
-    """So that a bad path is refused before a minute of measuring, not after."""
+def check_writable(path: Path, inputs: Iterable[str | Path | None] = ()) -> None:
+    """So that a bad path is refused before a minute of measuring, and no input is written over."""
     try:
+        for read in map(os.path.expanduser, map(str, filter(None, inputs))):
+            if os.path.exists(read) and path.exists() and path.samefile(read):
+                raise BuildcheckError(f"{path} is also an input; name another file to write")
         if path.exists() and not path.is_file():
             raise _refusal(path, "it is not a regular file")
         if path.exists() and not os.access(path, os.W_OK):

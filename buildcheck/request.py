@@ -35,6 +35,8 @@ class Request:
     inside: str | None = None  # the container or host that wheels run in
     access: remote.Access = field(default_factory=remote.Access)
     workload: Workload | None = None
+    for_others: bool = False  # no variable's value stays, even as a folder of MXNet's path
+    as_deployed: bool = False  # a wheel must import on a named interpreter's NumPy, unbridged
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ def _check_records(request: Request, target: spec.Spec, against: spec.Spec | Non
         raise TargetError(
             "a variable cannot be changed in pasted text or a saved result; leave the option out"
         )
+    if isinstance(target, spec.Saved) and (request.kernels or request.thorough):
+        if not request.as_deployed:  # the gate's may come from a policy
+            raise TargetError("a saved result is not timed again; leave out what chooses kernels")
     if target == against == spec.Pasted(None):
         raise TargetError("standard input can be only one side; put the other's text in a file")
     if request.mxnet_version and not any(isinstance(s, spec.Pasted) for s in (target, against)):

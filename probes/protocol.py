@@ -7,12 +7,13 @@ import traceback
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict
+    from typing import Any, Callable, Dict, List
 
 # Login banners and sitecustomize modules print too; only marked lines are replies.
 MARK = b"@buildcheck "
 # The whole command line: the program itself is the first line of stdin.
 STARTER = "import sys;exec(eval(getattr(sys.stdin,'buffer',sys.stdin).readline()))"
+MOST_FRAMES = 20
 
 
 def each_string(value, convert):
@@ -60,6 +61,13 @@ def decode(line):
     return native(json.loads(line.decode("ascii")))
 
 
+def frames():
+    # type: () -> List[str]
+    """Where the current error arose, without our own part or any source text."""
+    rows = [row for row in traceback.extract_tb(sys.exc_info()[2]) if not row[0].startswith("<")]
+    return [text("%s, line %s, in %s" % (row[0], row[1], row[2])) for row in rows[-MOST_FRAMES:]]
+
+
 def serve(operations):
     # type: (Dict[str, Callable[..., Any]]) -> None
     """Answer requests until the input ends."""
@@ -72,6 +80,6 @@ def serve(operations):
             reply = encode({"value": operations[request["op"]](**request["args"])})
         except (Exception, SystemExit) as error:
             summary = "".join(traceback.format_exception_only(type(error), error))
-            reply = encode({"error": text(summary), "trace": text(traceback.format_exc())})
+            reply = encode({"error": text(summary), "frames": frames()})
         replies.write(MARK + reply)
         replies.flush()

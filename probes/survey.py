@@ -23,7 +23,6 @@ class Stopped(Exception):
 
     def __init__(self, reply):
         # type: (Dict[str, Any]) -> None
-        reply.pop("trace", None)
         self.reply = reply
 
 

@@ -1,10 +1,9 @@
 """MXNet does not import, or a kernel crashes, hangs or computes wrongly."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
-from buildcheck import wording
+from buildcheck import shell, wording
 from buildcheck.causes import crashes, fixes, linking
 from buildcheck.causes.base import Case, Explanation, Family, Suspect
 from buildcheck.model.facts import Failure, Snapshot
@@ -27,7 +26,9 @@ def _whole_error(target: Snapshot) -> str:
     if target.pasted:
         return "run `buildcheck inspect` on that machine"
     folder = (target.package or "").rpartition("/")[0]
-    elsewhere = f"PYTHONPATH={shlex.quote(folder)} " if folder and not target.installed else ""
+    elsewhere = (
+        shell.assignment("PYTHONPATH", folder) + " " if folder and not target.installed else ""
+    )
     handler = "" if (target.python_version or "").startswith("2.") else " -X faulthandler"
     program = "'import mxnet; mxnet.nd.ones(1).asnumpy()'"
     return f"see the whole error: {elsewhere}{fixes.python(target)}{handler} -c {program}"
@@ -151,7 +152,7 @@ def _kernel_failures(case: Case) -> Iterator[Suspect]:
     ):
         if failures:
             messages = dict.fromkeys(failure.message for failure in failures.values())
-            retry = f"run it alone: --kernels {next(iter(failures))}"
+            retry = f"run it alone: buildcheck diagnose --kernels {next(iter(failures))}"
             yield Suspect(
                 code=code,
                 summary=f"{summary}: {wording.kernel_listing(failures, 3)}",

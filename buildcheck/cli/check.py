@@ -66,7 +66,7 @@ def _append_summary(result: "Diagnosis") -> None:
 def _print(result: "Diagnosis", options: argparse.Namespace) -> None:
     from buildcheck.render import documents, gate, gate_github
 
-    assert result.gate
+    assert result.gate is not None
     if options.json:
         sys.stdout.write(gate_github.inert_json(documents.to_json(result)))
     else:
@@ -84,10 +84,11 @@ def run(options: argparse.Namespace) -> int:
     flags = {key: getattr(options, key.replace("-", "_")) for key in policy.READERS}
     wanted = policy.resolve(flags | {"kernels": options.kernels or None}, options.policy)
     if options.junit:
-        files.check_writable(options.junit)
+        inputs = [*shared.inputs(options), wanted.against, wanted.baseline, wanted.file]
+        files.check_writable(options.junit, inputs)
     with showing_progress() as progress:
         result = check(shared.request_from(options), wanted, progress)
-    assert result.gate
+    assert result.gate is not None
     if options.junit:
         from buildcheck.render import gate_junit
 

@@ -30,7 +30,7 @@ def run(options: argparse.Namespace) -> None:
     from buildcheck.render.progress import showing_progress
 
     if options.write_env:
-        files.check_writable(options.write_env)
+        files.check_writable(options.write_env, shared.inputs(options))
     with showing_progress() as progress:
         result = diagnosis.diagnose(shared.request_from(options), progress)
     shared.output(result, options, terminal.show_diagnosis)

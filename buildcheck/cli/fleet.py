@@ -29,7 +29,7 @@ def add_parser(commands: shared.Commands) -> None:
         help="count it against the fleet if fewer nodes than this are found")  # fmt: skip
     add("--jobs", type=places.matching("[1-9][0-9]?|1[0-9]{2}", "32 (at most 199)"), metavar="N",
         help="how many nodes to examine at once (default: 8)")  # fmt: skip
-    add("--timeout", type=shared._seconds, metavar="SECONDS",
+    add("--timeout", type=shared.seconds, metavar="SECONDS",
         help="when an import or a kernel counts as hung (default: 120)")  # fmt: skip
     shared.add_offline(parser)
     shared.add_output(parser)

@@ -38,7 +38,7 @@ def _setting(text: str) -> tuple[str, str | None]:
     return name, value
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     try:
         if 0 < float(text) < 1e6 and math.isfinite(float(text)):
             return float(text)
@@ -98,7 +98,7 @@ def add_sides(parser: argparse.ArgumentParser) -> None:
         )
     add("--keep-env", action="extend", type=comma_list, default=[], metavar="NAME",
         help="keep every experiment off this variable (also BUILDCHECK_KEEP_ENV)")  # fmt: skip
-    add("--timeout", type=_seconds, metavar="SECONDS",
+    add("--timeout", type=seconds, metavar="SECONDS",
         help="when an import or a kernel counts as hung (default: 120; GPU: 1200)")  # fmt: skip
     add("--mxnet-version", type=matching(r"[0-9]+\.[0-9]+(\.[0-9][\w.]*)?", "1.5.0"),
         metavar="VERSION", help="the version of pasted text that states none")  # fmt: skip
@@ -123,6 +123,11 @@ def add_depth(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--thorough", action="store_true", help="time ResNet-50 too")
     add("--no-experiments", action="store_true", help="compare only; prove nothing")
+
+
+def inputs(options: argparse.Namespace) -> list[str | None]:
+    """What may name a file that the command reads."""
+    return [getattr(options, name, None) for name in ("target", "against", "workload", "model")]
 
 
 def kept_variables(named: list[str]) -> frozenset[str]:

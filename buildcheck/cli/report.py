@@ -1,6 +1,7 @@
 """buildcheck report"""
 
 import argparse
+import dataclasses
 import os
 import sys
 from pathlib import Path
@@ -23,17 +24,13 @@ def add_parser(commands: shared.Commands) -> None:
     parser.set_defaults(run=run)
 
 
-def _check_usage(options: argparse.Namespace, output: Path) -> None:
+def _check_usage(options: argparse.Namespace) -> None:
     if options.no_measure and (options.kernels or options.thorough or options.device != "cpu"):
         raise BuildcheckError(
             "--no-measure times nothing; leave it out, or --kernels, --thorough and --device"
         )
     if options.no_measure and (options.workload or options.model):
         raise BuildcheckError("--no-measure times nothing; leave it out, or --workload and --model")
-    inputs = [options.target, options.against, options.model]
-    for side in map(os.path.expanduser, filter(None, inputs)):
-        if os.path.exists(side) and output.exists() and output.samefile(side):
-            raise BuildcheckError(f"{output} is also the input; name another file with -o")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -46,23 +43,22 @@ def run(options: argparse.Namespace) -> None:
 
     output = Path(os.path.expanduser(options.output))
     suffix = formats.suffix_of(output)
-    files.check_writable(output)
-    _check_usage(options, output)
-    request = shared.request_from(options)
+    files.check_writable(output, shared.inputs(options))
+    _check_usage(options)
+    request = dataclasses.replace(shared.request_from(options), for_others=True)
     # `diagnose` gives a saved result back with its timings, and measures nothing.
     target = spec.parse(request.target)
     facts_only = options.no_measure and not isinstance(target, spec.Saved)
     with showing_progress() as progress:
         result = (diagnosis.inspect if facts_only else diagnosis.diagnose)(request, progress)
-    # A saved result may have been edited, and the shell may have put our variables in a target.
-    recorded = isinstance(target, spec.Saved | spec.Pasted)
-    result = secrets.scrubbed(result, [] if recorded else [os.environ])
+    result = secrets.scrubbed(result, [])  # a saved result may have been edited
     if not options.no_redact:
         result = redaction.redacted(result)
     files.write_atomically(output, formats.exported(result, suffix))
 
     removed = f"Removed: {', '.join(result.redacted) or 'nothing'}."
-    advice = "Names and paths are kept." if options.no_redact else "Read it before you share it."
+    kept = options.no_redact and set(result.redacted) <= {secrets.KIND}
+    advice = "Names and paths are kept." if kept else "Read it before you share it."
     print(harmless(f"Wrote {output}. {removed} {advice}"), file=sys.stderr)
     if options.json or options.verbose:
         shared.output(result, options, terminal.show_diagnosis)

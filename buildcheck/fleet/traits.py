@@ -64,7 +64,7 @@ def _setting(name: str, value: str | None) -> str:
 
 def of(build: Snapshot) -> Traits:
     """In the order that differences are shown."""
-    libraries, surroundings = dict(drift._libraries(build)), dict(drift._surroundings(build))
+    libraries, surroundings = dict(drift.libraries(build)), dict(drift.surroundings(build))
     del surroundings[TIMED]
     facts = [
         ("blocker", _state(build)),

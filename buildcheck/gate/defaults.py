@@ -96,8 +96,14 @@ def _imports(result: Diagnosis) -> Iterator[Point]:
         causes = [p for rule in ("libraries", "install", "gpu") for p in _blockers(result, rule)]
         code = causes[0].code if causes else "import-failed"
         yield Point("fail", "MXNet does not import", code, (failure.message,))
+    elif target.shadow and target.shadow.by == "script":
+        text = f"`import mxnet` finds {target.shadow.found} in MXNet's place"
+        yield Point("fail", text, "library-shadowed")
     elif _ran(target):
         yield Point("pass", " ".join(filter(None, ["MXNet", target.version, "imports"])))
+        if target.bridged:
+            text = "It ran on buildcheck's bridge for newer NumPy and Python; --python names an "
+            yield Point("note", text + "interpreter whose own NumPy it must import with")
     else:
         yield Point("undecided", f"Unknown whether it imports: {why_unknown(target)}")
 
@@ -188,6 +194,11 @@ def _features(result: Diagnosis) -> Iterator[Point]:
         else:
             reason = f": {match.reason}" if match else ""
             yield Point("skipped", f"No official wheel matches{reason}")
+        return
+    if all(reference.state(name) == "unknown" for name in SPEED_FEATURES):
+        why = reference.failure.message if reference.failure else why_unknown(reference)
+        fix = ("name a working MXNet with --against",)
+        yield Point("undecided", f"The reference's features are unknown: {why}", fix=fix)
         return
     yield Point("pass", "It lacks no speed-relevant feature of the reference")
     for name in _compared_features(target):

@@ -15,13 +15,14 @@ Facts = Mapping[str, object]  # None: unknown
 BETTER_OFF = ("debug",)
 DRIVER = ("libcuda.", "libnvidia")  # these come with the host, not with the build
 ACCEPT = "restore the build, or save a new baseline: buildcheck inspect --json"
+SAVE_AGAIN = "save it again from a working build: buildcheck inspect --json"
 
 
 def _joined(names: Iterable[str]) -> str | None:
     return ", ".join(sorted(set(names))) or None
 
 
-def _libraries(build: Snapshot) -> Facts:
+def libraries(build: Snapshot) -> Facts:
     """File names only, since a folder follows the installation and may be redacted."""
     blas, vendor = build.blas, defaults.serving_vendor(build)
     examined = build.library is not None and build.pasted is None
@@ -44,7 +45,7 @@ def _libraries(build: Snapshot) -> Facts:
     }
 
 
-def _surroundings(build: Snapshot) -> Facts:
+def surroundings(build: Snapshot) -> Facts:
     host, gpus = build.host, build.gpus
     return {
         "the CPU": host and host.cpu_model,
@@ -85,8 +86,8 @@ def _features(then: Snapshot, now: Snapshot) -> Iterator[Point]:
 
 
 def _reported(baseline: Diagnosis, now: Snapshot) -> Iterator[Point]:
-    then, ours = baseline.target, _surroundings(now)
-    for name, old in _surroundings(then).items():
+    then, ours = baseline.target, surroundings(now)
+    for name, old in surroundings(then).items():
         if old and ours[name] and old != ours[name]:
             yield Point("note", f"{name} was {old}, and is {ours[name]} now")
     # A redacted path differs from every real one.
@@ -94,13 +95,32 @@ def _reported(baseline: Diagnosis, now: Snapshot) -> Iterator[Point]:
         yield Point("note", f"libmxnet was {then.library}, and is {now.library} now")
 
 
+def _not_compared(then: Snapshot, now: Snapshot) -> Iterator[Point]:
+    """What is known now and was not then. A baseline from a build that ran lacks only details."""
+    old = libraries(then)
+    names = [name for name, value in libraries(now).items() if value and old[name] is None]
+    names += [
+        title
+        for name, title in FEATURE_TITLES.items()
+        if then.state(name) == "unknown" != now.state(name)
+    ]
+    listed = wording.listing((name.removeprefix("The ") for name in names), 4)
+    if names and (then.failure or then.pasted):
+        source = "pasted text" if then.pasted else "a build that did not run"
+        text = f"The baseline is of {source}, and does not state: {listed}"
+        yield Point("undecided", text, fix=(SAVE_AGAIN,))
+    elif names:
+        yield Point("note", f"The baseline does not state: {listed}")
+
+
 def judge(result: Diagnosis, baseline: Diagnosis) -> Iterator[Point]:
     then, now = baseline.target, result.target
     if all(then.state(name) == "unknown" for name in FEATURE_TITLES):
-        fix = ("save it again from a working build: buildcheck inspect --json",)
-        yield Point("undecided", "The baseline states no feature to compare with", fix=fix)
+        yield Point(
+            "undecided", "The baseline states no feature to compare with", fix=(SAVE_AGAIN,)
+        )
     yield Point("pass", "No feature was lost, and no library changed")
-    points = [*_changed(_libraries(then), _libraries(now)), *_features(then, now)]
+    points = [*_changed(libraries(then), libraries(now)), *_features(then, now)]
     for name in defaults.SWITCHES:
         switch = defaults.switched_off(result, name)
         if switch and then.state(name) == "on" and not defaults.switched_off(baseline, name):
@@ -111,4 +131,5 @@ def judge(result: Diagnosis, baseline: Diagnosis) -> Iterator[Point]:
         names = wording.listing((name.removeprefix("The ") for name in unknown), 4)
         points.append(Point("undecided", f"Known then and unknown now: {names}"))
     yield from points
+    yield from _not_compared(then, now)
     yield from _reported(baseline, now)

@@ -20,7 +20,7 @@ from buildcheck.model.facts import FEATURE_TITLES
 
 BLAS = "blas="
 VENDORS = (*dict.fromkeys(VENDOR_SYMBOLS.values()), "reference")
-ALIASES = {"onednn": "mkldnn"}
+ALIASES = {"onednn": "mkldnn", "dnnl": "mkldnn"}
 RULE_NAMES = (
     "imports", "libraries", "install", "results", "optimised", "blas", "features", "gpu",
     "max-slowdown", "baseline",
@@ -42,7 +42,7 @@ class Policy:
 def _known(name: str, known: Collection[str], noun: str, otherwise: str = "") -> str:
     if name in known:
         return name
-    close = difflib.get_close_matches(name.lower(), known, n=1)
+    close = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.7)
     hint = f"did you mean {close[0]}?" if close else otherwise or f"use one of {', '.join(known)}"
     raise BuildcheckError(f"there is no {noun} named {name!r}; {hint}")
 

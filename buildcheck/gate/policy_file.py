@@ -71,9 +71,21 @@ def named(text: str) -> PolicyFile:
     raise BuildcheckError(f"{text} has no [tool.{TABLE}] table; add one, or leave --policy out")
 
 
+def _in_folder(folder: Path) -> PolicyFile | None:
+    """A policy that would be passed over is an error: its rules would silently not apply."""
+    if os.path.lexists(hidden := folder / f".{OWN}"):
+        raise BuildcheckError(f"{hidden} is not read; rename it {OWN}, or name it with --policy")
+    paths = filter(os.path.lexists, (folder / OWN, folder / SHARED))
+    found = list(filter(None, map(_read, paths)))
+    if len(found) > 1:
+        raise BuildcheckError(
+            f"{folder} has a policy in both {OWN} and {SHARED}; keep one, or choose with --policy"
+        )
+    return found[0] if found else None
+
+
 def find() -> PolicyFile | None:
     """The nearest one, from here up to the root of the Git checkout, if this is in one."""
     folders = [Path.cwd(), *Path.cwd().parents]
     root = next((n for n, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
-    paths = (folder / name for folder in folders[: root + 1] for name in (OWN, SHARED))
-    return next(filter(None, (_read(path) for path in paths if os.path.lexists(path))), None)
+    return next(filter(None, map(_in_folder, folders[: root + 1])), None)

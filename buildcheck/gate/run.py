@@ -88,7 +88,9 @@ def check(request: Request, policy: Policy, progress: Progress = silent) -> Diag
     if isinstance(request.workload, Model) and request.workload.workers:
         raise BuildcheckError("check times one process; leave --workers out, or run diagnose")
     timed = policy.kernels if policy.max_slowdown else ()
-    request = replace_fields(request, against=policy.against, kernels=timed)
+    request = replace_fields(
+        request, against=policy.against, kernels=timed, as_deployed=True, for_others=True
+    )
     baseline = _baseline(policy.baseline) if policy.baseline else None
     if policy.max_slowdown:
         result = speed.measure(request, policy.max_slowdown, progress)

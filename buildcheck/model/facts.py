@@ -116,6 +116,7 @@ class Failure(Struct, frozen=True):
 
     kind: Literal["absent", "error", "crash", "hang", "no-operator", "wrong-load", "wrong-result"]
     message: str
+    frames: tuple[str, ...] = ()  # of its traceback, innermost last; never the source text
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):

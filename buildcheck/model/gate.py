@@ -32,6 +32,10 @@ class Gate(Struct, frozen=True, kw_only=True):
     def passed(self) -> bool:
         return self.outcome == "pass"
 
+    def __bool__(self) -> bool:
+        """So that `assert result.gate` cannot pass a gate that did not."""
+        return self.passed
+
     @property
     def headline(self) -> str:
         word = {"pass": "Passed", "fail": "Failed", "undecided": "Undecided"}[self.outcome]

@@ -13,6 +13,7 @@ from buildcheck.privacy.workloads import Workloads
 
 SHORTEST_NAME, UNMISTAKABLE_NAME = 3, 10
 MOST_PASSES = 8
+DOMAIN = re.compile(r"[.@]([\w-]+\.[A-Za-z]{2,})$")
 NEVER_A_NAME = ("code", "codes", "family", "kernels", "cpu_model", "cpu_flags", "redacted")
 
 
@@ -74,6 +75,18 @@ class _Mentions:
             for part in (name, *parts):
                 if _is_telling(kind, part):
                     self._names.setdefault(part.lower(), stand_in)
+        self._stand_ins = stand_ins
+        # Once a domain is known to be the user's, so is every host in it.
+        domains = {
+            re.escape(found[1])
+            for kind, name in stand_ins.given
+            if kind in ("host", "address") and (found := DOMAIN.search(name))
+            if not identities.PUBLIC_HOST.fullmatch(found[1])
+        }
+        self._siblings = re.compile(
+            rf"(?<![\w.-])(?:[\w-]{{1,63}}\.){{0,8}}(?:{'|'.join(sorted(domains)) or '(?!)'})\b",
+            re.I,
+        )
         patterns = (
             re.escape(name)
             if len(name) >= UNMISTAKABLE_NAME
@@ -87,6 +100,7 @@ class _Mentions:
         operator = place.record.startswith("Operator") and "::" not in text  # else a custom one
         if operator or place.field in NEVER_A_NAME or place[:2] == ("KernelResult", "name"):
             return text
+        text = self._siblings.sub(lambda found: self._stand_ins.of("host", found[0]), text)
         return self._pattern.sub(lambda found: self._names.get(found[0].lower(), found[0]), text)
 
 

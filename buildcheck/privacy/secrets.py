@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis
 from buildcheck.model.variables import ALLOW_LIST
 from buildcheck.privacy import strings, vocabulary
@@ -21,6 +22,7 @@ HARMLESS_NAME = re.compile(
     r"HOME|PWD|OLDPWD|USER|USERNAME|LOGNAME|SUDO_USER|HOSTNAME|HOST|LANG|LANGUAGE|LC_[A-Z]+|TERM"
     r"|SHELL|PATH|TMPDIR|TZ|_|VIRTUAL_ENV(_PROMPT)?|PYENV_(VERSION|ROOT|DIR|VIRTUAL_ENV)"
     r"|CONDA_(PREFIX(_\d+)?|DEFAULT_ENV)|BUILDCHECK_(CACHE|KEEP_ENV)"
+    r"|CI_PROJECT_(NAME|NAMESPACE|PATH)|GITHUB_REPOSITORY|JOB_(BASE_)?NAME"  # the checkout's folder
 )
 SECRET_NAME = re.compile(
     r"(?:token|secret|passw(?:or)?d|passphrase|credential|(?:api|access)key)s?(?![a-z])"
@@ -170,6 +172,16 @@ class _Scrubber:
         for shape in SHAPES:
             text = shape.sub(rf"\1{REMOVED}", text)
         return text
+
+
+def without_folders(environ: Mapping[str, str], build: Snapshot) -> dict[str, str]:
+    """Less the variables that only name a folder on the way to this build."""
+    paths = f"{build.library}\n{build.package}\n{build.python}"
+    return {
+        name: value
+        for name, value in environ.items()
+        if f"/{value}/" not in paths or SECRET_NAME.search(name)
+    }
 
 
 def scrubbed_error(message: str, arguments: Sequence[str]) -> str:

@@ -10,7 +10,9 @@ Record = TypeVar("Record", bound=Struct)
 
 COMMAND_FIELDS = frozenset({"command", "fix"})
 PROSE_FIELDS = COMMAND_FIELDS | frozenset(
-    "message details summary evidence confirmation change reason problem not_measured".split()
+    """
+    message frames details summary evidence confirmation change reason problem not_measured
+    """.split()
 )
 # These say what was examined and found, never whose it is.
 IDENTIFYING_FIELDS = frozenset(

@@ -22,7 +22,7 @@ OUTCOMES = {
 HEADINGS = {"tuning": "Faster without a rebuild", "note": "Notes"}
 LEADS, WORTH_KNOWING = "Where this build is faster", "Worth knowing"
 LEFT_TO_SUSPECT, RULED_OUT, NO_COST = "Left to suspect", "Ruled out", "No cost in speed shown"
-UNFOLDED = (WORTH_KNOWING, LEFT_TO_SUSPECT)  # no format hides these behind a click
+UNFOLDED = (WORTH_KNOWING, LEFT_TO_SUSPECT, "The gate")  # no format hides these behind a click
 # Notes that the reader may have to act on, or that answer a common suspicion.
 TOLD_IN_FULL = frozenset(
     """
@@ -136,6 +136,9 @@ def headline(diagnosis: Diagnosis) -> str:
     slowdowns = [finding for finding in diagnosis.findings if finding.kind == "slowdown"]
     if diagnosis.verdict in ("on-par", "faster") and any(f.gain and not f.share for f in slowdowns):
         text += f" But {'it' if diagnosis.workload else 'this build'} is slower than it need be:"
+    if diagnosis.gate is not None:
+        gate = f"The gate: {diagnosis.gate.headline[0].lower()}{diagnosis.gate.headline[1:]}"
+        text = gate if diagnosis.verdict == "not-measured" else f"{gate} {text}"
     return text.rstrip()
 
 
@@ -261,7 +264,6 @@ def closing(diagnosis: Diagnosis) -> list[tuple[str, str]]:
         ("GEMM", ratios.throughput(diagnosis.throughput)),
         *(("Warm-up", ratios.warm_up(each)) for each in diagnosis.warm_up),
         ("Not measured", "; ".join(diagnosis.not_measured)),
-        ("Gate", diagnosis.gate.outcome if diagnosis.gate else ""),
         ("Removed", ", ".join(diagnosis.redacted)),
     ]
     return [(label, text) for label, text in lines if text]

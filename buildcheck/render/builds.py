@@ -121,7 +121,9 @@ def loading(title: str, build: Snapshot, told: str) -> Table:
         "share one folder": untold(*build.overlapping) and build.overlapping,
         "shadowed": shadow and shadow.found not in told and shadow,
     }
-    return labelled(title, rows)
+    frames = next((failure.frames for failure in failures if failure and failure.frames), ())
+    traceback = {f"traceback {number}": frame for number, frame in enumerate(frames, 1)}
+    return labelled(title, {**rows, **traceback})
 
 
 def evidence(title: str, build: Snapshot) -> Table:

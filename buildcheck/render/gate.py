@@ -33,14 +33,15 @@ def _rule(page: Page, rule: Rule, names: int, statuses: int) -> None:
 
 def _advice(gate: Gate) -> str:
     waivable = [r.name for r in gate.rules if r.status == "undecided" and " " not in r.name]
-    if gate.outcome != "undecided" or not waivable:
+    some_left = any(rule.status == "pass" for rule in gate.rules)  # or no gate would remain
+    if gate.outcome != "undecided" or not waivable or not some_left:
         return ""
     return f"To accept what cannot be decided, add --ignore {','.join(waivable)}"
 
 
 def show(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
     gate = diagnosis.gate
-    assert gate
+    assert gate is not None
     page.paragraph(inert(answer.header(diagnosis).subject), style="bold")
     if diagnosis.reference:
         page.paragraph(inert(f"against {diagnosis.reference.title}"))

@@ -27,7 +27,7 @@ def inert_json(text: str) -> str:
 
 def step_summary(diagnosis: Diagnosis) -> str:
     """All of the target's text is in one fenced block, where Markdown reads nothing."""
-    assert diagnosis.gate
+    assert diagnosis.gate is not None
     screen = io.StringIO()
     terminal.show(Page(screen, MAX_WIDTH), diagnosis, verbose=False)
     text = re.sub(r"\x1b\[[\d;]*m", "", screen.getvalue())  # FORCE_COLOR is common in CI

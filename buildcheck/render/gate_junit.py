@@ -19,7 +19,7 @@ def _legal(text: str) -> str:
 
 def document(diagnosis: Diagnosis) -> str:
     gate, add = diagnosis.gate, ElementTree.SubElement
-    assert gate
+    assert gate is not None
     kinds = [ELEMENTS.get(rule.status) for rule in gate.rules]
     totals = {"tests": str(len(kinds))} | {n: str(kinds.count(k)) for n, k in COUNTS.items()}
     root = ElementTree.Element("testsuites", totals)

@@ -39,7 +39,7 @@ def _identity(build: Snapshot) -> object:
 
 
 def _gate(gate: Gate | None) -> Table:
-    rows = [Row((r.name, r.status, r.summary)) for r in gate.rules] if gate else []
+    rows = [Row((r.name, r.status, r.summary)) for r in gate.rules] if gate is not None else []
     return Table("The gate", rows, ("rule", "status", "why"))
 
 
@@ -65,13 +65,13 @@ def details(diagnosis: Diagnosis, with_overview: bool = True) -> list[Table]:
     target, reference = diagnosis.target, diagnosis.reference
     told = " ".join(text for f in diagnosis.findings for text in (f.summary, *f.details))
     tables = [
+        _gate(diagnosis.gate),
         builds.loading("Why this build does not load", target, told),
         ratios.timing_table(diagnosis.kernels),
         *_every_operator(diagnosis),
         builds.installation("This build", target, with_versions=not features(diagnosis).rows),
         machines.system("Machine", target, with_overview),
         *_of_the_reference(diagnosis, told),
-        _gate(diagnosis.gate),
         machines.processor("Processor", target),
         builds.evidence("Evidence for this build", target),
         *([builds.evidence("Evidence for the reference", reference)] if reference else []),

@@ -28,6 +28,7 @@ def uninterrupted() -> Iterator[None]:
     before = {
         number: signal.signal(number, lambda number, _: arrived.append(number))
         for number in (signal.SIGINT, signal.SIGTERM)
+        if signal.getsignal(number) is not None  # one that C code installed could not be put back
     }
     try:
         yield

@@ -24,7 +24,7 @@ def _telling_line(text: str) -> str:
 
 def failure_of(reply: Mapping[str, Any]) -> Failure:
     if "error" in reply:
-        return Failure("error", _telling_line(reply["error"]))
+        return Failure("error", _telling_line(reply["error"]), tuple(reply.get("frames", ())))
     if "timeout" in reply:
         return Failure("hang", f"no answer in {reply['timeout']:g} s")
     if reply.get("out_of_memory"):

@@ -24,6 +24,7 @@ class Launch:
     fallbacks: tuple[str, ...] = ()  # dependencies that the interpreter lacks
     cached: tuple[str, ...] = ()  # folders of ours, where bytecode may be written
     bridged: bool = False
+    borrows_numpy: bool = False
     borrows_package: bool = False  # so the package on disk says nothing of the library
     changes: Changes = field(default_factory=dict)
     expected_library: str | None = None

@@ -53,6 +53,7 @@ class Resolver:
             fallbacks=tuple(supplied.values()),
             cached=(*launch.cached, *supplied.values()),
             bridged=launch.bridged or "numpy" in supplied,  # our NumPy is not the user's fault
+            borrows_numpy="numpy" in supplied,
         )
 
     def dependencies(self, python: str, even_if_present: bool = False) -> dict[str, str]:

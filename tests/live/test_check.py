@@ -16,6 +16,7 @@ from tests.support import (
     ROOT,
     SCHEMA,
     buildcheck,
+    make_venv,
     need,
     need_program,
     need_python,
@@ -127,3 +128,15 @@ def test_the_pytest_example_of_the_docs(venv, tmp_path, monkeypatch):
     monkeypatch.setenv("MXNET_MKLDNN_ENABLED", "0")
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, "Fix: unset MXNET_MKLDNN_ENABLED" in done.stdout) == (1, True)
+
+
+def test_a_wheel_is_vetted_on_the_numpy_of_the_python_that_is_named(tmp_path):
+    newer = make_venv(need_python("3.11"), tmp_path / "venv", "numpy>=2", "requests")
+    status, blocking = checked("pip:mxnet==1.9.1", "--python", newer)
+    assert (status, blocking["imports"]["codes"]) == (1, ["numpy-incompatible"])
+    done = buildcheck("check", "pip:mxnet==1.9.1", "--python", newer, "--json")
+    (tmp_path / "saved.json").write_text(done.stdout)
+    assert buildcheck("report", "saved.json", "-o", "issue.md").returncode == 0
+    text = (tmp_path / "issue.md").read_text()
+    assert text.startswith("## The gate: failed")
+    assert re.search(r"traceback 1 .*mxnet/__init__.py`?, line \d+", text)

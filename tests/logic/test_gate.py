@@ -43,7 +43,6 @@ def test_an_official_wheel_fails_only_if_its_release_has_one_with_mkldnn(wheel):
         ({"checked_kernels": {"mlp": Failure("wrong-result", "off")}}, "results", "wrong-result"),
         ({"overlapping": ("mxnet==1.9.1", "mxnet-cu117==1.9.1")}, "install", "wheels-overlap"),
         ({"shadow": Shadow("older-build", *TWO_LIBRARIES)}, "install", "library-shadowed"),
-        ({"shadow": Shadow("script", "/app/mxnet.py", None)}, "install", "library-shadowed"),
     ],
 )
 def test_a_fault_fails_its_own_rule_until_its_code_is_ignored(changes, name, code):
@@ -217,3 +216,26 @@ def test_a_library_that_a_variable_chose_passes_with_a_note(variable):
     result = checked(seen(shadow=Shadow(variable, *TWO_LIBRARIES)))
     assert result.gate.passed
     assert variable in rule(result, "install").details[0]
+
+
+def test_a_baseline_of_a_build_that_did_not_run_vouches_for_no_library():
+    then = seen(failure=Failure("error", "no"))
+    assert rule(checked(seen(), then), "baseline").status == "undecided"
+
+
+def test_a_reference_with_no_mxnet_decides_nothing():
+    absent = Snapshot(spec="python", failure=Failure("absent", "no module named mxnet"))
+    result = gated(replace(inspected(seen()), reference=absent))
+    assert blocking(result) == {"features": "undecided"}
+
+
+def test_a_namesake_fails_the_import_too():
+    target = seen(shadow=Shadow("script", "/app/mxnet.py", "/venv/mxnet"))
+    assert blocking(checked(target)) == {"imports": "fail", "install": "fail"}
+    assert rule(checked(target), "install").fix
+    assert checked(target, ignore=("library-shadowed",)).gate.passed
+
+
+def test_only_a_gate_that_passed_is_true():
+    assert checked(seen()).gate
+    assert not checked(seen(features={"mkldnn": "off"})).gate

@@ -46,6 +46,7 @@ def test_the_nearest_policy_within_the_checkout_is_read(tmp_path, monkeypatch):
     for name, text in (("pyproject.toml", "[tool.buildcheck]\n"), ("buildcheck.toml", "")):
         (checkout / name).write_text(text)
         assert resolve({}).file == checkout / name
+        (checkout / name).unlink()
 
 
 @pytest.mark.parametrize(
@@ -120,3 +121,21 @@ def test_bad_usage_is_refused_before_anything_starts(flags, advice):
     done = buildcheck("check", *flags.split())
     assert advice in error_line(done)
     assert "Examining" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("other", "text", "advice"),
+    [("pyproject.toml", "[tool.buildcheck]", "keep one"), (".buildcheck.toml", "", "rename it")],
+)
+def test_no_policy_is_passed_over(tmp_path, other, text, advice):
+    (tmp_path / "buildcheck.toml").touch()
+    (tmp_path / other).write_text(text)
+    with pytest.raises(BuildcheckError, match=advice):
+        resolve({})
+
+
+def test_junit_is_never_written_over_the_baseline(tmp_path):
+    (tmp_path / "base.json").write_text("kept")
+    done = buildcheck("check", "--baseline", "base.json", "--junit", "base.json")
+    assert "also an input" in error_line(done)
+    assert (tmp_path / "base.json").read_text() == "kept"

@@ -166,3 +166,15 @@ def test_a_place_that_only_the_command_names_is_removed_too():
     result = replace(failing("scorer refused a canary42"), command=command)
     assert leaked(secrets.scrubbed(result, []), "canary42") == []
     assert leaked(shared(result), "canary42 scorer") == []
+
+
+def test_every_host_of_a_private_domain_is_removed():
+    result = failing("https://pypi.acmecorp.com refused db01.acmecorp.com; see numpy.org")
+    assert shared(result).target.failure.message == "https://[host1] refused [host2]; see numpy.org"
+
+
+@pytest.mark.parametrize(("name", "kept"), [("PROJECT", True), ("API_TOKEN", False)])
+def test_a_folders_name_stays_in_a_path_unless_it_is_a_secret(name, kept):
+    result = inspected(seen(library="/builds/acmeproj/venv/libmxnet.so"))
+    clean = secrets.scrubbed(result, [secrets.without_folders({name: "acmeproj"}, result.target)])
+    assert (clean.target.library == result.target.library) == kept

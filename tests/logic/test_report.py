@@ -174,7 +174,7 @@ def test_a_bad_output_is_refused_before_the_target_is_looked_at(tmp_path, output
 
 def test_the_input_is_never_overwritten(tmp_path):
     (tmp_path / "issue.md").write_text("USE_S3=0")
-    assert "also the input" in error_line(buildcheck("report", "issue.md", "-o", "./issue.md"))
+    assert "also an input" in error_line(buildcheck("report", "issue.md", "-o", "./issue.md"))
     assert (tmp_path / "issue.md").read_text() == "USE_S3=0"
 
 
