@@ -31,8 +31,15 @@ def records(package):
     """For each installed distribution that names MXNet, its rows for the package's main files."""
     pattern = join(files.literally(dirname(package)), "*[mM][xX][nN]et*.dist-info", "RECORD")
     return dict((text(basename(dirname(path))),
-                 files.lines_with(path, r'^"?mxnet/(libmxnet|__init__\.py)|/libmxnet'))
+                 files.lines_with(path, r'^"?mxnet/(lib|__init__\.py)|/libmxnet'))
                 for path in glob.glob(pattern))
+
+
+def emptied(folders):
+    # type: (List[str]) -> Optional[str]
+    """Where pip has a record of an mxnet package that Python does not find."""
+    packages = [join(os.path.abspath(folder), "mxnet") for folder in folders]
+    return next((text(package) for package in packages if any(records(package).values())), None)
 
 
 def build_file(library):

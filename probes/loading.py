@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from . import bridge, files, lazy_operators
+from . import bridge, files, layout, lazy_operators
 from .protocol import text
 
 MYPY = False
@@ -81,7 +81,8 @@ def locate(package_root, fallbacks):
         namesake, sys.path[:] = namesake or text(os.path.abspath(path)), behind
         path = module_path("mxnet")
     package = text(os.path.realpath(os.path.dirname(os.path.abspath(path)))) if path else None
-    return {"package": package, "namesake": namesake}
+    emptied = None if package else layout.emptied(sys.path)
+    return {"package": package, "namesake": namesake, "emptied": emptied}
 
 
 def load_numpy():

@@ -186,8 +186,8 @@ def take(agent, plan):
     found["run"] = run
     if any(reply.get("exit") in (-signal.SIGILL, 128 + signal.SIGILL) for reply in endings(run)):
         found["illegal"] = illegal_instruction(agent, plan, run["bridged"])
-    loaded = run.get("loaded", {})
-    package = loaded.get("package") or run.get("located", {}).get("package")
+    loaded, located = run.get("loaded", {}), run.get("located", {})
+    package = loaded.get("package") or located.get("package") or located.get("emptied")
     if package:
         environ = found["python"]["environ"] if found["python"] else plan["env"]
         library = plan["library"] or loaded.get("library")

@@ -17,17 +17,30 @@ def python(build: Snapshot) -> str:
     return shlex.quote(build.python or "python")
 
 
+def _present_wheel(build: Snapshot) -> str | None:
+    return build.distribution or build.installed_as or build.official_wheel
+
+
+def _pip(build: Snapshot) -> str:
+    """A wheel in the cache belongs to no environment, and a paste names no interpreter."""
+    return f"{python(build)} -m pip" if build.installed and build.python else "pip"
+
+
 def reinstall(build: Snapshot) -> tuple[str, ...]:
-    """pip picks the file for this machine."""
-    name = build.distribution or build.official_wheel or "mxnet"
-    return (f"{python(build)} -m pip install --force-reinstall --no-deps {shlex.quote(name)}",)
+    """pip picks the file for this machine. A guessed name would install a second wheel."""
+    command = f"{_pip(build)} install --force-reinstall --no-deps"
+    if name := _present_wheel(build):
+        return (f"{command} {shlex.quote(name)}",)
+    return (f"reinstall the wheel that pip lists for MXNet: {command} NAME==VERSION",)
 
 
 def install_wheel(build: Snapshot, requirement: str) -> str:
-    install = f"pip install {requirement}"
-    if build.origin == "wheel" and (installed := build.distribution or build.official_wheel):
-        # The flavours share one folder, so the old one has to go first.
-        return f"pip uninstall -y {shlex.quote(installed.partition('==')[0])} && {install}"
+    """The flavours share one folder, so the old one has to go first."""
+    install, present = f"{_pip(build)} install {requirement}", _present_wheel(build)
+    if present and (build.origin == "wheel" or build.installed):
+        return f"{_pip(build)} uninstall -y {shlex.quote(present.partition('==')[0])} && {install}"
+    if build.installed:
+        return f"uninstall the MXNet that pip lists, then use the official wheel: {install}"
     return f"use the official wheel: {install}"
 
 

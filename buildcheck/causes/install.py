@@ -36,6 +36,14 @@ def _whole_error(target: Snapshot) -> str:
 
 def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
     pip = f"{fixes.python(target)} -m pip install"
+    if failure.kind == "absent" and target.installed_as:
+        return Suspect(
+            code="mxnet-not-installed",
+            summary=f"pip lists {target.installed_as}, but its files are gone",
+            details=("Uninstalling another wheel that shared its mxnet/ folder does this.",),
+            fix=fixes.reinstall(target),
+            untimed="blocker",
+        )
     if failure.kind == "absent":
         return _blocker(
             "mxnet-not-installed",

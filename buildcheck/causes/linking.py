@@ -28,6 +28,8 @@ def _described(library: MissingLibrary, source: Supplier | None) -> str:
     asker = "" if _is_mxnet(library.needed_by) else f", for {basename(library.needed_by or '')}"
     if library.versions:
         state = f"{library.outdated or 'it'} is too old: no {wording.listing(library.versions, 3)}"
+    elif library.in_wheel:
+        state = "it came with the wheel, and is gone"
     elif library.unused_in:
         return f"{library.name}{asker}: lies unused in {library.unused_in}"
     elif source:
@@ -59,6 +61,9 @@ def _installing(target: Snapshot, sources: Sequence[Supplier]) -> Iterator[str]:
 
 
 def _remedies(target: Snapshot, sources: dict[MissingLibrary, Supplier | None]) -> Iterator[str]:
+    if any(library.in_wheel and not library.versions for library in sources):
+        yield from fixes.reinstall(target)
+        sources = {lib: source for lib, source in sources.items() if not lib.in_wheel}
     if folders := dict.fromkeys(library.unused_in for library in sources if library.unused_in):
         kept = '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
         yield f"export LD_LIBRARY_PATH={shlex.quote(':'.join(folders))}{kept}"
@@ -115,8 +120,12 @@ def _undefined(target: Snapshot) -> Suspect:
     undefined = target.linking.undefined
     readable = {symbol: symbols.demangled(symbol.name) for symbol in undefined}
     owners = dict.fromkeys(symbols.owner(symbol.name) for symbol in undefined)
-    fix = []
-    if symbols.MXNET in owners:
+    fix: list[str] = []
+    # An official wheel is known to load. One that the user built may never have.
+    from_wheel = target.origin == "wheel" and bool(target.official_wheel or target.pasted)
+    if from_wheel:
+        fix += fixes.reinstall(target)
+    elif symbols.MXNET in owners:
         fix.append("rebuild from clean: an object file left from other options does this")
         if any("<" in name for name in readable.values()):
             fix.append(
@@ -124,11 +133,14 @@ def _undefined(target: Snapshot) -> Suspect:
                 "find that file's object with `nm -uAC`, and include the header that defines it "
                 "(usually a -inl.h) there"
             )
-    if others := [owner or "its library" for owner in owners if owner != symbols.MXNET]:
+    if others := [owner for owner in owners if owner != symbols.MXNET]:
+        names = wording.listing((owner or "library").removeprefix("the ") for owner in others)
         fix.append(
-            f"load the same {wording.listing(n.removeprefix('the ') for n in others)} that the "
-            "build was compiled against (see LD_LIBRARY_PATH); if it was never linked, add it to "
-            "the link flags and rebuild"
+            f"if it persists, another {names} loads in place of the wheel's: check "
+            "LD_LIBRARY_PATH and LD_PRELOAD"
+            if from_wheel
+            else f"load the same {names} that the build was compiled against (see "
+            "LD_LIBRARY_PATH); if it was never linked, add it to the link flags and rebuild"
         )
     return Suspect(
         code="symbol-undefined",

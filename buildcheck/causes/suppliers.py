@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from os.path import basename
 
+from buildcheck.model.compatibility import numbers
+
 
 @dataclass(frozen=True)
 class Supplier:
@@ -22,7 +24,11 @@ SYSTEM = {
     r"libstdc\+\+\.so\.6": Supplier("GCC's C++ library", "libstdc++6", "libstdcxx-ng"),
     r"libgcc_s\.so\.1": Supplier("GCC's runtime", "libgcc-s1", "libgcc-ng"),
     r"libatomic\.so\.1": Supplier("GCC's atomics library", "libatomic1"),
-    r"libgfortran\.so\.(\d)": Supplier("GCC's Fortran runtime", r"libgfortran\1"),
+    r"libgfortran\.so\.5": Supplier("GCC's Fortran runtime", "libgfortran5"),
+    r"libgfortran\.so\.([34])": Supplier(
+        r"an old GCC's Fortran runtime, libgfortran\1",
+        otherwise="reinstall a wheel, which holds its libgfortran; only old distributions have it",
+    ),
     r"libopenblas\.so\.0": Supplier("OpenBLAS", "libopenblas0", "libopenblas"),
     r"libblas\.so\.3": Supplier("a BLAS", "libopenblas0", "libblas"),
     r"liblapack\.so\.3": Supplier("LAPACK", "liblapack3", "liblapack"),
@@ -81,7 +87,7 @@ def _nvidia(name: str, cuda: str | None) -> Supplier | None:
     if name.startswith("libnccl.so"):
         return Supplier("NCCL", conda="nccl", pip=wheel)
     if TOOLKIT.match(name):
-        package = f"cudatoolkit={cuda}" if cuda and int(major) < 12 else None
+        package = f"cudatoolkit={cuda}" if cuda and (9, 2) <= numbers(cuda) < (12,) else None
         advice = f"install the CUDA toolkit {cuda or 'that this build was made with'}"
         return Supplier(f"CUDA {cuda or 'toolkit'}", conda=package, pip=wheel, otherwise=advice)
     return None

@@ -135,7 +135,9 @@ def _with_library(seen: Snapshot, survey: Survey, layout: Layout) -> Snapshot:
         contradicted_options=contradicted,
         library=layout.library.path,
         library_size=layout.library.size,
-        linking=survey.resolved.linking if survey.resolved else Linking(complete=bool(process)),
+        linking=installation.with_own_libraries(survey.resolved.linking, layout)
+        if survey.resolved
+        else Linking(complete=bool(process)),
         instructions=instructions.describe(survey.illegal, flags) if survey.illegal else None,
         gpu_code=cuda.gpu_code(mxnet),
         cuda_libraries=tuple(path for path in loaded if cuda.LIBRARIES.match(basename(path))),
@@ -179,6 +181,7 @@ def interpret(survey: Survey, named: Snapshot, borrows_package: bool = False) ->
         unbridged_failure=failure_of(survey.unbridged) if survey.unbridged else None,
         checked_kernels={} if failure else _checked(run),
         overlapping=installation.overlapping(layout) if layout else (),
+        installed_as=installation.sole_owner(layout) if layout else None,
         shadow=_shadow(survey),
         gpus=gpus.describe(survey.nvml, python.environ if python else {}),
     )

@@ -5,11 +5,12 @@ import re
 from collections.abc import Mapping
 from os.path import basename, dirname, relpath
 
+from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from buildcheck.facts.survey import Layout, Survey
 from buildcheck.model.facts import Origin
-from buildcheck.model.linking import Shadow
+from buildcheck.model.linking import Linking, Shadow
 from buildcheck.references import catalogue
 
 
@@ -46,13 +47,24 @@ def distribution(layout: Layout) -> str | None:
     return next((name for name, rows in records if listed in {(r[0], r[-1]) for r in rows}), None)
 
 
+def _owners(layout: Layout) -> tuple[str, ...]:
+    records = _records(layout).items()
+    return tuple(name for name, rows in records if any(r[0].startswith("mxnet/") for r in rows))
+
+
 def overlapping(layout: Layout) -> tuple[str, ...]:
-    owners = tuple(
-        name
-        for name, rows in _records(layout).items()
-        if any(row[0].startswith("mxnet/") for row in rows)
-    )
-    return owners if len(owners) > 1 else ()
+    return owners if len(owners := _owners(layout)) > 1 else ()
+
+
+def sole_owner(layout: Layout) -> str | None:
+    return owners[0] if len(owners := _owners(layout)) == 1 else None
+
+
+def with_own_libraries(linking: Linking, layout: Layout) -> Linking:
+    """Marks the missing libraries that an installed wheel's RECORD lists."""
+    shipped = {basename(row[0]) for rows in _records(layout).values() for row in rows}
+    missing = (replace(one, in_wheel=one.name in shipped) for one in linking.missing)
+    return replace(linking, missing=tuple(missing))
 
 
 def origin(layout: Layout, from_wheel: bool) -> Origin:

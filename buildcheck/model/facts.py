@@ -156,6 +156,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     linking: Linking = Linking()
     instructions: Instructions | None = None
     overlapping: tuple[str, ...] = ()  # the distributions that all claim mxnet/
+    installed_as: str | None = None  # the one that does, whatever became of its files
     shadow: Shadow | None = None
     gpu_code: GpuCode | None = None
     cuda_libraries: tuple[str, ...] = ()  # as loaded

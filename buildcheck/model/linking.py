@@ -12,6 +12,7 @@ class MissingLibrary(Struct, frozen=True):
     # Where the library is there, but too old: the copy that loads and the versions that it lacks.
     outdated: str | None = None
     versions: tuple[str, ...] = ()
+    in_wheel: bool = False  # the installed wheel came with it
 
 
 class UndefinedSymbol(Struct, frozen=True):

@@ -126,6 +126,25 @@ def test_two_wheels_in_one_folder(venv):
     assert result["verdict"] == "not-measured" and "wheels-overlap" not in codes(result)
 
 
+@pytest.mark.parametrize(
+    ("removed", "code"),
+    [
+        ("libmxnet.so", "library-missing"),
+        ("libgfortran.so*", "library-missing"),
+        ("*.py", "mxnet-not-installed"),
+    ],
+)
+def test_a_wheel_that_lost_files_is_reinstalled_as_that_very_wheel(venv, removed, code):
+    wheel = document("inspect", venv)["target"]["distribution"]
+    for path in venv.glob(f"lib/*/site-packages/mxnet/{removed}"):
+        path.unlink()
+    found = finding(document("inspect", venv), code)
+    pip = f"{venv}/bin/python -m pip"
+    assert found["fix"][0] == f"{pip} install --force-reinstall --no-deps {wheel}"
+    run_fix(found)
+    assert codes(document("inspect", venv), "blocker") == []
+
+
 @pytest.mark.parametrize("script", ["mxnet.py", "mxnet/__init__.py"])
 def test_a_script_named_mxnet_is_not_run(venv, tmp_path, script):
     (tmp_path / script).parent.mkdir(exist_ok=True)
