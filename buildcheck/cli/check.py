@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from buildcheck.cli import options as shared
+from buildcheck.cli.printing import reader_may_leave
 from buildcheck.model.facts import FEATURE_TITLES
 
 if TYPE_CHECKING:
@@ -94,12 +95,6 @@ def run(options: argparse.Namespace) -> int:
 
         files.write_atomically(options.junit, gate_junit.document(result))
     _append_summary(result)
-    # A reader that leaves early, as `head` does, must not change the status.
-    try:
+    with reader_may_leave():
         _print(result, options)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    except SystemExit as leaving:
-        if leaving.code != 1:  # which is how rich answers a broken pipe
-            raise
     return EXIT_STATUS[result.gate.outcome]

@@ -21,7 +21,8 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 TARGET_HELP = (
     "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl file, "
     "pip:NAME==VERSION, docker:IMAGE, ssh:[USER@]HOST[:PYTHON], exec:COMMAND, a saved .json or "
-    ".zip, or pasted text in a file or on stdin (-) (default: the MXNet that your python imports)"
+    ".zip, or pasted text or a collector's output in a file or on stdin (-) (default: the MXNet "
+    "that your python imports)"
 )
 
 

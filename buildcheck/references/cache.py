@@ -13,6 +13,7 @@ import platformdirs
 from buildcheck.errors import CacheError
 
 MANIFEST = "buildcheck-manifest.json"
+MAY_CHANGE = (".pyc", ".pem")  # some sites add their own authority to every certifi bundle
 AREAS = ("wheels", "dependencies", "unfinished")
 
 
@@ -52,7 +53,7 @@ class Cache:
             sizes = {
                 str(path.relative_to(folder)): path.stat().st_size
                 for path in folder.rglob("*")
-                if path.is_file() and path.suffix != ".pyc"
+                if path.is_file() and path.suffix not in MAY_CHANGE
             }
             (folder / MANIFEST).write_text(json.dumps(sizes))
             destination = self.root / area / key
