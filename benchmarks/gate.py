@@ -35,7 +35,7 @@ def _check(name: str, arguments: Sequence[str], folder: Path) -> tuple[int, Gate
     RESULTS.mkdir(exist_ok=True)
     (RESULTS / f"gate-{name}.json").write_bytes(done.stdout)
     gate = msgspec.json.decode(done.stdout, type=Diagnosis).gate
-    assert gate
+    assert gate is not None
     return done.returncode, gate, seconds
 
 
