@@ -5,13 +5,12 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 
 import psutil
 import pytest
 
 from benchmarks import planting
-from tests.support import COMMAND, codes, document, runs_x86_wheels, states, statuses
+from tests.support import COMMAND, codes, document, runs_x86_wheels, states, statuses, wait_for
 
 pytestmark = runs_x86_wheels
 SEGFAULT, HANG = "__import__('ctypes').string_at(0)", "__import__('time').sleep(600)"
@@ -84,14 +83,6 @@ def alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 @pytest.mark.parametrize(
