@@ -14,6 +14,7 @@ from buildcheck.references import catalogue
 
 # It needs only SSE3. So does 1.9.1's libmxnet, but the OpenBLAS beside that one has AVX in sgemm.
 WITHOUT_AVX = "mxnet==1.8.0.post0"
+X86 = (None, "x86_64", "i386")  # the likeliest, where the architecture is unknown
 LIKELY = {
     "SIGKILL": "Most likely the kernel ended it for want of memory; dmesg would say so.",
     "SIGBUS": "Most likely a mapped file is shorter than it claims, or /dev/shm is full.",
@@ -59,6 +60,14 @@ def _older_wheel(target: Snapshot, wanted: tuple[str, ...]) -> tuple[str, ...]:
     return (fixes.install_wheel(target, WITHOUT_AVX),)
 
 
+def _fix_off_x86(target: Snapshot) -> tuple[str, ...]:
+    build = "build MXNet on this machine, with no -march or -mcpu for a newer CPU"
+    if target.architecture != "aarch64" or target.instructions:
+        return (build,)
+    check = "if `import numpy` alone dies too, its OpenBLAS misreads the CPU"
+    return (f"{check}: export OPENBLAS_CORETYPE=ARMV8", f"otherwise {build}")
+
+
 def _fix(target: Snapshot, wanted: tuple[str, ...], library: str | None) -> tuple[str, ...]:
     if "OPENBLAS_CORETYPE" in target.variables and (library is None or "blas" in library):
         return (*shell.applying({"OPENBLAS_CORETYPE": None}),)
@@ -67,6 +76,8 @@ def _fix(target: Snapshot, wanted: tuple[str, ...], library: str | None) -> tupl
         bundled = target.origin == "wheel" and dirname(path or "") == dirname(target.library or "?")
         wheel = _older_wheel(target, wanted) if bundled else ()
         return (*wheel, f"{'or ' * len(wheel)}use a {library} that was built for this CPU")
+    if target.architecture not in X86:
+        return _fix_off_x86(target)
     rebuild = fixes.rebuild(target, "USE_F16C=0", "-DUSE_F16C=OFF")[0]
     has_option = fixes.release(target) >= (1, 2)
     first_step = f"{rebuild}, and" if has_option else "rebuild with"
@@ -90,6 +101,8 @@ def detect(case: Case) -> Iterator[Suspect]:
         details.append(f"It died on an instruction of {_title(known.faulting)} in {library}.")
     if not wanted:
         details.append("Most likely it was built for a newer CPU; nothing shows which instruction.")
+    if target.architecture is None and not wanted:
+        details.append("The architecture is unknown; the fixes are for x86.")
     yield Suspect(
         code="illegal-instruction",
         summary=f"The build uses {wording.listing(map(_title, wanted))}, which this CPU lacks"

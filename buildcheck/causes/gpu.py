@@ -102,6 +102,58 @@ def _architectures(target: Snapshot) -> Iterator[Suspect]:
             )
 
 
+def _too_old_a_toolkit(target: Snapshot, capability: str) -> tuple[str, ...]:
+    used = _version(target, "cuda")
+    first = compatibility.FIRST_TOOLKIT.get(f"{compatibility.numbers(capability)[0]}.0")
+    if not (used and first) or compatibility.numbers(used) >= compatibility.numbers(first):
+        return ()
+    return (
+        f"CUDA {used} cannot make machine code that runs on {capability}. At best the build "
+        "compiles its PTX at start, for minutes; without PTX it does not run.",
+    )
+
+
+def _no_kernel_image(target: Snapshot) -> Suspect:
+    """CUDA's own error outranks what the options or the wheel's name promise."""
+    asked = target.gpu_arch
+    details = ['It failed with "no kernel image is available".']
+    details += [_holds(target.gpu_code)] if target.gpu_code else []
+    fix: tuple[str, ...] = ("for a fix, give that GPU's compute capability, as in --gpu-arch 8.6",)
+    if asked and _support(target, asked) == "native":
+        details.append(f"That serves {asked}, so the error is from another GPU or another build.")
+    elif asked:
+        details.append(f"The fix takes that GPU to be of compute capability {asked}.")
+        fix = _native_fix(target, [asked])
+    return Suspect(
+        code="gpu-arch-unsupported",
+        summary="Has no code that runs on the GPU that it was tried on",
+        subjects=(asked,) if asked else (),
+        details=tuple(details),
+        fix=fix,
+        untimed="blocker",
+    )
+
+
+def _unanswered(target: Snapshot, asked: str) -> Suspect:
+    lacking = "its GPU code" if target.state("cuda") == "on" else "whether it has CUDA"
+    too_old = _too_old_a_toolkit(target, asked)
+    wheel = catalogue.find(target.distribution or "") if target.pasted else None
+    fix = []
+    if wheel and wheel.build.gpu_code:
+        command = f"buildcheck inspect pip:{wheel.requirement} --gpu-arch {asked}"
+        fix.append(f"if it is the official wheel: {command}")
+    elif target.pasted:
+        fix.append(f"on that machine: buildcheck inspect --gpu-arch {asked}")
+    return Suspect(
+        code="gpu-arch-unknown",
+        summary=f"Unknown whether it runs on compute capability {asked}: nothing shows {lacking}",
+        subjects=(asked,),
+        details=too_old,
+        fix=(*fix, *(_native_fix(target, [asked]) if too_old else ())),
+        untimed="note",
+    )
+
+
 def _driver(target: Snapshot) -> Iterator[Suspect]:
     gpus, toolkit = target.gpus, _version(target, "cuda")
     if target.gpu_arch or not gpus or not gpus.cuda_version or not toolkit:
@@ -206,10 +258,15 @@ def _libraries(case: Case) -> Iterator[Suspect]:
 
 def detect(case: Case) -> Iterator[Suspect]:
     target = case.target
+    if target.pasted and target.pasted.lacks_gpu_code:
+        yield _no_kernel_image(target)
+    elif target.state("cuda") == "on" and target.gpu_code:
+        yield from _architectures(target)
+    elif target.state("cuda") != "off" and target.gpu_arch:
+        yield _unanswered(target, target.gpu_arch)
     if target.state("cuda") == "off":
         yield from _no_cuda(case)
     elif target.state("cuda") == "on":
-        yield from _architectures(target)
         yield from _driver(target)
         yield from _reach(target)
         yield from _libraries(case)
@@ -294,6 +351,14 @@ FAMILY = Family(
             READ,
             "Rebuild with this GPU in CUDA_ARCH (Make) or -DMXNET_CUDA_ARCH (CMake, from 1.6), on "
             "a CUDA that knows it.",
+        ),
+        Explanation(
+            "gpu-arch-unknown",
+            "The question of --gpu-arch has no answer",
+            "The architectures that the build was compiled for are not known: pasted text names "
+            "none, or the library's GPU code could not be read.",
+            "None: the evidence is lacking.",
+            "Inspect the library itself, or paste CUDA_ARCH or -DMXNET_CUDA_ARCH with the options.",
         ),
         Explanation(
             "driver-too-old",

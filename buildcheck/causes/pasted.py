@@ -1,6 +1,7 @@
 """What text shows: ignored build options, TensorFlow's log, and what a paste leaves unsaid."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from buildcheck import wording
 from buildcheck.causes import fixes
@@ -90,9 +91,19 @@ def _open_questions(target: Snapshot) -> Iterator[tuple[str, str]]:
     yield "input pipeline", "if synthetic data runs faster, the time goes in reading and decoding"
 
 
+def _unsettled(questions: dict[str, str]) -> Suspect:
+    return Suspect(
+        code="left-to-suspect",
+        summary=f"Not settled by the text: {wording.listing(questions, 9)}",
+        subjects=tuple(questions),
+        details=tuple(f"{what}: {why}" for what, why in questions.items()),
+        untimed="note",
+    )
+
+
 def _left_to_suspect(target: Snapshot, paste: Paste) -> Suspect:
-    questions = dict(_open_questions(target))
-    details = [f"{what}: {why}" for what, why in questions.items()]
+    unsettled = _unsettled(paste.doubts | dict(_open_questions(target)))
+    details = list(unsettled.details)
     if target.state("s3") == "off":
         details.insert(0, "S3 is not among them: it does not affect speed.")
     if target.build_options and not target.flags:
@@ -103,14 +114,7 @@ def _left_to_suspect(target: Snapshot, paste: Paste) -> Suspect:
         fix.append("or print the feature list again with PYTHONIOENCODING=utf-8")
     if target.version is None:
         fix.append("to compare this text with a wheel, give its version with --mxnet-version")
-    return Suspect(
-        code="left-to-suspect",
-        summary=f"Not settled by the text: {wording.listing(questions, 9)}",
-        subjects=tuple(questions),
-        details=tuple(details),
-        fix=tuple(fix),
-        untimed="note",
-    )
+    return replace(unsettled, details=tuple(details), fix=tuple(fix))
 
 
 def detect(case: Case) -> Iterator[Suspect]:
@@ -122,8 +126,10 @@ def detect(case: Case) -> Iterator[Suspect]:
     yield from map(_ignored, paste.ignored_options)
     if paste.tensorflow:
         yield from _tensorflow(paste.tensorflow)
-    if target.failure is None and set(paste.kinds) - {"TensorFlow log"}:
+    if target.failure is None and not paste.lacks_gpu_code and not paste.only_tensorflow:
         yield _left_to_suspect(target, paste)
+    elif paste.doubts:
+        yield _unsettled(paste.doubts)
 
 
 FAMILY = Family(

@@ -174,6 +174,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
     @property
     def title(self) -> str:
+        if self.pasted and self.pasted.only_tensorflow:
+            return "TensorFlow's log"
         if self.official_wheel:
             return "the official wheel " + self.official_wheel.replace("==", " ")
         if self.origin == "wheel" and self.distribution:

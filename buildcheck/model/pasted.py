@@ -30,3 +30,9 @@ class Paste(Struct, frozen=True, kw_only=True):
     lost_marks: bool = False  # a feature list whose check marks did not survive the pasting
     ignored_options: tuple[IgnoredOption, ...] = ()
     tensorflow: TensorFlowLog | None = None
+    lacks_gpu_code: bool = False  # MXNet failed with "no kernel image is available"
+    doubts: dict[str, str] = {}  # what the text can be read two ways on, and how it was read
+
+    @property
+    def only_tensorflow(self) -> bool:
+        return self.kinds == ("TensorFlow log",)

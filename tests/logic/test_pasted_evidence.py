@@ -244,7 +244,7 @@ def test_diagnose_output_cut_short_says_only_what_it_shows():
         (IMPORT + "ModuleNotFoundError: No module named 'distutils'", "error", "'distutils'"),
         ("ModuleNotFoundError: No module named 'mxnet'", "absent", "'mxnet'"),
         (">>> import mxnet\nSegmentation fault: 11", "crash", "killed by SIGSEGV"),
-        ("run.sh: line 3:  812 Illegal instruction     python t.py", "crash", "killed by SIGILL"),
+        ("With MXNet:\nrun.sh: line 3:  812 Illegal instruction  python t.py", "crash", "SIGILL"),
         ("import mxnet\nOSError: libgomp.so.1: cannot open shared object file", "error", "libgomp"),
     ],
 )

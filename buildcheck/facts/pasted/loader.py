@@ -21,6 +21,21 @@ BLAS_LIBRARIES = {
     "atlas": ("libatlas.", "libsatlas.", "libtatlas."),
     "mkl": ("libmkl_rt.", "libmkl_core."),
 }
+# glibc's message, in the commonest of its languages.
+CANNOT_OPEN = (
+    "cannot open shared object file",
+    "无法打开共享对象文件",
+    "無法開啟共用物件",
+    "共有オブジェクトファイルを開けません",
+    "동적 오브젝트 파일을 열 수 없습니다",
+    "невозможно открыть разделяемый объектный файл",
+    "Kann die Shared-Object-Datei nicht öffnen",
+    "Ne peut ouvrir le fichier d'objet partagé",
+    "no se puede abrir el fichero del objeto compartido",
+    "não é possível abrir arquivo compartilhado",
+    "impossibile aprire il file oggetto condiviso",
+    "nie można otworzyć pliku obiektu dzielonego",
+)
 
 _PATH = r"[^\s:()]{1,1000}"
 # A long mangled name may run over several lines.
@@ -29,7 +44,7 @@ _LDD_COMMAND = re.compile(r"^(?:sudo |\w{1,40}=\S{1,1000} )?ldd (.*)", re.M)
 _LDD_ENTRY = re.compile(r"^(\S{1,200}\.so[\w.]{0,30})\s=>\s(not\s?found|[/.]\S{1,1000})", re.M)
 _LDD_UNDEFINED = re.compile(rf"^{_SYMBOL}(?:, version \S{{1,40}})?(?:\s\(({_PATH})\))?", re.M)
 _OUTDATED = re.compile(rf"(?<=:)({_PATH}):version'?([\w.]{{1,40}})'notfound\(requiredby({_PATH})\)")
-_NOT_OPENED = re.compile(rf":({_PATH}):cannotopensharedobjectfile")
+_NOT_OPENED = re.compile(rf":({_PATH}):(?:{'|'.join(map(prose.squeezed, CANNOT_OPEN))})")
 _WRONG_CLASS = re.compile(rf":({_PATH}):wrongELFclass:(ELFCLASS\d\d)")
 _DAMAGED = re.compile(rf":({_PATH}):(invalidELFheader|filetooshort)")
 _UNDEFINED = re.compile(rf":\s?({_PATH}):\s?{_SYMBOL}")
@@ -69,7 +84,7 @@ def complaint(error: str) -> tuple[str, Linking] | None:
         why = "file too short" if found[2] == "filetooshort" else "invalid ELF header"
         return f"{found[1]}: {why}", Linking(damaged=(found[1],))
     if found := _UNDEFINED.search(error):
-        symbol = UndefinedSymbol(prose.squeezed(found[2]), found[1])
+        symbol = UndefinedSymbol(prose.squeezed(found[2]).rstrip("."), found[1])
         return f"{found[1]}: undefined symbol: {symbol.name}", Linking(undefined=(symbol,))
     return None
 

@@ -26,6 +26,11 @@ from buildcheck.model.linking import Linking, Shadow
 from buildcheck.model.pasted import IgnoredOption
 
 UNSTATED = Feature("unknown", "the text does not say")
+_REMEDY = re.compile(
+    r"\b(?:(?:pip3?|conda|apt|apt-get|yum|dnf|brew) (?:-y )?(?:un)?install|Successfully installed"
+    r"|export \w{1,40}=|ldconfig|ln -s|(?:conda|source) activate|re(?:built|installed)"
+    r"|(?<!not )(?<!be )(?:fixed|solved|resolved)|works now|now it (?:works|imports))"
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,10 @@ class _Found:
     printed: list[str]  # the versions that MXNet itself reported
     ldd: loader.Ldd | None
     failed: tracebacks.ImportFailure | None
+    named: list[str]  # the versions in the writer's words
+    mended: bool  # an import failed, and works further down
+    lacks_gpu_code: bool
+    doubts: dict[str, str]
 
     def reported(self, section: str, label: str) -> str | None:
         return self.report.get(section, label) if self.report else None
@@ -47,13 +56,52 @@ class _Found:
         return tuple(sorted(listed.values())) if len(listed) > 1 else ()
 
 
-def _find(text: str, name: str) -> _Found:
-    report, listing = diagnose_output.read(text), feature_list.read(text, name)
+def _printed(text: str, report: diagnose_output.Report | None) -> list[str]:
     printed = [*(report.all("MXNet", "Version") if report else ()), *versions.printed(text)]
-    printed = list(filter(versions.is_version, dict.fromkeys(printed)))
-    failed = tracebacks.read(text, imported=bool(printed or listing.flags))
-    asked, wheels, ldd = options.read(text), versions.wheels(text), loader.read_ldd(text)
-    return _Found(report, listing, asked, wheels, printed, ldd, failed)
+    return list(filter(versions.is_version, dict.fromkeys(printed)))
+
+
+def _imports(text: str, name: str) -> bool:
+    return bool(_printed(text, diagnose_output.read(text)) or feature_list.read(text, name).flags)
+
+
+def _still_failing(
+    failed: tracebacks.ImportFailure | None, text: str, name: str
+) -> tuple[tracebacks.ImportFailure | None, dict[str, str]]:
+    """The failure unless what follows shows it mended, and the doubt that remains."""
+    after = text[failed.position :] if failed else ""
+    mended = after[remedy.start() :] if (remedy := _REMEDY.search(after)) else ""
+    absent = failed and failed.failure.kind == "absent"
+    if _imports(mended, name) or (
+        absent and re.search(r"Successfully installed.{0,999} mxnet", mended)
+    ):
+        return None, {}
+    if _imports(after, name):
+        why = "MXNet runs further down, perhaps in another environment"
+        return failed, {"whether the import still fails": why}
+    return failed, {}
+
+
+def _find(text: str, given: str | None, name: str) -> _Found:
+    report, listing = diagnose_output.read(text), feature_list.read(text, name)
+    printed = _printed(text, report)
+    about_mxnet = bool(given or "mxnet" in text.lower()) and not (printed or listing.flags)
+    last_failure = tracebacks.read(text, about_mxnet)
+    failed, doubts = _still_failing(last_failure, text, name)
+    asked, installed = options.read(text, name), versions.without_uninstalled(text)
+    return _Found(
+        report=report,
+        listing=listing,
+        asked=asked,
+        wheels=versions.wheels(installed),
+        printed=printed,
+        ldd=loader.read_ldd(text),
+        failed=failed,
+        named=versions.named(installed),
+        mended=bool(last_failure and not failed),
+        lacks_gpu_code=tracebacks.lacks_gpu_code(text),
+        doubts=doubts | asked.doubts,
+    )
 
 
 def _kinds(found: _Found, tensorflow: bool) -> tuple[str, ...]:
@@ -64,16 +112,18 @@ def _kinds(found: _Found, tensorflow: bool) -> tuple[str, ...]:
         "package": any(wheel.listed or wheel.surely_a_wheel for wheel in found.wheels),
         "ldd": found.ldd,
         **({found.failed.kind: True} if found.failed else {}),
+        "an error that was mended": found.mended,
+        "CUDA error": found.lacks_gpu_code,
         "TensorFlow log": tensorflow,
     }
     return tuple(kind for kind, there in present.items() if there)
 
 
-def _version(found: _Found, text: str, given: str | None, name: str) -> str | None:
+def _version(found: _Found, given: str | None, name: str) -> str | None:
     # Beside build options, a wheel is what the build is compared with.
     own = not found.asked.options and not found.overlapping
     listed = [wheel.version for wheel in found.wheels if wheel.listed and own]
-    spoken = versions.named(text) + [wheel.version for wheel in found.wheels if own]
+    spoken = found.named + [wheel.version for wheel in found.wheels if own]
     if found.overlapping:
         spoken = []
     return versions.settle(found.printed + listed, spoken, given, name)
@@ -198,11 +248,13 @@ def _python_version(found: _Found, text: str) -> str | None:
 
 def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
     """`text` is unwrapped, `given` is --mxnet-version, and `name` is for error messages."""
-    found, tensorflow = _find(text, name), tensorflow_log.read(text)
+    whole, text = text, prose.without_advice(text)
+    found, tensorflow = _find(text, given, name), tensorflow_log.read(text)
     if not (kinds := _kinds(found, tensorflow is not None)):
-        raise TargetError(f"{name} holds nothing recognisable; give {WHAT_TO_PASTE}")
+        aside = " but commands that are only suggested" * (text != whole)
+        raise TargetError(f"{name} holds nothing recognisable{aside}; give {WHAT_TO_PASTE}")
 
-    version = _version(found, text, given, name)
+    version = _version(found, given, name)
     series = (Version(version).major, Version(version).minor) if version else None
     report, wheel, linking = found.report, _wheel(found, version), _linking(found)
     builds = [BuildOptions(system, asked, series) for system, asked in found.asked.options.items()]
@@ -215,6 +267,8 @@ def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
         found.listing.features(series),
         wheel.features() if wheel else {},
         loader.features(needed),
+        {"cuda": Feature("on", "it fails with an error of CUDA's")} if found.lacks_gpu_code else {},
+        found.asked.dropped,
         _requested(claims, ignored),
     ]
     features = _features(sources, _library_versions(text, asked))
@@ -256,5 +310,7 @@ def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
             lost_marks=found.listing.lost_marks,
             ignored_options=ignored,
             tensorflow=tensorflow,
+            lacks_gpu_code=found.lacks_gpu_code,
+            doubts=found.doubts,
         ),
     )

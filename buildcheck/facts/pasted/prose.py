@@ -4,11 +4,41 @@ import re
 from collections.abc import Iterable
 from typing import TypeVar
 
+from buildcheck.facts.build_options import OPTION_NAME
+
 REACH = 200
+# Programs whose errors and build options look like MXNet's.
+LOOKALIKES = (
+    r"(?:py|lib)?torch\w{0,10}|caffe2?|tensorflow|tvm|xgboost|lightgbm|paddle\w{0,6}|darknet"
+)
+_PROGRAM = re.compile(
+    rf"(mxnet)|(?<![a-z])(?:{LOOKALIKES}|cv2|jax|cupy|onnxruntime|theano)(?![a-z])"
+)
+_DO = r"(?:re-?)?(?:try|build|compile|configure|install|run|use|set|add|do|pass|switch|change|test)"
+_ADVICE = (
+    rf"(?:please|pls|(?:can|could|would|will) you|why not|why don't you),? (?:\w{{1,12}} )?{_DO}"
+    r"|you(?: should| could| can| may| might| must| need to| have to|'ll| will| want to)"
+    rf" (?:\w{{1,12}} ){{0,2}}{_DO}"
+    r"|(?:should|shall) (?:i|we)|(?:have|did) you (?:tried|try)|(?:how|what) about|what if"
+    r"|suggests?|recommends?|(?:told|asked|advised) (?:me|us) to"
+    rf"|(?:going to|plan to|i will|i'll|i would|i'd|maybe|perhaps) {_DO}"
+    r"|(?:^|(?<=[:,] ))(?:just |then |now |also )?(?:try|rebuild|recompile|reinstall)"
+)
+_ADVISES = re.compile(rf"\b(?:{_ADVICE})\b")
+_DONE = re.compile(
+    r"\b(?:i|we)(?: have|'ve)? (?:(?:re)?(?:built|compiled|installed)|ran|used|did)\b"
+)
+_POINTS_AHEAD = re.compile(r"[^.?!]$|\b(?:following|below|this|these)\b")
+SHELL_LINE = (
+    r"(?:sudo )?(?:[gc]?[Mm]ake3?|CMake|ninja|cd|cp|rm|mkdir|git|echo|sed|export|pip3?|conda"
+    r"|apt(?:-get)?|python3? -m pip)(?: .*)?"
+    rf"|(?:#|-D|set ?\(|(?:{OPTION_NAME})(?::\w{{1,20}})? ?[?+:]?=|[A-Z_]{{1,60}}=).*"
+)
+_BLOCK = re.compile(rf"^(?:{SHELL_LINE})$(?:\n\n?(?:{SHELL_LINE})$)*", re.M)
 _SUGGESTS = re.compile(
     r"\b(?:should|shall|would|try|trying|maybe|perhaps|if|unless|whether|suggest\w*|recommend\w*"
     r"|instead of|going to|plan to|want to|(?:will|can|could) (?:i|you)|(?:i|you) (?:will|can)"
-    r"|(?:not|\w+n't|never) (?:use|used|run|pass|set|tried))\b",
+    rf"|(?:not|\w+n't|never) (?:use|used|run|pass|set|tried)|{_ADVICE})\b",
 )
 # A sentence goes on past a line end only if the next line starts in lower case.
 _SENTENCE_END = re.compile(r"\?|[.!:](?=\s)|\n(?![a-z]+[ ?])")
@@ -28,6 +58,25 @@ def is_stated(text: str, start: int, end: int) -> bool:
         return True
     closing = _SENTENCE_END.search(text, end, end + REACH)
     return not closing or closing[0] != "?"
+
+
+def without_advice(text: str) -> str:
+    """Without the commands and settings that the line above them proposes."""
+
+    def kept(block: re.Match[str]) -> str:
+        above = text[max(0, block.start() - REACH) : block.start()].rstrip()
+        # A sentence may have been wrapped.
+        sentence = re.split(r"[.?!]\s|\n(?![a-z])", above)[-1].replace("\n", " ").lower()
+        advised = _ADVISES.search(sentence) and _POINTS_AHEAD.search(sentence)
+        return "" if advised and not _DONE.search(sentence) else block[0]
+
+    return _BLOCK.sub(kept, text)
+
+
+def last_named(text: str) -> str | None:
+    """Of MXNet and the programs that are taken for it, the one that `text` names last."""
+    names = [found[0] for found in _PROGRAM.finditer(text.lower())]
+    return names[-1] if names else None
 
 
 def sole(values: Iterable[Value]) -> Value | None:

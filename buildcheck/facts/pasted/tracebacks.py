@@ -1,7 +1,7 @@
 """Failures of `import mxnet`: a traceback, or the shell's word that Python died."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from buildcheck.facts.pasted import loader, prose
 from buildcheck.model.facts import Failure
@@ -9,7 +9,12 @@ from buildcheck.model.linking import Linking, Shadow
 
 LONGEST_ERROR, LONGEST_MESSAGE, WRAPPED_FROM, LOOK_BACK = 8000, 500, 50, 600
 
-_ERROR = re.compile(r"^((?:[\w.]{1,60})?(?:Error|Exception)):\s", re.M)
+# At the start of a line, or quoted in a sentence.
+_ERROR = re.compile(
+    r"^((?:[\w.]{1,60})?(?:Error|Exception)):\s"
+    r"""|^.{0,400}?["' (]((?:OS|Import|ModuleNotFound|Attribute)Error):\s""",
+    re.M,
+)
 # Outside a code block, Markdown takes the underscores of __init__ for bold type.
 _IMPORTING = re.compile(r"mxnet[/\\]{0,2}_{0,2}init_{0,2}\.py|mxnet[/\\]base\.py\S{0,30}_load_lib")
 _PACKAGE = re.compile(r'File\s"([^"]{1,500}[/\\]mxnet)[/\\]__init__\.py"')
@@ -19,6 +24,13 @@ _ABSENT = re.compile(r":Nomodulenamed('mxnet'|mxnet(?![._a-z]))")
 _NUMPY_NAME = re.compile(r":module'numpy'hasnoattribute'(\w{1,40})'(\.?)")
 _IMPORT = r"""(?:import mxnet(?: as \w{1,20})?|from mxnet\S{0,60} import [\w, ]{1,100})["']?"""
 _AFTER_IMPORT = re.compile(rf"(?:{_IMPORT}|MXNet Info ?-*|diagnose\.py)\Z")
+# IPython's arrow. Colab folds away the frames below it, MXNet's among them.
+_CELL_IMPORTING = re.compile(r"^-{1,4}> \d{1,5} (?:import mxnet(?![\w.])|(from) mxnet\b)", re.M)
+_DEPENDENCY = re.compile(
+    r"lib(?:cu(?:da|blas|rand|fft|solver|sparse|dnn|tensor)|nccl|nv|\w{0,5}blas|\w?atlas|lapack|armpl"
+    r"|mkl|dnnl|[gi]?omp|gfortran|quadmath|opencv|(?:turbo)?jpeg|stdc\+\+|[cm]\.so|\w\wmalloc)"
+)
+_NO_KERNEL = re.compile(r"no\skernel\simage\sis\savailable")
 _ANY_IMPORT = re.compile(r"\bimport (\w{1,40})")
 _DEATH = re.compile(
     r"^(?:\S{1,100}: (?:line \d{1,6}: )?|\[\d\] )?(?:\d{1,8} )?(?:Fatal Python error: )?"
@@ -35,6 +47,7 @@ class ImportFailure:
     linking: Linking = field(default_factory=Linking)
     shadow: Shadow | None = None
     package: str | None = None
+    position: int = 0  # in the text
 
 
 def _first_sentence(error: str) -> str:
@@ -49,6 +62,27 @@ def _first_sentence(error: str) -> str:
     return " ".join(kept)[:LONGEST_MESSAGE]
 
 
+def _in_the_import(frames: str, kind: str) -> bool:
+    cell = _CELL_IMPORTING.search(frames)
+    # "from mxnet import x" also fails when MXNet is sound and has no x.
+    if cell and not (cell[1] and kind in ("ImportError", "ModuleNotFoundError")):
+        return True
+    return bool(_IMPORTING.search(prose.squeezed(frames)))
+
+
+def _lone_line_is_ours(above: str, kind: str, error: str, about_mxnet: bool) -> bool:
+    """Only the error's own line was pasted."""
+    tight, complaint = prose.squeezed(error), loader.complaint(error)
+    if complaint and "libmxnet" in complaint[0]:
+        return True
+    if not about_mxnet or prose.last_named(above[-LOOK_BACK:]) not in (None, "mxnet"):
+        return False
+    if _NUMPY_NAME.match(tight, len(kind)):
+        return "import mxnet" in above.rpartition("\n")[2] + error.partition("\n")[0]
+    # MXNet loads its library through ctypes.
+    return bool(complaint and kind == "OSError" and _DEPENDENCY.search(complaint[0]))
+
+
 def _traceback(frames: str, kind: str, error: str, about_mxnet: bool) -> ImportFailure | None:
     tight = prose.squeezed(error)
     if (script := _SCRIPT.search(frames)) and _SCRIPT_SYMPTOM.search(tight):
@@ -58,14 +92,17 @@ def _traceback(frames: str, kind: str, error: str, about_mxnet: bool) -> ImportF
         return ImportFailure("traceback", Failure("absent", f"{kind}: No module named {found[1]}"))
     complaint = loader.complaint(error)
     if 'File "' in frames or 'File\n"' in frames or "Traceback (most" in frames:
-        ours = bool(_IMPORTING.search(prose.squeezed(frames)))
-    else:  # only the last line was pasted; MXNet loads its library through ctypes
-        ours = bool(complaint) and ((kind == "OSError" and about_mxnet) or "libmxnet" in tight)
-    if not ours and not _AFTER_IMPORT.search(frames.rstrip()[-LOOK_BACK:]):
+        ours = _in_the_import(frames, kind)
+    else:
+        ours = _lone_line_is_ours(frames, kind, error, about_mxnet)
+    follows_import = _AFTER_IMPORT.search(frames.rstrip()[-LOOK_BACK:])
+    if not ours and (not follows_import or "cannotimportname" in tight):
         return None
     message, linking = _first_sentence(error), Linking()
     if complaint:
-        message, linking = f"{kind}: {complaint[0]}", complaint[1]
+        message = f"{kind}: {complaint[0]}"
+        # ctypes raises AttributeError when a library that did load lacks a function.
+        linking = Linking() if kind == "AttributeError" else complaint[1]
     elif found := _NUMPY_NAME.match(tight, len(kind)):
         message = f"{kind}: module 'numpy' has no attribute '{found[1]}'{found[2]}"
     package = _PACKAGE.search(frames)
@@ -73,31 +110,48 @@ def _traceback(frames: str, kind: str, error: str, about_mxnet: bool) -> ImportF
     return ImportFailure("traceback", Failure("error", message), linking, package=folder)
 
 
-def _death(text: str, found: re.Match[str], imported: bool) -> ImportFailure | None:
+def _death(text: str, found: re.Match[str], about_mxnet: bool) -> ImportFailure | None:
     before = text[max(0, found.start() - LOOK_BACK) : found.start()].rstrip()
     importing = _AFTER_IMPORT.search(before) or _AFTER_IMPORT.search(found[2])
     # A segmentation fault has too many other causes to blame the import without seeing it.
     last_import = _ANY_IMPORT.findall(before)[-1:]
-    likely = found[1] and not imported and last_import in ([], ["mxnet"])
+    likely = found[1] and about_mxnet and last_import in ([], ["mxnet"])
+    likely = likely and prose.last_named(before + found[2]) in (None, "mxnet")
     if not (importing or likely):
         return None
     return ImportFailure("crash", Failure("crash", f"killed by SIG{'ILL' if found[1] else 'SEGV'}"))
 
 
-def read(text: str, imported: bool) -> ImportFailure | None:
-    """The last failure, which is where the writer stands. `imported`: it is seen to import."""
-    about_mxnet = "mxnet" in text.lower()
-    errors = list(_ERROR.finditer(text))
-    starts = [0, *(error.start() for error in errors), len(text)]
-    last: tuple[int, ImportFailure | None] = -1, None
-    for index, error in reversed(list(enumerate(errors))):
+def read(text: str, about_mxnet: bool) -> ImportFailure | None:
+    """The last failure. `about_mxnet`: one that names no program may be taken for MXNet's."""
+    errors = [
+        (found.start(found.lastindex or 0), found[1] or found[2])
+        for found in _ERROR.finditer(text)
+        if found[1] or not re.search(r"\b[Ii]f you\b", found[0])
+    ]
+    starts = [0, *(start for start, _ in errors), len(text)]
+    last = None
+    for index, (_, kind) in reversed(list(enumerate(errors))):
         above, start, below = starts[index : index + 3]
         frames = text[max(above, text.rfind("Traceback (most", above, start)) : start]
         body = text[start : min(below, start + LONGEST_ERROR)].partition("\n\n")[0] + "\n"
-        if failure := _traceback(frames, error[1], body, about_mxnet and not imported):
-            last = start, failure
+        if failure := _traceback(frames, kind, body, about_mxnet):
+            last = replace(failure, position=start)
             break
-    for death in reversed(list(_DEATH.finditer(text, last[0] + 1))):
-        if failure := _death(text, death, imported):
-            return failure
-    return last[1]
+    for death in reversed(list(_DEATH.finditer(text, last.position + 1 if last else 0))):
+        if failure := _death(text, death, about_mxnet):
+            return replace(failure, position=death.start())
+    return last
+
+
+def lacks_gpu_code(text: str) -> bool:
+    """CUDA's word, through MXNet, that the build has no code for the GPU."""
+    position = 0
+    for found in _NO_KERNEL.finditer(text):
+        above, position = (
+            text[max(position, found.start() - LOOK_BACK) : found.start()],
+            found.end(),
+        )
+        if prose.last_named(above) == "mxnet" and prose.is_stated(text, *found.span()):
+            return True
+    return False

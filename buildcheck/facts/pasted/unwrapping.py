@@ -6,13 +6,9 @@ Lines that were broken between words stay so: the readers allow for that.
 
 import html
 import re
-from collections import Counter
-from collections.abc import Iterator
 
 from buildcheck.facts.build_options import OPTION_NAME
-from buildcheck.facts.pasted import marks
-
-NARROWEST, USUAL_WIDTHS = 40, (60, 72, 80, 100, 120, 132, 160)
+from buildcheck.facts.pasted import margins, marks
 
 _ESCAPE = re.compile(
     r"(?:\x1b|\u241b|\^\[|\\x1b|\\033)(?:\[[0-9;?]{0,40}[A-Za-z]|\(B|\][^\a\n]{0,200}\a)"
@@ -64,15 +60,6 @@ _PROMPT = re.compile(rf"^(?:{'|'.join(_PROMPTS)}){{1,3}}", re.M)
 _EMPHASIS = re.compile(r"`|\*\*|(?<=[A-Z0-9])\\(?=_[A-Z0-9])|\\(?=_\\_|[\[\]])|(?<=\\_)\\(?=_)")
 _TABLE_ROW = re.compile(r"^\|.*", re.M)
 _OPTION = re.compile(rf"(?:-D)?(?:{OPTION_NAME})")
-# What starts a line of its own, and so is not the rest of the line above.
-_FRESH_STARTS = (
-    r'File "|Traceback|\w{1,40}Error\b',
-    r"#|//|-{5}|\$ |>>>|c?make |export |set\(",
-    r"-D[A-Z]|USE_|DEBUG\b|(?:CMAKE|MXNET|OMP|KMP)_",
-    r"\('[A-Z]|[A-Z][\w() -]{1,30}:  |[A-Z][\w ]{1,12} : |[\u2714\u2716] \w{1,30}$",
-    r"lib\S{1,80} => ",
-)
-_FRESH_START = re.compile(rf"\t| {{0,12}}(?:{'|'.join(_FRESH_STARTS)})")
 
 
 def _without_html_comments(text: str) -> str:
@@ -93,38 +80,6 @@ def _table_row(row: re.Match[str]) -> str:
     return f"{name} : {value}" if name[0].isupper() else f"{name} {value}"
 
 
-def _paragraphs(text: str) -> Iterator[list[str]]:
-    for paragraph in text.split("\n\n"):
-        lines = paragraph.split("\n")
-        if len(paragraph) > NARROWEST and paragraph.lstrip("\n")[:1] in " \t":
-            indent = min((len(x) - len(x.lstrip(" \t")) for x in lines if x.strip()), default=0)
-            lines = [line[indent:] for line in lines]
-        yield lines
-
-
-def _rejoined(text: str) -> str:
-    """Undoes a terminal's wrapping, which cuts at one column, even inside a word."""
-    paragraphs = list(_paragraphs(text))
-    lengths = Counter(len(line) for lines in paragraphs for line in lines)
-
-    def is_margin(width: int) -> bool:
-        # Wrapping between words leaves a ragged edge instead.
-        ragged = sum(lengths[width - short] for short in range(2, 6))
-        return lengths[width] > max(ragged, 0 if width in USUAL_WIDTHS else 1)
-
-    pieces = []
-    for lines in paragraphs:
-        width = max(map(len, lines))
-        if width >= NARROWEST and is_margin(width):
-            for line, following in zip(lines, [*lines[1:], ""], strict=True):
-                cut = len(line) == width and following and not _FRESH_START.match(following)
-                pieces.append(line if cut and not line.endswith("\\") else line + "\n")
-        else:
-            pieces.append("\n".join(lines) + "\n")
-        pieces.append("\n")
-    return "".join(pieces)
-
-
 def _tidy(text: str) -> str:
     text = re.sub(r"[ \t]{2,}|\t", " ", text).replace(" \n", "\n").replace("\n ", "\n")
     return re.sub(r"\n{3,}", "\n\n", text).strip()
@@ -138,7 +93,7 @@ def unwrap(text: str) -> str:
     for pattern, replacement in _PLAIN.items():
         text = pattern.sub(replacement, text)
     text = _QUOTE.sub("", _LOG_PREFIX.sub("", _QUOTE.sub("", text)))
-    text = _rejoined(_FENCE.sub("", text))
+    text = margins.rejoined(_FENCE.sub("", text))
     text = _tidy(_EMPHASIS.sub("", text))
     text = _TABLE_ROW.sub(_table_row, _PROMPT.sub("", text))
     return _tidy(re.sub(r"(?:\\| \^)\n{1,2}", " ", text + "\n")) + "\n"

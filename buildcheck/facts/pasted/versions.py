@@ -21,8 +21,14 @@ _NAMED = re.compile(rf"(?<![\w/.-])mxnet(?:\sversion)?(?:\s?:|\sis)?\s(?:v|\(v?)
 _LISTED = re.compile(
     rf"^(?:Name: )?({_WHEEL})(?:==| \(?|\nVersion: )({_NUMBER})\)?(?: pypi_0 pypi| <pip>)?$", re.M
 )
-_MENTIONED = re.compile(rf"(?<![\w/.-])({_WHEEL})(?:==|-|(?<!mxnet)\s)({_NUMBER})")
+_MENTIONED = re.compile(rf"(?<![\w/.-])({_WHEEL})(?:==|-|(?<!mxnet)(?:\s|\s?\())({_NUMBER})")
 _INSTALLED = re.compile(r"(?:pip3? install|Successfully installed)[^\n]*\Z")
+_REMOVAL = re.compile(
+    r"(?:\bpip3? uninstall|^Found existing installation:|^Uninstalling|^Successfully uninstalled)"
+    r" ([^\n&;]{1,300})",
+    re.M,
+)
+_REMOVED = re.compile(rf"(?<![\w-])({_WHEEL})(?![\w])(?:(?:==|-| )({_NUMBER}))?")
 _PYTHON = re.compile(r"^Python ([23]\.\d{1,2}\.\d{1,2})\+?(?: \(| \||$)", re.M)
 _NUMPY = re.compile(
     r"(?:^(?:Name: )?numpy(?:==| \(?|\nVersion: )|\b(?:np|numpy)\.__version__\)?\n'?)"
@@ -67,6 +73,23 @@ def _stated(pattern: re.Pattern[str], text: str) -> list[re.Match[str]]:
         if found[0] not in first and prose.is_stated(text, *found.span()):
             first[found[0]] = found
     return list(first.values())
+
+
+def without_uninstalled(text: str) -> str:
+    """Without what is said of a wheel before pip removes it."""
+    gone: dict[str, int] = {}  # for a wheel's name, or a version: up to where
+    for removal in _REMOVAL.finditer(text):
+        if prose.is_stated(text, *removal.span()):
+            for wheel, version in _REMOVED.findall(removal[1]):
+                gone[wheel.replace("_", "-")] = gone[version] = removal.end()
+
+    def kept(found: re.Match[str]) -> str:
+        stale = found.start() < gone.get(found[1].replace("_", "-"), 0)
+        return " " * len(found[0]) if stale else found[0]  # the positions stay as they are
+
+    for pattern in (_LISTED, _MENTIONED, _NAMED) if gone else ():
+        text = pattern.sub(kept, text)
+    return text
 
 
 def wheels(text: str) -> list[Wheel]:

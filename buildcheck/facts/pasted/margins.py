@@ -1,0 +1,76 @@
+"""Undoes a terminal's wrapping, which cuts at one column, even inside a word."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from buildcheck.facts.build_options import CMAKE_BLAS, KNOWN_OPTIONS, MAKE_BLAS_VALUES, STATES
+from buildcheck.facts.pasted import feature_list
+
+NARROWEST, USUAL_WIDTHS = 40, (60, 72, 80, 100, 120, 132, 160)
+BEYOND_CHANCE = 3  # different lines that end at one column
+LONGEST_WORD = 200
+VALUES = frozenset(
+    word.upper()
+    for word in (*STATES, *CMAKE_BLAS, *MAKE_BLAS_VALUES, "Debug", "Release", "RelWithDebInfo")
+)
+WORDS = VALUES | KNOWN_OPTIONS | feature_list.FLAGS | {"MXNET", "LIBMXNET"}
+
+# What starts a line of its own, and so is not the rest of the line above.
+_FRESH_STARTS = (
+    r'File "|Traceback|\w{1,40}Error\b',
+    r"#|//|-{5}|\$ |>>>|c?make |export |set\(",
+    r"-D[A-Z]|USE_|DEBUG\b|(?:CMAKE|MXNET|OMP|KMP)_",
+    r"\('[A-Z]|[A-Z][\w() -]{1,30}:  |[A-Z][\w ]{1,12} : |[\u2714\u2716] \w{1,30}$",
+    r"lib\S{1,80} => ",
+)
+_FRESH_START = re.compile(rf"\t| {{0,12}}(?:{'|'.join(_FRESH_STARTS)})")
+_TECHNICAL = re.compile(r"[/\\=_\d]|^-")
+_OPENING = re.compile(r"[A-Za-z][a-z']*[.,:!?]*$|I'|MXNet|mxnet[-=]|[\[(*`@\u2714\u2716]")
+
+
+def _paragraphs(text: str) -> Iterator[list[str]]:
+    for paragraph in text.split("\n\n"):
+        lines = paragraph.split("\n")
+        if len(paragraph) > NARROWEST and paragraph.lstrip("\n")[:1] in " \t":
+            indent = min((len(x) - len(x.lstrip(" \t")) for x in lines if x.strip()), default=0)
+            lines = [line[indent:] for line in lines]
+        yield lines
+
+
+def _goes_on(line: str, following: str, sure_margin: bool) -> bool:
+    """Any line may be as long as a terminal is wide, so the words at the seam have a say."""
+    if not following or line.endswith("\\") or _FRESH_START.match(following):
+        return False
+    head, tail = line[-LONGEST_WORD:].rpartition(" ")[2], following[:LONGEST_WORD].partition(" ")[0]
+    left, right = re.split(r"-D|\W", head)[-1], re.split(r"\W", tail)[0]
+    if (left or head.endswith("=")) and right and (left + right).upper() in WORDS:
+        return True
+    if "=" in head and head.rpartition("=")[2].upper() in VALUES and tail[:1].isalpha():
+        return False
+    if sure_margin or not (head and tail):
+        return True
+    return bool(_TECHNICAL.search(head)) and not _OPENING.match(tail)
+
+
+def rejoined(text: str) -> str:
+    paragraphs = list(_paragraphs(text))
+    lengths = Counter(map(len, {line for lines in paragraphs for line in lines}))
+
+    def is_margin(width: int) -> bool:
+        # Wrapping between words leaves a ragged edge instead.
+        ragged = sum(lengths[width - short] for short in range(2, 6))
+        return lengths[width] > max(ragged, 0 if width in USUAL_WIDTHS else 1)
+
+    pieces = []
+    for lines in paragraphs:
+        width = max(map(len, lines))
+        if width >= NARROWEST and is_margin(width):
+            sure = lengths[width] >= BEYOND_CHANCE
+            for line, following in zip(lines, [*lines[1:], ""], strict=True):
+                cut = len(line) == width and _goes_on(line, following, sure)
+                pieces.append(line if cut else line + "\n")
+        else:
+            pieces.append("\n".join(lines) + "\n")
+        pieces.append("\n")
+    return "".join(pieces)
