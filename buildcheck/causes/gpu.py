@@ -219,6 +219,8 @@ def _libraries(case: Case) -> Iterator[Suspect]:
         take_away = Change(
             "reference", "switching cuDNN off", CUDNN_OFF, variables_arrived(CUDNN_OFF)
         )
+        dropped = any(option.startswith("USE_CUDNN=") for option in target.contradicted_options)
+        find = "it was asked for, so first install cuDNN and name its folder with -DCUDNN_ROOT"
         yield Suspect(
             code="cudnn-missing",
             summary="Built with CUDA, but without cuDNN",
@@ -227,7 +229,10 @@ def _libraries(case: Case) -> Iterator[Suspect]:
             * (target.build_system != "make"),
             predicts=TAKES_CUDNN_OFF if timed else (),
             change=take_away if timed else None,
-            fix=fixes.enable(case, "cudnn", "USE_CUDNN=1", "-DUSE_CUDNN=ON"),
+            fix=(
+                *[find] * (dropped and target.build_system == "cmake"),
+                *fixes.enable(case, "cudnn", "USE_CUDNN=1", "-DUSE_CUDNN=ON"),
+            ),
             differs=timed,
             untimed="slowdown",
             needs_rebuild=True,

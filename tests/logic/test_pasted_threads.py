@@ -180,6 +180,7 @@ def test_what_cmake_did_not_find_is_off():
     build = read(asked + lacking)
     assert known(build) == {"cuda": "on", "cudnn": "off", "nccl": "off"}
     assert build.contradicted_options == ("USE_CUDNN=ON", "USE_NCCL=ON")
+    assert "install cuDNN" in findings(build)["cudnn-missing"].fix[0]
     assert read(asked + lacking + "-- Found CUDNN: /usr/lib/libcudnn.so").state("cudnn") == "on"
     assert read(asked + lacking + asked).state("cudnn") == "on"
 
