@@ -111,16 +111,34 @@ def permutation(operator, attrs, rank):
 def no_transposes():
     # type: () -> None
     """A reshape stands for data that is stored as it is needed. The values come out scrambled."""
-    def edit(operator, attrs, shape_of_input):
+    last = [None, None]  # type: List[Any]
+
+    def moved(operator, attrs, shape_of_input):
         # type: (str, Dict[str, str], Any) -> Any
         shape = shape_of_input() if operator in ("transpose", "SwapAxis", "_npi_transpose") else ()
         order = tuple(permutation(operator, attrs, len(shape))) if shape and all(shape) else ()
-        if order not in LAYOUT_MOVES:
-            return None
-        target = str(tuple(int(shape[axis]) for axis in order))
-        return ("_np_reshape", {"newshape": target}) if operator.startswith("_np") else (
-            "Reshape", {"shape": target})
+        return tuple(int(shape[axis]) for axis in order) if order in LAYOUT_MOVES else None
+
+    def edit(operator, attrs, shape_of_input):
+        # type: (str, Dict[str, str], Any) -> Any
+        shape = moved(operator, attrs, shape_of_input)
+        name, key = ("_np_reshape", "newshape") if "_np" in operator else ("Reshape", "shape")
+        return (name, {key: str(shape)}) if shape else None
+
+    def view(invoke, handle, inputs, keys, values, out, *more):
+        # type: (Callable[..., Any], int, Any, Any, Any, Any, *Any) -> Any
+        """Outside a graph the Reshape operator copies, and a view does not."""
+        attrs = calls.attributes(keys, values)
+        shape = moved(calls.describe(handle)[0], attrs, lambda: inputs[0].shape)
+        if not shape or out is not None:
+            return invoke(handle, inputs, keys, values, out, *more)
+        calls.edited[0] += 1
+        if inputs[0] is last[1] and last[0].shape == shape:
+            return last[0]  # there and back again, in MKLDNN's own layout
+        last[:] = inputs[0], inputs[0].reshape(shape)
+        return last[1]
     calls.edit_everywhere(edit)
+    calls.intercept_operators(view)
 
 
 def tiny_values(array):

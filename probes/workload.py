@@ -57,7 +57,8 @@ class Run(object):
         # type: (Dict[str, Any]) -> Any
         with self.answering:
             if self.rehearsal:
-                answer = dict(answer, variables=sorted(self.variables), marks=self.timeline(),
+                own = [text(name) for name in sorted(self.variables) if name in os.environ]
+                answer = dict(answer, variables=own, marks=self.timeline(),
                               now=clock() - self.started)
             asked = clock()
             request = self.line.exchange(dict(answer, library=self.library))
@@ -104,7 +105,7 @@ class Run(object):
 
         def noting(variables, name, value):
             # type: (Any, str, str) -> None
-            self.variables.update([] if self.importing else [text(name)])
+            self.variables.update([] if self.importing else [name])
             assign(variables, name, value)
         environ.__setitem__ = noting
 
