@@ -140,7 +140,7 @@ def _left_out(
         return untimed
     network = "the network"
     if "kvstore" in names:
-        network += " (the kvstore's 2 servers and 2 workers all ran on this machine)"
+        network += " (the kvstore's 2 servers and 2 workers all ran on one machine)"
     if request.device != "cpu":
         return [*untimed, "operators on the CPU", network]
     return [*untimed, f"the GPU ({ON_GPU} times it)" if gpu.usable(facts) else "GPUs", network]

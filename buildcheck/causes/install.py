@@ -23,7 +23,7 @@ def _blocker(code: str, summary: str, failure: Failure, *fix: str) -> Suspect:
 
 
 def _whole_error(target: Snapshot) -> str:
-    if target.pasted:
+    if target.pasted and not catalogue.other_system(target):
         return "run `buildcheck inspect` on that machine"
     folder = (target.package or "").rpartition("/")[0]
     elsewhere = (
@@ -54,6 +54,14 @@ def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
         )
     if TOO_NEW.search(failure.message):
         return _too_new(target, (failure.message,))
+    if lacking := re.match(r"AttributeError: .*undefined symbol: ((?:MX|NN)\w+)", failure.message):
+        return _blocker(
+            "import-failed",
+            f"The library loads, but has no {lacking[1]}: the Python package is of another version",
+            failure,
+            "look for an older libmxnet.so on MXNET_LIBRARY_PATH, on LD_LIBRARY_PATH or in lib/",
+            "or take both from one version: rebuild the updated source, or reinstall the wheel",
+        )
     if re.search("Cannot find the (MXNet library|files)", failure.message):
         ways = fixes.reinstall(target) if target.installed else ("build the source tree first",)
         return Suspect(

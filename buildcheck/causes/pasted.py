@@ -9,6 +9,7 @@ from buildcheck.causes.base import Case, Explanation, Family, Suspect
 from buildcheck.facts.build_options import BuildOptions
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.pasted import IgnoredOption, Paste, TensorFlowLog
+from buildcheck.references import catalogue
 
 DRIVER = ("libcuda.so", "nvcuda.dll")
 OPTIONAL = ("libnvinfer", "nvinfer", "libcupti", "cupti")  # TensorRT and the profiler
@@ -109,6 +110,8 @@ def _left_to_suspect(target: Snapshot, paste: Paste) -> Suspect:
     if target.build_options and not target.flags:
         details.append("Build options are requests: a dependency that is not found may be dropped.")
     fix = ["on that machine, read the build itself and time it: buildcheck diagnose"]
+    if system := catalogue.other_system(target):
+        fix = [f"buildcheck cannot time a build on {system}; paste its feature list and options"]
     if paste.lost_marks:
         details.append("The feature list lost its check marks, so it does not tell on from off.")
         fix.append("or print the feature list again with PYTHONIOENCODING=utf-8")

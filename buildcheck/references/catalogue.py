@@ -66,7 +66,7 @@ def _cuda_release(build: Snapshot) -> tuple[int, int, int] | None:
     return release(build.features["cuda"].version) if build.state("cuda") == "on" else None
 
 
-def _other_system(build: Snapshot) -> str | None:
+def other_system(build: Snapshot) -> str | None:
     """Only a paste can come from anything but Linux."""
     stated = build.pasted and (build.pasted.system or build.pasted.platform)
     system = (stated or "").partition("-")[0]
@@ -75,7 +75,7 @@ def _other_system(build: Snapshot) -> str | None:
 
 def alike(build: Snapshot) -> list[Reference]:
     """The wheels for the same kind of machine: a CPU's, or CUDA's of the same major version."""
-    if build.architecture not in (None, "x86_64") or _other_system(build):
+    if build.architecture not in (None, "x86_64") or other_system(build):
         return []
     with_cuda, cuda = build.state("cuda") == "on", _cuda_release(build)
     return [
@@ -89,7 +89,7 @@ def alike(build: Snapshot) -> list[Reference]:
 def _no_match(build: Snapshot) -> str | None:
     if build.architecture not in (None, "x86_64"):
         return f"the stored wheels are for x86-64, and this build is for {build.architecture}"
-    if system := _other_system(build):
+    if system := other_system(build):
         return f"the stored wheels are for Linux, and this build is for {system}"
     if release(build.version) is None:
         return "this build's version is unknown"

@@ -281,6 +281,7 @@ def test_linux_wheels_are_no_reference_elsewhere(system, name):
 def test_a_library_that_lacks_a_function_did_load():
     found = findings(read(IMPORT + "AttributeError: /m/libmxnet.so: undefined symbol: MXNewCall"))
     assert list(found) == ["import-failed"] and "MXNewCall" in found["import-failed"].details[0]
+    assert "library loads" in found["import-failed"].summary
 
 
 def test_tensorflows_log_is_not_called_mxnet():

@@ -46,6 +46,7 @@ NOTES = {
     "library-shadowed": lambda: inspected(seen(shadow=Shadow("older-build", "/a.so", "/b.so"))),
     "cuda-missing": lambda: inspected(seen(gpus=A100)),
     "gpu-unavailable": lambda: inspected(seen(CUDA_WHEEL, gpus=Gpus(problem="no driver"))),
+    "gpu-arch-unknown": lambda: inspected(seen(CUDA_WHEEL, gpu_code=None, gpu_arch="8.0")),
     "s3-missing": lambda: pasted("issue-with-make-options.md"),
     "left-to-suspect": lambda: pasted("issue-with-make-options.md"),
     "option-ignored": lambda: pasted("cmake-line.txt"),
