@@ -67,9 +67,15 @@ def buildcheck(*arguments, env=None, **options):
     )
 
 
-def document(*arguments, **options):
+def _with_json(arguments):
+    """Before a script's own arguments."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return [*arguments[:end], "--json", *arguments[end:]]
+
+
+def document(command, *arguments, **options):
     """What a successful `--json` run prints, checked against the shipped schema."""
-    done = buildcheck(*arguments, "--json", **options)
+    done = buildcheck(command, *_with_json(arguments), **options)
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     jsonschema.validate(result, SCHEMA)

@@ -7,6 +7,7 @@ from buildcheck import shell, wording
 from buildcheck.causes import crashes, fixes, linking
 from buildcheck.causes.base import Case, Explanation, Family, Suspect
 from buildcheck.model.facts import Failure, Snapshot
+from buildcheck.model.kernels import WORKLOAD
 from buildcheck.references import catalogue
 
 TIMEOUT_HINT = "if the machine is merely slow, allow more time with --timeout"
@@ -154,6 +155,7 @@ def _kernel_failures(case: Case) -> Iterator[Suspect]:
     wrong = {name: f for name, f in on_target.items() if f.kind == "wrong-result"}
     stopped = {name: f for name, f in on_target.items() if name not in wrong}
     on_reference = {n: f for n, r in case.results.items() if (f := r.reference_samples.failure)}
+    on_reference.pop(WORKLOAD, None)  # `scripts` tells of it
     hung = any(failure.kind == "hang" for failure in stopped.values())
     blas = f"Its BLAS is {case.target.blas.title}"
     for code, failures, summary, fix in (

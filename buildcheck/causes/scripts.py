@@ -22,9 +22,20 @@ def _fix(failure: Failure, alike: bool) -> str:
 
 def detect(case: Case) -> Iterator[Suspect]:
     timed = case.results.get(WORKLOAD)
-    if not timed or not (failure := timed.target_samples.failure):
+    if not timed:
         return
-    theirs = timed.reference_samples.failure
+    failure, theirs = timed.target_samples.failure, timed.reference_samples.failure
+    if not failure:
+        if theirs:
+            yield Suspect(
+                code="reference-failed",
+                summary=f"The workload {ENDINGS.get(theirs.kind, 'fails')} on the reference",
+                subjects=(WORKLOAD,),
+                details=tuple(theirs.message.splitlines()),
+                fix=("compare with a build that runs it, using --against",),
+                untimed="note",
+            )
+        return
     alike = theirs is not None and theirs.kind == failure.kind
     alike = alike and (failure.kind == "hang" or _said(theirs) == _said(failure))
     ending = ENDINGS.get(failure.kind, "fails")

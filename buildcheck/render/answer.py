@@ -129,8 +129,9 @@ def headline(diagnosis: Diagnosis) -> str:
         "on-par": f"On a par: no difference in {wording.listing(map(name, deciding), 5)}.",
         "inconclusive": f"Inconclusive: {wording.listing(map(name, noisy)) or 'the two builds'} "
         "could not be told apart from the noise.",
-        "not-measured": "Not measured: nothing was timed against a reference. "
-        + (workload.pace(diagnosis) or untimed_summary(diagnosis)),
+        "not-measured": f"No second build to compare with. {workload.pace(diagnosis)}"
+        if workload.pace(diagnosis)
+        else f"Not measured: nothing was timed against a reference. {untimed_summary(diagnosis)}",
         "broken": f"Broken: {wording.count(len(blockers), 'problem')} to mend first.",
     }[diagnosis.verdict]
     slowdowns = [finding for finding in diagnosis.findings if finding.kind == "slowdown"]

@@ -1,18 +1,16 @@
 """Real scripts under `diagnose --workload`. The planted effects are large, whatever the CPU."""
 
-import json
 import textwrap
 
-import jsonschema
 import psutil
 import pytest
 
 from tests.support import (
     ROOT,
     SAMPLES,
-    SCHEMA,
     buildcheck,
     codes,
+    document,
     error_line,
     finding,
     need_python,
@@ -39,15 +37,6 @@ if os.fork() == 0:
 os.wait()
 time.sleep(0.2)
 """
-
-
-def document(*words, **options):
-    """`--json` has to come before the script's own arguments."""
-    done = buildcheck(words[0], "--json", *words[1:], **options)
-    assert done.returncode == 0, done.stderr
-    result = json.loads(done.stdout)
-    jsonschema.validate(result, SCHEMA)
-    return result
 
 
 @pytest.fixture

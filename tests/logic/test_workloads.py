@@ -167,7 +167,8 @@ def test_a_failure_that_both_builds_share_is_told_as_such(theirs, summary):
         target_samples=Samples(failure=Failure("error", "KeyError: 'x'\nat a.py")),
         reference_samples=Samples(failure=theirs),
     )
-    findings = grading.grade(Case(build(), build(), {WORKLOAD: timed}), (), {})
+    findings = list(grading.grade(Case(build(), build(), {WORKLOAD: timed}), (), {}))
+    assert "reference-failed" not in [finding.code for finding in findings]
     [blocker] = [finding for finding in findings if finding.kind == "blocker"]
     assert (blocker.summary, blocker.details[:2]) == (summary, ("KeyError: 'x'", "at a.py"))
 
