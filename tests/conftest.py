@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -17,6 +18,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A shell's background job ignores SIGINT, and so would every process that a test interrupts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.setdefault("BUILDCHECK_CACHE", str(config.cache.mkdir("buildcheck")))
     # Some machines need these for an old OpenBLAS to run at all.
     os.environ["BUILDCHECK_KEEP_ENV"] = "OPENBLAS_CORETYPE,OPENBLAS_L2_SIZE"

@@ -5,7 +5,6 @@ import json
 import os
 import platform
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -103,14 +102,13 @@ def wait_for(condition):
 
 @contextlib.contextmanager
 def started(*arguments, env=None):
-    """A run that the test will signal. A background shell would have it ignore SIGINT."""
+    """A run that the test will signal."""
     with subprocess.Popen(
         [*COMMAND, *map(str, arguments)],
         env={**os.environ, **(env or {})},
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as run:
         try:
             yield run

@@ -104,7 +104,6 @@ def test_no_worker_outlives_buildcheck_running_or_stopped(tmp_path, number, stat
         env={**os.environ, "TMPDIR": str(scratch)},
         stderr=subprocess.PIPE,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     ) as run:
         wait_for(flag.exists)
         [agent], family = run.children(), run.children(recursive=True)
