@@ -50,9 +50,9 @@ class Follower(object):
 class Rehearsal(Follower):
     """Notes when each event comes. `enough` says which kind ends it, and after how long."""
 
-    def __init__(self, exchange, marks, enough, fewest, longest):
-        # type: (Callable[[Any], Any], Dict[str, List[float]], List[Any], int, float) -> None
-        self.marks, self.enough, self.fewest = marks, enough, fewest
+    def __init__(self, exchange, marks, enough, longest):
+        # type: (Callable[[Any], Any], Dict[str, List[float]], List[Any], float) -> None
+        self.marks, self.enough = marks, enough
         self.deadline = events.clock() + longest
         Follower.__init__(self, exchange, events.KINDS)
 
@@ -68,9 +68,9 @@ class Rehearsal(Follower):
 
     def suffices(self, now):
         # type: (float) -> bool
-        for kind, seconds, patience in self.enough:
+        for kind, fewest, seconds, patience in self.enough:
             times = self.marks.get(kind)
-            if times and len(times) >= self.fewest and times[-1] - times[1] >= seconds:
+            if times and len(times) >= fewest and times[-1] - times[1] >= seconds:
                 return True
             if times and now - times[-1] < patience:
                 return False  # a better kind is under way

@@ -154,6 +154,8 @@ class Run(object):
             sibling(entry["probe"]).main(lambda: fire("batch"), device, **entry["arguments"])
             return
         script = entry["script"]
+        if os.path.isdir(entry.get("cwd", "")):
+            os.chdir(entry["cwd"])
         sys.argv[:] = [script] + entry["arguments"]
         others = [folder for folder in sys.path if folder]
         sys.path[:] = [os.path.dirname(os.path.realpath(script))] + entry["folders"] + others

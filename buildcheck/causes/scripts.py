@@ -1,5 +1,6 @@
 """The workload itself fails, or one of its operators is slower for no reason that was found."""
 
+import re
 from collections.abc import Iterator
 
 from buildcheck.causes import crashes
@@ -15,6 +16,8 @@ def _fix(failure: Failure, alike: bool) -> str:
         return "if it is only slow to get there, allow more time with --timeout"
     if "EOFError" in failure.message:
         return "it gets no input here: pass what it asks for as arguments, after --"
+    if alike and "No such file" in failure.message:
+        return "give it that file by its absolute path; a container sees only what --mount shows it"
     if alike:
         return "mend the script, or pass it the arguments that it needs after --"
     return "run it by itself on this build, to see the whole error"
@@ -37,14 +40,15 @@ def detect(case: Case) -> Iterator[Suspect]:
             )
         return
     alike = theirs is not None and theirs.kind == failure.kind
-    alike = alike and (failure.kind == "hang" or _said(theirs) == _said(failure))
+    alike = alike and (failure.kind == "hang" or _gist(theirs) == _gist(failure))
     ending = ENDINGS.get(failure.kind, "fails")
+    where = "both builds" + ", in different ways" * (not alike) if theirs else "this build"
     details = [*failure.message.splitlines(), *crashes.likely_reason(failure)]
     if theirs and not alike:
         details.append(f"On the reference it fails otherwise: {_said(theirs)}")
     yield Suspect(
         code="workload-failed",
-        summary=f"The workload {ending} on {'both builds' if alike else 'this build'}",
+        summary=f"The workload {ending} on {where}",
         subjects=(WORKLOAD,),
         details=tuple(details),
         predicts=(WORKLOAD,),
@@ -55,6 +59,11 @@ def detect(case: Case) -> Iterator[Suspect]:
 
 def _said(failure: Failure | None) -> str:
     return failure.message.partition("\n")[0] if failure else ""
+
+
+def _gist(failure: Failure | None) -> str:
+    """Without the exception's class, which Python 2 and 3 name differently."""
+    return re.sub(r"^[\w.]+: ", "", _said(failure))
 
 
 FAMILY = Family(

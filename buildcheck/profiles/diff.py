@@ -27,7 +27,7 @@ def _on_work(slow: Saved, fast: Saved, found: work.Work | None) -> Iterator[str]
     if factor > EQUAL:
         twice = factor == 2 and _may_count_twice(larger)
         yield (
-            f"The amounts of work differ: {larger.name} holds {wording.times(factor)} the calls"
+            f"The amounts of work differ: {larger.name} holds {wording.times(factor)} the work"
             f"{', or is from MXNet 1.5, which counts each call twice' * twice}. "
             f"The times of {fast.name} are scaled to match."
         )

@@ -11,6 +11,7 @@ from buildcheck.targets.failures import failure_of, wrong_load
 from buildcheck.targets.launch import Worker, ask
 from buildcheck.workloads.schedule import Schedule
 
+ENDED_SOONER = "the script ended sooner than in its first run; does it resume from a checkpoint?"
 LAST_WORDS = 3
 SLACK = 20  # an experiment may slow a block this many times over
 
@@ -81,7 +82,7 @@ class Process:
         blocks = {"marker": schedule.marker, "skip": schedule.skip, "whole": schedule.whole}
         blocks |= {"lengths": lengths, "watch": watch}
         if self._begin(SLACK * lead_in, quickly=True, blocks=blocks).get("ended"):
-            raise Skipped("the script ended sooner than in its first run")
+            raise Skipped(ENDED_SOONER)
 
     def run(self, batches: int) -> dict[str, Any]:
         schedule = self._schedule

@@ -39,7 +39,9 @@ class _Round:
             try:
                 self.runners[index] = self.stack.enter_context(self.runs.started(side))
             except (Skipped, Failed) as problem:
+                self.runs.check_repeatable(side, problem)
                 return [problem if each is side else None for each in self.sides]
+        self.runs.repeated |= not any(problems)
         return list(problems)
 
 
@@ -50,6 +52,7 @@ class Runs:
         self._rehearsed: list[tuple[Launch, Rehearsal | Failure]] = []
         self._entries: dict[Machine, dict[str, Any]] = {}
         self._count = 0
+        self.repeated = False  # every side has been started a second time
 
     @property
     def rehearsals(self) -> list[Rehearsal]:
@@ -72,10 +75,10 @@ class Runs:
         if any(isinstance(seen, Failure) and seen.kind == "hang" for _, seen in self._rehearsed):
             patience = min(patience, SECOND_HANG)
         marker = scheduling.marker_of(self.rehearsals, seconds) if self.rehearsals else None
-        rules = {"enough": scheduling.enough(seconds, marker), "fewest": scheduling.FEWEST}
+        enough = scheduling.enough(seconds, marker)
         with self._process(side) as process:
             try:
-                answer = process.rehearse(patience, longest=longest, **rules)
+                answer = process.rehearse(patience, longest=longest, enough=enough)
             except Failed as failed:
                 return failed.failure
         seen = msgspec.convert(answer, Rehearsal)
@@ -93,7 +96,10 @@ class Runs:
             return
         workload = _workload(sides[0])
         for role, side in zip(ROLES, sides, strict=False):
-            self.progress(f"Starting {workload.title} on the {role}; it will run several times")
+            self.progress(
+                f"Starting {workload.title} on the {role}; it will run several times, and "
+                "overwrite whatever it saves"
+            )
             self._rehearsed.append((side.launch, self._rehearse(side)))
         if self.rehearsals:
             self.schedule = scheduling.plan(self.rehearsals, workload.seconds)
@@ -106,6 +112,19 @@ class Runs:
     def known_failure(self, side: Side) -> Failed | None:
         failures = (seen for launch, seen in self._rehearsed if launch is side.launch)
         return next((Failed(seen) for seen in failures if isinstance(seen, Failure)), None)
+
+    def check_repeatable(self, side: Side, problem: Skipped | Failed) -> None:
+        """A script that only our second start breaks is not broken, and nor is its build."""
+        ran = any(launch is side.launch for launch, _ in self._rehearsed)
+        if self.repeated or not ran:
+            return
+        if isinstance(problem, Failed) and problem.failure.kind == "error":
+            said = problem.failure.message.partition("\n")[0]
+            raise TargetError(
+                f"{_workload(side).title} ran once, but fails when started again ({said}); it "
+                "must run repeatedly, and beside a paused copy: let it reuse its output folder, "
+                "and hold no fixed port or lock"
+            )
 
     @contextlib.contextmanager
     def started(self, side: Side, watch: str | None = None) -> Iterator[Process]:

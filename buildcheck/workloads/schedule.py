@@ -85,19 +85,26 @@ class Schedule:
         return MARKERS[self.marker.removesuffix(IN_THREAD)][1]
 
 
-def enough(seconds: float, marker: str | None = None) -> list[tuple[str, float, float]]:
-    """When a rehearsal may stop: a kind of event, how long it must recur, and how long a
-    silence means that it is over. Weak markers get longer, since the real loop may yet come."""
+def _fewest(kind: str) -> int:
+    return FEWEST_OPERATORS if kind.startswith(OPERATOR) else FEWEST
+
+
+def enough(seconds: float, marker: str | None = None) -> list[tuple[str, int, float, float]]:
+    """When a rehearsal may stop: a kind of event, how often and how long it must recur, and how
+    long a silence means that it is over. Weak markers get longer: the real loop may yet come."""
     wanted = {"batch": 0.5, "step": 1, "forward": 2, "input": 4, "sync": 4, OPERATOR: 4}
     wanted |= {kind + IN_THREAD: 4 for kind in ("step", "forward", "sync", OPERATOR)}
     wanted = {marker: min(1, wanted[marker])} if marker in wanted and marker else wanted
     patience = {"batch": math.inf, "step": 30 * seconds, "forward": 10 * seconds}
-    return [(k, n * seconds, min(patience.get(k, 2 * seconds), 1e9)) for k, n in wanted.items()]
+    return [
+        (kind, _fewest(kind), times * seconds, min(patience.get(kind, 2 * seconds), 1e9))
+        for kind, times in wanted.items()
+    ]
 
 
 def _recurs(kind: str, seen: Rehearsal, seconds: float) -> bool:
     marks = seen.marks.get(kind)
-    fewest = FEWEST_OPERATORS if kind.startswith(OPERATOR) else FEWEST if seen.ended else 3
+    fewest = _fewest(kind) if seen.ended or kind.startswith(OPERATOR) else 3
     if marks is None or marks.count < fewest:
         return False
     if kind == "input" and marks.last < (seen.first("forward") or 0):

@@ -76,11 +76,15 @@ class Script(Workload):
             raise TargetError(f"{self.path} is not Python source; name the script that it starts")
 
     def entry(self, machine: "Machine") -> dict[str, Any]:
-        script, folders = self.path, []
-        if not (machine.place and machine.call("stat", path=self.path)):
-            self.check_here()
-            if machine.place:
-                local = Path(self.path).resolve()
-                script = machine.stage(local)
-                folders = [machine.stage(p).rpartition("/")[0] for p in imported_neighbours(local)]
-        return {"script": script, "arguments": self.arguments, "folders": folders}
+        entry = {"script": self.path, "arguments": self.arguments, "folders": []}
+        local = Path(os.path.abspath(self.path))
+        if machine.place and local.is_file() and machine.call("stat", path=str(local)):
+            return entry | {"script": str(local), "cwd": os.getcwd()}  # mounted, or shared
+        if machine.place and machine.call("stat", path=self.path):
+            return entry
+        self.check_here()
+        if machine.place is None:
+            return entry
+        local = local.resolve()
+        folders = [machine.stage(path).rpartition("/")[0] for path in imported_neighbours(local)]
+        return entry | {"script": machine.stage(local), "folders": folders}

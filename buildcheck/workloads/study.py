@@ -17,6 +17,7 @@ from buildcheck.facts.collect import Side
 from buildcheck.model.operators import OperatorTable
 from buildcheck.model.results import KernelResult
 from buildcheck.profiles import matching, profile
+from buildcheck.workloads.process import ENDED_SOONER
 from buildcheck.workloads.runs import Runs
 from buildcheck.workloads.schedule import Loader
 
@@ -113,7 +114,7 @@ def operators(runs: Runs, sides: Sequence[Side], paces: Sequence[float]) -> Oper
     except Failed as failed:
         return f"with the profiler on: {failed.failure.message.splitlines()[0]}"
     except (Skipped, Exhausted):
-        return "the script ended sooner than in its first run"
+        return ENDED_SOONER
     profiles = [
         # The trace's own span includes the pauses between blocks.
         msgspec.structs.replace(profile.from_trace(report), elapsed=report["seconds"]).per(

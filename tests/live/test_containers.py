@@ -116,6 +116,18 @@ def test_a_cause_is_proven_inside_a_running_container_with_no_network(client, ha
         container.remove(force=True, v=True)
 
 
+def test_a_mounted_script_runs_in_the_working_folder_and_fails_alike_on_both_pythons(
+    old, new, tmp_path
+):
+    (tmp_path / "next.txt").write_text("absent.npy")
+    (tmp_path / "job.py").write_text('import mxnet\nopen(open("next.txt").read())')
+    sides = (f"docker:{new}", "--against", f"docker:{old}", "--mount", ".")
+    result = document("diagnose", *sides, "--workload", "job.py", cwd=tmp_path)
+    found = finding(result, "workload-failed")
+    assert found["summary"] == "The workload fails on both builds"
+    assert "absent.npy" in found["details"][0] and "--mount" in found["fix"][0]
+
+
 def test_limits_reach_the_container_and_a_quota_below_the_threads_is_named(new):
     limits = ("--cpus", "1.5", "--memory", "2g", "--env", "OMP_NUM_THREADS=2")
     result = document("inspect", f"docker:{new}", *limits)

@@ -171,3 +171,20 @@ def test_a_script_that_fails_only_on_the_reference_is_still_profiled(run):
     assert (result["verdict"], codes(result, "blocker")) == ("not-measured", [])
     assert "AssertionError" in finding(result, "reference-failed")["details"][0]
     assert "dot" in [row["name"] for row in result["operators"]["rows"]]
+
+
+def test_a_few_long_operators_are_timed_per_call(run):
+    slow_calls = """
+    import time, mxnet as mx
+    for _ in range(200):
+        mx.nd.dot(mx.nd.ones((8, 8)), mx.nd.ones((8, 8)))
+        time.sleep(0.3)
+    """
+    assert run(slow_calls)["workload"]["unit"] == "operator call"
+
+
+def test_a_script_that_cannot_be_started_twice_is_not_called_broken(run):
+    once = 'import os, mxnet as mx\nos.makedirs("output")'
+    done = run(once, LOOP.format(steps=10**6), through=buildcheck)
+    assert "ran once, but fails when started again (FileExistsError" in done.stderr
+    assert done.returncode == 2

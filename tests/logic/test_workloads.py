@@ -155,7 +155,7 @@ def test_causes_are_ranked_by_their_cost_to_the_workload():
     ("theirs", "summary"),
     [
         (Failure("error", "KeyError: 'x'\nat b.py"), "The workload fails on both builds"),
-        (Failure("error", "ValueError"), "The workload fails on this build"),
+        (Failure("error", "ValueError"), "The workload fails on both builds, in different ways"),
         (None, "The workload fails on this build"),
     ],
 )
