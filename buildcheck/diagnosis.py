@@ -1,6 +1,6 @@
 """The pipeline: targets, facts, timing, experiments, findings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -89,7 +89,7 @@ def _measure(
     meter = lab.meter(target)
     sides = [target, *filter(None, [reference.live])]
     results = lab.compare(sides, names, "Timing")
-    left_out, likeness = _left_out(request, reference, facts, names), Likeness()
+    left_out, likeness = _left_out(request, reference, facts, results), Likeness()
     if WORKLOAD in results:
         results[WORKLOAD] = _on_the_target_at_least(lab, target, results[WORKLOAD])
         likeness = _profile(lab, sides, results[WORKLOAD], left_out)
@@ -132,14 +132,14 @@ def _profile(lab: Lab, sides: Sequence[Side], timed: KernelResult, left_out: lis
 
 
 def _left_out(
-    request: Request, reference: Reference, facts: Case, names: Sequence[str]
+    request: Request, reference: Reference, facts: Case, results: Mapping[str, KernelResult]
 ) -> list[str]:
     untimed = [f"anything against {reference.why_not_timed}"] if reference.why_not_timed else []
     untimed += ["the kernels that --kernels leaves out"] * bool(request.kernels)
     if request.workload:
         return untimed
     network = "the network"
-    if "kvstore" in names:
+    if "kvstore" in results and results["kvstore"].target_samples.seconds:
         network += " (the kvstore's 2 servers and 2 workers all ran on one machine)"
     if request.device != "cpu":
         return [*untimed, "operators on the CPU", network]

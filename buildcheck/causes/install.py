@@ -9,6 +9,7 @@ from buildcheck.causes.base import Case, Explanation, Family, Suspect
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.references import catalogue
+from buildcheck.targets import remote
 
 TIMEOUT_HINT = "if the machine is merely slow, allow more time with --timeout"
 TOO_NEW = re.compile(
@@ -50,7 +51,10 @@ def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
             "mxnet-not-installed",
             "MXNet is not installed for this interpreter",
             failure,
-            "name the interpreter, venv or source tree that has it: buildcheck diagnose PATH",
+            "name the Python there that has it with --python, or a source tree's python/ with "
+            "--env PYTHONPATH=FOLDER"
+            if target.spec.startswith(remote.PREFIXES)
+            else "name the interpreter, venv or source tree that has it: buildcheck diagnose PATH",
             f"or, on Python 3.11 or older: {pip} mxnet 'numpy<1.24'",
         )
     if TOO_NEW.search(failure.message):

@@ -1,6 +1,7 @@
 """The entry point. Each command is a module with `add_parser`, and imports its work lazily."""
 
 import argparse
+import importlib
 import io
 import os
 import signal
@@ -9,22 +10,13 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from buildcheck import __version__
-from buildcheck.cli import (
-    cache,
-    check,
-    collector,
-    demo,
-    diagnose,
-    explain,
-    fleet,
-    inspect,
-    profile_diff,
-    references,
-    report,
-)
 from buildcheck.errors import BuildcheckError
 
 USAGE_ERROR, INTERRUPTED = 2, 130
+COMMANDS = (
+    "diagnose", "inspect", "check", "report", "fleet", "profile_diff", "explain", "demo",
+    "collector", "references", "cache",
+)  # fmt: skip
 
 
 class _Parser(argparse.ArgumentParser):
@@ -43,9 +35,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"buildcheck {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    main_commands = (diagnose, inspect, check, report, fleet, profile_diff)
-    for command in (*main_commands, explain, demo, collector, references, cache):
-        command.add_parser(commands)
+    for name in COMMANDS:  # imported only now, so that Ctrl-C meanwhile is handled
+        importlib.import_module(f"{__name__}.{name}").add_parser(commands)
     return parser
 
 
@@ -61,33 +52,35 @@ def _parse(words: list[str]) -> argparse.Namespace:
     return options
 
 
-def _fail(message: str, status: int, words: Sequence[str]) -> int:
+def _fail(message: str, words: Sequence[str]) -> int:
     from buildcheck.privacy.secrets import scrubbed_error
     from buildcheck.render.page import harmless
 
     print(f"buildcheck: {harmless(scrubbed_error(message, words))}", file=sys.stderr)
-    return status
+    return USAGE_ERROR
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and _ascii_locale():
         sys.stdout.reconfigure(encoding="ascii", errors="replace")
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that we tidy up
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # so that we tidy up
     status, words = 0, list(sys.argv[1:] if arguments is None else arguments)
     try:
         options = _parse(words)
         status = options.run(options) or 0
         sys.stdout.flush()
     except BuildcheckError as error:
-        return _fail(str(error), USAGE_ERROR, words)
+        return _fail(str(error), words)
     except KeyboardInterrupt:
-        return _fail("interrupted", INTERRUPTED, words)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        print("buildcheck: interrupted", file=sys.stderr)
+        return INTERRUPTED
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        return _fail(
-            f"{error}; check the path, its permissions and the free space", USAGE_ERROR, words
-        )
+        return _fail(f"{error}; check the path, its permissions and the free space", words)
     return status
 
 

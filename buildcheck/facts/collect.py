@@ -115,6 +115,10 @@ def _with_library(seen: Snapshot, survey: Survey, layout: Layout) -> Snapshot:
     decided, contradicted = build_files.reconcile(decided, build)
     distribution = installation.distribution(layout)
     flags = known.flags or (stored.build.flags if stored else {})
+    openmp = _openmp(process, decided["openmp"].state != "off") if process else OpenMP()
+    # With more threads than CPUs, their CPU times do not tell which of them worked.
+    crowded = (openmp.threads or 0) > survey.host.allowed_cpus
+    blas_threads = None if crowded else blas.working_threads(run.gemm_threads)
     return replace(
         seen,
         origin=installation.origin(layout, bool(seen.official_wheel or distribution)),
@@ -122,8 +126,8 @@ def _with_library(seen: Snapshot, survey: Survey, layout: Layout) -> Snapshot:
         commit=installation.commit(layout),
         features=decided,
         flags=dict(known.flags),
-        blas=replace(blas.identify(survey, mxnet), threads=blas.working_threads(run.gemm_threads)),
-        openmp=_openmp(process, decided["openmp"].state != "off") if process else OpenMP(),
+        blas=replace(blas.identify(survey, mxnet), threads=blas_threads),
+        openmp=openmp,
         mkldnn_active=log.costliest is not None if log else None,
         mkldnn_isa=log.isa if log else None,
         opencv_options=features.opencv_options(known.opencv),

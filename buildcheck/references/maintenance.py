@@ -92,6 +92,7 @@ def capture(text: str, progress: Progress) -> Reference:
         interpreter=None,
         checked_kernels={},
         linking=Linking(),
+        installed_as=None,
         cuda_libraries=(),
         gpus=None,
     )

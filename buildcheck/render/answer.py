@@ -195,7 +195,9 @@ def entries(diagnosis: Diagnosis, with_notes: bool = False) -> list[Entry]:
     ]
 
 
-def _group(finding: Finding) -> str | None:
+def _group(finding: Finding, diagnosis: Diagnosis) -> str | None:
+    if finding.code == "kvstore-missing" and any(r.name == "kvstore" for r in diagnosis.kernels):
+        return WORTH_KNOWING
     if finding.code == "left-to-suspect":
         return LEFT_TO_SUSPECT
     if finding.code in ("target-faster", "blas-threads") and finding.kernels:
@@ -214,7 +216,8 @@ def _note(finding: Finding, group: str, in_full: bool) -> Note:
         helped.sort(key=ratios.size, reverse=True)
         sizes = (f"{ratios.title(r.name)} {wording.times(ratios.size(r))}" for r in helped)
         text += f" (proven: {wording.listing(sizes)})"
-    if in_full or finding.code in TOLD_IN_FULL or group == LEFT_TO_SUSPECT:
+    told = finding.code in TOLD_IN_FULL or (group == WORTH_KNOWING and not finding.kernels)
+    if in_full or told or group == LEFT_TO_SUSPECT:
         return Note(finding, text, finding.details, finding.fix)
     return Note(finding, text, finding.details if group != NO_COST else ())
 
@@ -236,9 +239,20 @@ def notes(diagnosis: Diagnosis, in_full: bool = False) -> dict[str, list[Note]]:
         NO_COST: [],
     }
     for finding in diagnosis.findings:
-        if finding.kind == "note" and (group := _group(finding)):
+        if finding.kind == "note" and (group := _group(finding, diagnosis)):
             groups[group].append(_note(finding, group, in_full))
     return {heading: group for heading, group in groups.items() if group}
+
+
+def _where_to_mend(diagnosis: Diagnosis) -> str:
+    kind = diagnosis.target.spec.partition(":")[0]
+    places = {
+        "docker": "fixes go into the image's Dockerfile, with ENV for export, or to docker run -e",
+        "ssh": "fixes are for that host, and for the job's own environment",
+        "exec": "fixes are for the far side of that command",
+    }
+    needed = any(finding.fix and finding.kind != "note" for finding in diagnosis.findings)
+    return places.get(kind, "") if needed else ""
 
 
 def closing(diagnosis: Diagnosis) -> list[tuple[str, str]]:
@@ -262,8 +276,10 @@ def closing(diagnosis: Diagnosis) -> list[tuple[str, str]]:
         ("Inconclusive", named("inconclusive")),
         ("Noise", noise),
         *(("Skipped", f"{ratios.listing(group, 3)} ({why})") for why, group in skipped.items()),
+        ("Kvstore", ratios.kvstore(diagnosis.kernels)),
         ("GEMM", ratios.throughput(diagnosis.throughput)),
         *(("Warm-up", ratios.warm_up(each)) for each in diagnosis.warm_up),
+        ("Where", _where_to_mend(diagnosis)),
         ("Not measured", "; ".join(diagnosis.not_measured)),
         ("Removed", ", ".join(diagnosis.redacted)),
     ]

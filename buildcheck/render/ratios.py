@@ -129,6 +129,16 @@ def warm_up(start: WarmUp) -> str:
     )
 
 
+def kvstore(results: Iterable[KernelResult]) -> str:
+    """It is asked for by name, so it is told even with no reference."""
+    for result in results:
+        ours, theirs = seconds(result.target_samples), seconds(result.reference_samples)
+        if result.name == "kvstore" and ours and not result.target_samples.failure:
+            other = f" (the reference: {_duration(theirs)})" if theirs else ""
+            return f"a push and pull takes {_duration(ours)}{other}, and the sums are right"
+    return ""
+
+
 def throughput(rows: Sequence[ThroughputRow]) -> str:
     def figures(row: ThroughputRow) -> str:
         threads = f" on {wording.count(row.threads, 'thread')}" if row.threads else ""

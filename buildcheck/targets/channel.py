@@ -14,6 +14,7 @@ from buildcheck.errors import TargetError
 from buildcheck.probes import protocol
 from buildcheck.progress import Progress
 
+ENDINGS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 KEPT_CHATTER = 4096
 GRACE_SECONDS = 10  # for the far side to tidy up
 
@@ -27,7 +28,7 @@ def uninterrupted() -> Iterator[None]:
     arrived: list[int] = []
     before = {
         number: signal.signal(number, lambda number, _: arrived.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in ENDINGS
         if signal.getsignal(number) is not None  # one that C code installed could not be put back
     }
     try:

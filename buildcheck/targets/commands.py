@@ -71,8 +71,8 @@ def _exec_failure(place: Exec, status: int | None, words: str, answered: bool) -
             f"{name} does not pass its input on to Python; docker exec and kubectl exec need -i"
         )
     return TargetError(
-        f"{name} started no Python ({words or f'it ended with status {status}'}); give a command "
-        "that ends in a Python and passes stdin and stdout through, without a terminal (no -t)"
+        f"{name} started no Python ({words or f'it ended with status {status}'}); check that the "
+        "command starts one when you run it, and that it asks for no terminal (no -t)"
     )
 
 

@@ -20,7 +20,7 @@ from buildcheck.targets.channel import GRACE_SECONDS, Channel, in_background, un
 from buildcheck.targets.commands import pythons_to_try
 from buildcheck.targets.remote import Access, Docker
 
-LABEL = "buildcheck"
+LABEL, ABANDONED_SECONDS = "buildcheck", 300
 NO_SUCH_PROGRAM = re.compile(r"exec: .*(not found|no such file|not a dir|permission denied)", re.I)
 ADVICE = (
     ("device driver|GPU", "install the NVIDIA Container Toolkit, or leave --gpus out"),
@@ -79,6 +79,15 @@ def _image(api: docker.APIClient, image: str, pull: bool, progress: Progress) ->
     return dict(api.inspect_image(image))
 
 
+def _sweep(api: docker.APIClient) -> None:
+    """The engine removes only containers that have run, and a killed run may leave another."""
+    with contextlib.suppress(DockerException):
+        for container in api.containers(all=True, filters={"label": LABEL, "status": "created"}):
+            ours = re.fullmatch(rf"/{LABEL}-[0-9a-f]{{12}}", container["Names"][0])
+            if ours and container["Created"] < time.time() - ABANDONED_SECONDS:
+                api.remove_container(container["Id"], v=True)
+
+
 def _own_pythons(image: dict[str, Any]) -> list[str]:
     """Those that the image's entry point and command name. Neither is run."""
     config = image.get("Config") or {}
@@ -126,6 +135,7 @@ class ContainerChannel(Channel):
         """Any Python will do for the agent, and no shell is needed."""
         with _reporting(self._place):
             image = _image(self._api, self._place.image, self._access.pull, progress)
+            _sweep(self._api)
             own = _own_pythons(image)
             tried = ([] if python else own) + pythons_to_try(python)
             if not any(self._started(image["Id"], candidate) for candidate in tried):

@@ -19,6 +19,7 @@ def _telling_line(text: str) -> str:
     lines = [line.strip() for line in text.splitlines()]
     telling = [line for line in lines if line and not line.startswith(noise)]
     errors = [line for line in telling if re.match(r"[\w.]*(Error|Exception): (?!Traceback)", line)]
+    errors = errors or [line for line in telling[:1] if re.match(r"\w*Warning: ", line)]
     return (errors or telling)[-1][:400] if telling else ""
 
 

@@ -102,7 +102,8 @@ class Machine:
             said = self._channel.last_words()
             raise TargetError(
                 f"{self.name} gave no answer in {patience:g} s{f' ({said})' if said else ''}; "
-                "check that it starts without asking anything, or raise --timeout"
+                'check that it asks nothing and hands its arguments on (in sh -c, with "$@"), or '
+                "raise --timeout"
             ) from None
         if line is None:
             raise self._channel.why_ended()

@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 
+from buildcheck.targets import containers
 from tests import images
 from tests.support import (
     ROOT,
@@ -184,6 +185,14 @@ def test_the_python_that_has_mxnet_is_found_unless_one_is_named(client, old, tmp
 )
 def test_a_container_that_cannot_run_gets_one_line(new, options, said):
     assert said in error_line(buildcheck("inspect", f"docker:{new}", *options))
+
+
+def test_a_container_that_a_killed_run_never_started_is_swept_away(client, new, monkeypatch):
+    client.containers.create(new, name="buildcheck-0123456789ab", labels=["buildcheck"])
+    containers._sweep(client.api)
+    assert len(ours(client)) == 1, "it may be another run's, about to start"
+    monkeypatch.setattr(containers, "ABANDONED_SECONDS", -5)
+    containers._sweep(client.api)
 
 
 def test_a_missing_image_is_pulled_only_when_asked():

@@ -8,7 +8,15 @@ from buildcheck.references.store import Store
 from buildcheck.targets.launch import Worker
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import parse_requirement
-from tests.support import document, finding, need_python, runs_x86_wheels, statuses
+from tests.support import (
+    SAMPLES,
+    buildcheck,
+    document,
+    finding,
+    need_python,
+    runs_x86_wheels,
+    statuses,
+)
 
 pytestmark = runs_x86_wheels
 # As on a node of the user's cluster. Each would open a role to the network, were it obeyed.
@@ -38,4 +46,11 @@ def test_a_build_without_it_is_told_so_whatever_the_reference_has():
     result = document("diagnose", native, "--against", native, "--kernels", "kvstore")
     assert statuses(result) == {"kvstore": "skipped"}
     assert "could not be timed" in finding(result, "kvstore-missing")["summary"]
-    assert any("the network" in what for what in result["not_measured"])
+    assert "the network" in result["not_measured"]
+
+
+def test_it_is_timed_with_no_reference_too():
+    alone = ("--against", SAMPLES / "pasted/features-one-line.txt", "--no-experiments")
+    done = buildcheck("diagnose", "pip:mxnet==1.9.1", *alone, "--kernels", "kvstore")
+    said = " ".join(done.stdout.split())
+    assert "a push and pull takes" in said and "all ran on one machine" in said

@@ -95,3 +95,11 @@ def test_a_full_disk_there_leaves_the_wheels_stored_facts(sshd):
     assert (result["verdict"], codes(result, "slowdown")) == ("not-measured", ["mkldnn-missing"])
     assert "set TMPDIR" in result["not_measured"][0]
     assert sshd.leftovers() == []
+
+
+def test_a_shell_that_prepares_the_environment_first():
+    prepare = """sh -c 'export OMP_NUM_THREADS=64 && exec python3 "$@"' sh"""
+    result = document("inspect", "pip:mxnet==1.9.1", "--inside", f"exec:{prepare}")
+    assert result["target"]["variables"]["OMP_NUM_THREADS"] == "64"
+    crowded = result["target"]["host"]["allowed_cpus"] < 64
+    assert not (crowded and result["target"]["blas"]["threads"])
