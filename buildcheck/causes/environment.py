@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 WORTH_PROVING = math.log(1.12)
 ALONE_UP_TO = 6  # beyond this many inherited variables, those of one prefix are tried together
 PROBE_KERNELS = 4
+ATTEMPTS = 3  # noise can hide a gain from one short trial, and an innocent would share the blame
 OF_THE_PLACE = ("HOSTNAME", "HOME", "PATH", "PYTHONHOME", "SSH_CLIENT", "SSH_CONNECTION")
 MKLDNN_SWITCHES = ("MXNET_MKLDNN_ENABLED", "MXNET_ONEDNN_ENABLED")
 
@@ -39,7 +40,7 @@ def bisect(
     if len(names) == 1:
         return list(names)
     left, right = names[: len(names) // 2], names[len(names) // 2 :]
-    for half in (left, right):
+    for half in (left, right) * ATTEMPTS:
         if helps([*applied, *half]):
             return bisect(half, helps, applied)
     # Neither half helps alone, so something in each is needed.
@@ -134,7 +135,7 @@ def search_gap(scene: "Scene") -> Iterator[Suspect]:
             helps = _helper(
                 scene, wanted, trial, max(WORTH_PROVING, min(map(scene.gap, trial)) / 3)
             )
-            if not helps(names):
+            if not any(helps(names) for _ in range(ATTEMPTS)):
                 scene.acquit(
                     "env-slowdown", names, "The variables that differ do not close the gap"
                 )

@@ -274,3 +274,12 @@ def test_a_slow_path_names_operator_implementation_and_instruction_set():
     assert found.subjects == ("pooling", "simple_nchw:any")
     assert "pooling runs simple_nchw:any, chosen for Intel AVX2" in found.details[0]
     assert (result.verdict, finding(result, "target-faster").grade) == ("faster", "proven")
+
+
+def test_a_trial_that_noise_spoils_does_not_blame_a_second_variable():
+    misses = iter([True, True])
+
+    def helps(names):
+        return "GUILTY" in names and not next(misses, False)
+
+    assert bisect(["GUILTY", "INNOCENT"], helps) == ["GUILTY"]
