@@ -35,7 +35,7 @@ def _seconds(path: Path, start: str, unit: str, megabytes: int) -> float:
     path.write_bytes((start + unit * repeats).encode() + EVIDENCE)
     started = time.process_time()
     with contextlib.suppress(TargetError):
-        pasted.read(path, None)
+        pasted.read(path, None, path.read_bytes())
     return time.process_time() - started
 
 

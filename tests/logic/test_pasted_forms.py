@@ -219,6 +219,6 @@ def test_a_terminal_is_not_waited_for():
 def test_text_is_never_run(tmp_path):
     path, witness = tmp_path / "config.mk", tmp_path / "ran"
     path.write_text(f"USE_CUDA = $(shell touch {witness})\nmake USE_S3=$(touch {witness})\n")
-    build = pasted.read(path, None)
+    build = pasted.read(path, None, path.read_bytes())
     assert build.state("cuda") == build.state("s3") == "unknown"
     assert not witness.exists()

@@ -12,14 +12,11 @@ from pathlib import Path
 from buildcheck.model.facts import Snapshot
 
 
-def read(path: Path | None, version: str | None, data: bytes | None = None) -> Snapshot:
-    """`path` is None for standard input. `version` is for text that states none.
-
-    `data` is the content, if it has been read: a pipe gives it only once.
-    """
+def read(path: Path | None, version: str | None, data: bytes) -> Snapshot:
+    """`data` came from `path`, or from standard input. `version` is for text that states none."""
     # Imported here so that a run on a live build does not pay for compiling the patterns.
     from buildcheck.facts.pasted import decoding, merging, unwrapping
 
     name = str(path) if path else "standard input"
-    text = unwrapping.unwrap(decoding.decode(decoding.load(path, name, data), name))
+    text = unwrapping.unwrap(decoding.decode(decoding.within_limit(data, name), name))
     return merging.snapshot(text, version, name, spec=str(path or "-"))

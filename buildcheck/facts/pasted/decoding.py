@@ -1,9 +1,7 @@
-"""From a file or standard input to text, within a size limit."""
+"""From bytes to text, within a size limit."""
 
 import math
 import re
-import sys
-from pathlib import Path
 
 import charset_normalizer
 
@@ -19,17 +17,7 @@ NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 SAMPLE, MOSTLY_TEXT = 65536, 0.03
 
 
-def _read(path: Path | None) -> bytes:
-    if path:
-        with path.open("rb") as file:
-            return file.read(LIMIT + 1)
-    if sys.stdin is None or sys.stdin.isatty():
-        raise TargetError("nothing is piped to standard input; pipe the text in, or name a file")
-    return sys.stdin.buffer.read(LIMIT + 1)
-
-
-def load(path: Path | None, name: str, data: bytes | None = None) -> bytes:
-    data = _read(path) if data is None else data
+def within_limit(data: bytes, name: str) -> bytes:
     if len(data) > LIMIT:
         raise TargetError(f"{name} is over the limit of {LIMIT_MB} MB; keep only {WHAT_TO_PASTE}")
     return data
