@@ -12,16 +12,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from buildcheck.probes import framing
+from buildcheck.probes.core import framing
 
 from benchmarks.running import BUILDCHECK, heading, row
 from buildcheck import cli
 from buildcheck.facts import collected, collected_lines
-from buildcheck.references.cache import Cache, default_root
-from buildcheck.references.store import Store
-from buildcheck.targets.machine import Machine
+from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import parse_requirement
+from buildcheck.targets.wheels.cache import Cache, default_root
+from buildcheck.targets.wheels.store import Store
 
 SIZES, REPEATS, TRIALS = (10, 100, 1000), 3, 10
 LOG = Path(__file__).parent.parent / "tests/samples/format-1-collector/mpirun.log"

@@ -5,9 +5,9 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from buildcheck.references.cache import Cache, default_root
-from buildcheck.references.store import Store
 from buildcheck.targets.spec import parse_requirement
+from buildcheck.targets.wheels.cache import Cache, default_root
+from buildcheck.targets.wheels.store import Store
 
 SLOWED_OPERATOR = """
 def _slow_down(name, factor):

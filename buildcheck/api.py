@@ -8,14 +8,14 @@ from typing import Any, NoReturn
 
 from msgspec.structs import asdict
 
-from buildcheck import diagnosis
 from buildcheck.cli import options
+from buildcheck.diagnosis import run as diagnosing
 from buildcheck.errors import BuildcheckError, TargetError
-from buildcheck.gate import run
+from buildcheck.gate import run as gating
 from buildcheck.gate.policy import READERS, resolve
 from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis
-from buildcheck.request import Request
+from buildcheck.targets.request import Request
 
 Name = str | os.PathLike[str]
 Names = str | Sequence[str]
@@ -117,7 +117,7 @@ def inspect(
     """A build's facts, and how it differs from the matching wheel. Nothing is timed."""
     keywords = dict(locals())
     with _own_errors():
-        return diagnosis.inspect(_request(**keywords))
+        return diagnosing.inspect(_request(**keywords))
 
 
 def diagnose(
@@ -157,7 +157,7 @@ def diagnose(
     """Time a build against a reference, prove each cause, and say what to change."""
     keywords = dict(locals())
     with _own_errors():
-        return diagnosis.diagnose(_request(**keywords))
+        return diagnosing.diagnose(_request(**keywords))
 
 
 def check(
@@ -201,4 +201,4 @@ def check(
     flags = {key: keywords.pop(key.replace("-", "_")) for key in READERS}
     with _own_errors():
         wanted = resolve(flags, keywords.pop("policy"))
-        return Checked(**asdict(run.check(_request(**keywords), wanted)))
+        return Checked(**asdict(gating.check(_request(**keywords), wanted)))

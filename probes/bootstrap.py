@@ -14,13 +14,15 @@ class Importer(object):
     def __init__(self, sources):
         # type: (Dict[str, str]) -> None
         self.sources = dict((PACKAGE + "." + name, text) for name, text in sources.items())
+        self.packages = set(name.rpartition(".")[0] for name in self.sources)
+        self.sources.update(dict.fromkeys(self.packages, ""))
 
     def find_spec(self, name, path=None, target=None):
         # type: (str, Any, Any) -> Any
         if name not in self.sources:
             return None
         from importlib.machinery import ModuleSpec
-        return ModuleSpec(name, self)  # type: ignore[arg-type]
+        return ModuleSpec(name, self, is_package=name in self.packages)  # type: ignore[arg-type]
 
     def create_module(self, spec):
         # type: (Any) -> None
@@ -38,7 +40,10 @@ class Importer(object):
     def load_module(self, name):
         # type: (str) -> Any
         module = sys.modules[name] = type(sys)(name)
-        module.__package__ = PACKAGE
+        if name in self.packages:
+            module.__path__, module.__package__ = [], name
+        else:
+            module.__package__ = name.rpartition(".")[0]
         self.exec_module(module)
         return module
 
@@ -52,5 +57,5 @@ def main(sources, role):
     package = sys.modules[PACKAGE] = type(sys)(PACKAGE)
     package.__dict__.update(__path__=[], CWD_ON_PATH=cwd_on_path)
     sys.meta_path.insert(0, Importer(sources))
-    __import__(PACKAGE + "." + role)
-    sys.modules[PACKAGE + "." + role].main()
+    __import__(PACKAGE + ".entry." + role)
+    sys.modules[PACKAGE + ".entry." + role].main()

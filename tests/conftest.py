@@ -4,7 +4,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from buildcheck.targets.machine import Machine
+from buildcheck.targets.machines.machine import Machine
 from tests.support import SYSTEM_SKIP
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -12,11 +12,11 @@ from pathlib import Path
 import docker
 import pytest
 
-from buildcheck.references.cache import Cache, default_root
-from buildcheck.references.store import Store
-from buildcheck.targets.machine import Machine
+from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import parse_requirement
+from buildcheck.targets.wheels.cache import Cache, default_root
+from buildcheck.targets.wheels.store import Store
 from tests.support import need
 
 CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"

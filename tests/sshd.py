@@ -13,9 +13,9 @@ import time
 import psutil
 import pytest
 
-from buildcheck.references.cache import Cache, default_root
-from buildcheck.references.store import Store
 from buildcheck.targets.spec import parse_requirement
+from buildcheck.targets.wheels.cache import Cache, default_root
+from buildcheck.targets.wheels.store import Store
 from tests.support import need, need_program, need_python
 
 # Some machines need these for an old OpenBLAS to run at all, and ssh passes no variable on.

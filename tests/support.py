@@ -13,7 +13,7 @@ from pathlib import Path
 import jsonschema
 import msgspec
 import pytest
-from buildcheck.probes import binaries
+from buildcheck.probes.native import binaries
 
 from buildcheck.facts.binary import NEEDLES, SYMBOLS, Binary
 

@@ -2,31 +2,29 @@
 
 from dataclasses import replace
 
-from buildcheck.causes import (
+from buildcheck.causes import remainder
+from buildcheck.causes.base import Explanation, Family, Suspect
+from buildcheck.causes.build import (
     blas,
-    build,
     capabilities,
-    crashes,
-    dispatch,
-    environment,
+    compiler,
     gpu,
     images,
-    install,
-    layout,
-    linking,
-    loading,
     mkldnn,
-    models,
-    numbers,
     openmp,
     pasted,
-    remainder,
-    rivals,
+)
+from buildcheck.causes.install import conflicts, crashes, failures, linking
+from buildcheck.causes.settings import environment, threads
+from buildcheck.causes.workload import (
+    dispatch,
+    layout,
+    loading,
+    models,
+    numbers,
     scripts,
     small_gpu,
-    threads,
 )
-from buildcheck.causes.base import Explanation, Family, Suspect
 from buildcheck.model.results import Kind
 
 OF_WORKLOADS = (scripts, loading, numbers, layout, dispatch, small_gpu)
@@ -35,15 +33,15 @@ OF_WORKLOADS = (scripts, loading, numbers, layout, dispatch, small_gpu)
 FAMILIES = tuple(
     module.FAMILY
     for module in (
-        rivals, linking, crashes, install, gpu, openmp, threads, blas, mkldnn, images, environment,
-        build, capabilities, pasted, *OF_WORKLOADS, models, remainder,
+        conflicts, linking, crashes, failures, gpu, openmp, threads, blas, mkldnn, images,
+        environment, compiler, capabilities, pasted, *OF_WORKLOADS, models, remainder,
     )
 )  # fmt: skip
 # For the target alone, harmful variables go before tuning is measured on top of them.
 GAIN_ORDER = tuple(
     module.FAMILY for module in (*OF_WORKLOADS, openmp, blas, environment, threads, mkldnn)
 )  # fmt: skip
-CPU_ONLY = tuple(module.FAMILY for module in (openmp, threads, blas, mkldnn, build))
+CPU_ONLY = tuple(module.FAMILY for module in (openmp, threads, blas, mkldnn, compiler))
 
 
 def _untimed(suspect: Suspect) -> Suspect:

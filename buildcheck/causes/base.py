@@ -1,17 +1,17 @@
 """What a family of causes is made of, and what it may look at."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal, Protocol
 
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.results import Grade, KernelResult, Kind
-from buildcheck.workloads.likeness import Likeness
-
-if TYPE_CHECKING:
-    from buildcheck.facts.collect import Side
-    from buildcheck.proof.scene import Scene
+from buildcheck.targets.launch import Changes
+from buildcheck.targets.observe import Side
+from buildcheck.timing.lab import Lab
+from buildcheck.timing.workloads.operator_mix import OperatorMix
+from buildcheck.timing.workloads.profiling import Contents, Counts
 
 GEMM_BOUND = kernels.named("network", "gemm", "dense", "conv", "rnn")
 # Operators that are MXNet's own loops on every build.
@@ -30,7 +30,7 @@ class Case:
     reference: Snapshot | None
     results: Mapping[str, KernelResult] = field(default_factory=dict)
     on_gpu: bool = False  # where the kernels were timed
-    likeness: Likeness = field(default_factory=Likeness)  # of the workload, if one was timed
+    mix: OperatorMix = field(default_factory=OperatorMix)  # of the workload, if one was timed
 
     def failures(self) -> dict[str, Failure]:
         """The kernels that failed on the target, as it was examined or as it was timed."""
@@ -51,7 +51,7 @@ class Change:
     side: Literal["target", "reference"]
     description: str
     variables: Mapping[str, str | None]
-    confirm: Callable[["Side"], str | None]  # the evidence that it took effect, or None
+    confirm: Callable[[Side], str | None]  # the evidence that it took effect, or None
     lasting: bool = True  # once proven, later experiments run with it in place
     rewrites: bool = False  # it changes how the workload runs, and nothing about the build
 
@@ -84,6 +84,39 @@ class Explanation:
     remedy: str
 
 
+class Search(Protocol):
+    """What a family may use of a running investigation, to find suspects by running MXNet."""
+
+    lab: Lab
+    target: Side  # with the proven changes in place
+    reference: Side | None
+    original: Side  # the target as the user has it
+    kernels: Sequence[str]
+    kept: frozenset[str]
+    mix: OperatorMix
+    pace: float
+    touched: set[str]
+    tried: set[str]
+    proven: set[str]
+
+    @property
+    def case(self) -> Case: ...
+    @property
+    def one_file_system(self) -> bool: ...
+    @property
+    def counts(self) -> Counts | None: ...
+    @property
+    def contents(self) -> Contents | None: ...
+    def gap(self, kernel: str) -> float: ...
+    def slow(self, predicted: Collection[str]) -> list[str]: ...
+    def among(self, preferred: Collection[str], possible: Collection[str]) -> list[str]: ...
+    def screen(
+        self, changes: Changes, kernels: Sequence[str], recheck_above: float = ...
+    ) -> dict[str, float] | Failure: ...
+    def rule_out(self, code: str, subjects: Sequence[str], reason: str) -> None: ...
+    def untested(self, what: str) -> None: ...
+
+
 def _nothing(_: object) -> Iterable[Suspect]:
     return ()
 
@@ -93,14 +126,14 @@ class Family:
     explanations: tuple[Explanation, ...]
     detect: Callable[[Case], Iterable[Suspect]] = _nothing
     # These two may run MXNet to find their suspects: for the gap, and for the target alone.
-    search_gap: Callable[["Scene"], Iterable[Suspect]] = _nothing
-    search_gain: Callable[["Scene"], Iterable[Suspect]] = _nothing
+    search_gap: Callable[[Search], Iterable[Suspect]] = _nothing
+    search_gain: Callable[[Search], Iterable[Suspect]] = _nothing
 
 
-def variables_arrived(wanted: Mapping[str, str | None]) -> Callable[["Side"], str | None]:
+def variables_arrived(wanted: Mapping[str, str | None]) -> Callable[[Side], str | None]:
     """The confirmation for a change whose only visible effect is the environment itself."""
 
-    def confirm(side: "Side") -> str | None:
+    def confirm(side: Side) -> str | None:
         arrived = all(side.environ.get(name) == value for name, value in wanted.items())
         return f"the process saw the change to {', '.join(wanted)}" if arrived else None
 

@@ -3,8 +3,8 @@
 import shlex
 
 from buildcheck.causes.base import Case
+from buildcheck.facts import catalogue
 from buildcheck.model.facts import Snapshot, State
-from buildcheck.references import catalogue
 
 NEWEST = (2, 0, 0)
 

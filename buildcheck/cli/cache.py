@@ -16,7 +16,7 @@ def add_parser(commands: shared.Commands) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from buildcheck.references.cache import Cache, default_root
+    from buildcheck.targets.wheels.cache import Cache, default_root
 
     cache = Cache(default_root())
     if options.action == "dir":

@@ -18,12 +18,12 @@ def add_parser(commands: shared.Commands) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from buildcheck import diagnosis
+    from buildcheck.diagnosis.run import diagnose
     from buildcheck.render import terminal
     from buildcheck.render.progress import showing_progress
-    from buildcheck.request import Request
+    from buildcheck.targets.request import Request
 
     request = Request(WITHOUT_MKLDNN, offline=options.offline, keep_env=shared.kept_variables([]))
     with showing_progress() as progress:
-        result = diagnosis.diagnose(request, progress)
+        result = diagnose(request, progress)
     shared.output(result, options, terminal.show_diagnosis)

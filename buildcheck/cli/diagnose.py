@@ -25,14 +25,15 @@ def add_parser(commands: shared.Commands) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from buildcheck import diagnosis, files
+    from buildcheck import files
+    from buildcheck.diagnosis.run import diagnose
     from buildcheck.render import documents, terminal
     from buildcheck.render.progress import showing_progress
 
     if options.write_env:
         files.check_writable(options.write_env, shared.inputs(options))
     with showing_progress() as progress:
-        result = diagnosis.diagnose(shared.request_from(options), progress)
+        result = diagnose(shared.request_from(options), progress)
     shared.output(result, options, terminal.show_diagnosis)
     if options.write_env:
         files.write_atomically(options.write_env, documents.env_file(result))

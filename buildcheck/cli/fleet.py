@@ -42,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
     from buildcheck.render import documents, fleet
     from buildcheck.render.page import Page
     from buildcheck.render.progress import showing_progress
-    from buildcheck.request import DEFAULT_TIMEOUT
+    from buildcheck.targets.request import DEFAULT_TIMEOUT
 
     request = FleetRequest(
         targets=options.targets,

@@ -13,10 +13,10 @@ def add_parser(commands: shared.Commands) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from buildcheck import diagnosis
+    from buildcheck.diagnosis.run import inspect
     from buildcheck.render import terminal
     from buildcheck.render.progress import showing_progress
 
     with showing_progress() as progress:
-        result = diagnosis.inspect(shared.request_from(options), progress)
+        result = inspect(shared.request_from(options), progress)
     shared.output(result, options, terminal.show_inspection)

@@ -9,7 +9,7 @@ from buildcheck.cli.places import matching
 from buildcheck.errors import TargetError
 
 if TYPE_CHECKING:
-    from buildcheck.workloads.model import Model
+    from buildcheck.targets.workloads.model import Model
 
 MODIFIERS = ("shape", "train", "batch", "workers")
 
@@ -36,7 +36,7 @@ def add(group: argparse._ArgumentGroup) -> None:
 
 
 def model_from(options: argparse.Namespace, seconds: float) -> "Model | None":
-    from buildcheck.workloads.model import Model
+    from buildcheck.targets.workloads.model import Model
 
     if getattr(options, "model", None) is None:
         if stray := [name for name in MODIFIERS if getattr(options, name, None)]:

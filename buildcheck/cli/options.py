@@ -14,7 +14,7 @@ from buildcheck.cli.places import matching
 if TYPE_CHECKING:
     from buildcheck.model.results import Diagnosis
     from buildcheck.render.page import Page
-    from buildcheck.request import Request
+    from buildcheck.targets.request import Request
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -137,7 +137,7 @@ def kept_variables(named: list[str]) -> frozenset[str]:
 
 
 def request_from(options: argparse.Namespace) -> "Request":
-    from buildcheck.request import DEFAULT_TIMEOUT, GPU_TIMEOUT, Request
+    from buildcheck.targets.request import DEFAULT_TIMEOUT, GPU_TIMEOUT, Request
 
     device = getattr(options, "device", "cpu")
     return Request(

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from buildcheck.targets.remote import Access
+    from buildcheck.targets.machines.remote import Access
 
 
 def matching(pattern: str, example: str) -> Callable[[str], str]:
@@ -37,7 +37,7 @@ def add(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
 
 
 def access_from(options: argparse.Namespace) -> "Access":
-    from buildcheck.targets.remote import Access, parse_mount
+    from buildcheck.targets.machines.remote import Access, parse_mount
 
     return Access(
         cpus=float(options.cpus) if options.cpus else None,

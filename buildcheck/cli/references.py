@@ -36,11 +36,11 @@ def add_parser(commands: shared.Commands) -> None:
 
 
 def run_list(options: argparse.Namespace) -> None:
-    from buildcheck.references import catalogue
-    from buildcheck.references.cache import Cache, default_root
-    from buildcheck.references.store import Store
+    from buildcheck.facts import catalogue
     from buildcheck.render.documents import to_json
     from buildcheck.targets.spec import PipWheel
+    from buildcheck.targets.wheels.cache import Cache, default_root
+    from buildcheck.targets.wheels.store import Store
 
     if options.json:
         sys.stdout.write(to_json(catalogue.references()))
@@ -55,7 +55,7 @@ def run_list(options: argparse.Namespace) -> None:
 
 
 def run_show(options: argparse.Namespace) -> None:
-    from buildcheck.references import catalogue
+    from buildcheck.facts import catalogue
     from buildcheck.render import facts
     from buildcheck.render.documents import to_json
     from buildcheck.render.page import Page
@@ -78,8 +78,9 @@ def run_show(options: argparse.Namespace) -> None:
 
 
 def run_fetch(options: argparse.Namespace) -> None:
-    from buildcheck.references import catalogue, maintenance
+    from buildcheck.facts import catalogue
     from buildcheck.render.progress import showing_progress
+    from buildcheck.targets.wheels import maintenance
 
     # The CUDA wheels unpack to about a gigabyte each, and a machine can use only one or two.
     for_cpus = [w.requirement for w in catalogue.references() if w.build.state("cuda") != "on"]
@@ -92,9 +93,9 @@ def run_fetch(options: argparse.Namespace) -> None:
 
 def run_capture(options: argparse.Namespace) -> None:
     from buildcheck import files
-    from buildcheck.references import maintenance
     from buildcheck.render.documents import to_json
     from buildcheck.render.progress import showing_progress
+    from buildcheck.targets.wheels import maintenance
 
     files.check_writable(options.output / "reference.json")
     for text in options.wheels:

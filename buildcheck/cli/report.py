@@ -34,7 +34,8 @@ def _check_usage(options: argparse.Namespace) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from buildcheck import diagnosis, files
+    from buildcheck import files
+    from buildcheck.diagnosis.run import diagnose, inspect
     from buildcheck.privacy import redaction, secrets
     from buildcheck.render import formats, terminal
     from buildcheck.render.page import harmless
@@ -50,7 +51,7 @@ def run(options: argparse.Namespace) -> None:
     target = spec.parse(request.target)
     facts_only = options.no_measure and not isinstance(target, spec.Saved)
     with showing_progress() as progress:
-        result = (diagnosis.inspect if facts_only else diagnosis.diagnose)(request, progress)
+        result = (inspect if facts_only else diagnose)(request, progress)
     result = secrets.scrubbed(result, [])  # a saved result may have been edited
     if not options.no_redact:
         result = redaction.redacted(result)

@@ -9,7 +9,7 @@ from buildcheck.cli.places import matching
 from buildcheck.errors import TargetError
 
 if TYPE_CHECKING:
-    from buildcheck.workloads.spec import Workload
+    from buildcheck.targets.workloads.spec import Workload
 
 
 def add(parser: argparse.ArgumentParser) -> None:
@@ -31,8 +31,8 @@ def add(parser: argparse.ArgumentParser) -> None:
 
 def workload_from(options: argparse.Namespace) -> "Workload | None":
     """`options.passed_on` holds the words after `--`."""
-    from buildcheck.workloads.script import Script
-    from buildcheck.workloads.spec import DEFAULT_SECONDS
+    from buildcheck.targets.workloads.script import Script
+    from buildcheck.targets.workloads.spec import DEFAULT_SECONDS
 
     script, given = getattr(options, "workload", None), getattr(options, "workload_seconds", None)
     seconds = float(given) if given else DEFAULT_SECONDS

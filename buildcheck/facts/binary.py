@@ -60,7 +60,7 @@ class GpuImage(Struct, frozen=True):
 
 
 class Binary(Struct, frozen=True):
-    """As `probes/binaries.py` describes a file. With only a path, it is no whole library."""
+    """As `probes/native/binaries.py` describes a file. With only a path, it is no whole library."""
 
     path: str
     size: int = 0

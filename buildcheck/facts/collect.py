@@ -1,8 +1,5 @@
 """From the raw facts of one MXNet to its `Snapshot`."""
 
-import re
-from dataclasses import dataclass, field
-from dataclasses import replace as replace_fields
 from os.path import basename
 
 from msgspec.structs import replace
@@ -10,6 +7,7 @@ from msgspec.structs import replace
 from buildcheck.facts import (
     blas,
     build_files,
+    catalogue,
     cuda,
     features,
     gpus,
@@ -17,29 +15,11 @@ from buildcheck.facts import (
     instructions,
     mkldnn_log,
 )
-from buildcheck.facts import survey as surveying
 from buildcheck.facts.binary import Binary, Marker
+from buildcheck.facts.failures import failure_of, miscomputed
 from buildcheck.facts.survey import CHECKS, Layout, Process, Run, Survey
-from buildcheck.model import variables
 from buildcheck.model.facts import FEATURE_TITLES, Failure, Feature, OpenMP, Snapshot
 from buildcheck.model.linking import Linking, Shadow
-from buildcheck.references import catalogue
-from buildcheck.targets.failures import failure_of, miscomputed, wrong_load
-from buildcheck.targets.launch import Launch
-
-
-@dataclass(frozen=True)
-class Side:
-    """One MXNet: how to start it, and what it turned out to be."""
-
-    launch: Launch
-    snapshot: Snapshot
-    environ: dict[str, str] = field(default_factory=dict)  # as its process saw it; never recorded
-    host_mark: str | None = None
-
-    @property
-    def threads(self) -> int:
-        return max(self.snapshot.openmp.threads or 1, self.snapshot.blas.threads or 1)
 
 
 def _failure(run: Run, python: str | None) -> Failure | None:
@@ -190,22 +170,3 @@ def interpret(survey: Survey, named: Snapshot, borrows_package: bool = False) ->
         gpus=gpus.describe(survey.nvml, python.environ if python else {}),
     )
     return _with_library(seen, survey, layout) if layout and layout.library else seen
-
-
-def observe(launch: Launch) -> Side:
-    survey = surveying.take(launch)
-    named = Snapshot(
-        spec=launch.spec,
-        official_wheel=launch.official_wheel,
-        python=launch.python,
-        variables=variables.recorded(launch.environ),
-        changed_variables=variables.described(launch.changes),
-    )
-    seen = interpret(survey, named, launch.borrows_package)
-    run = survey.run
-    if run.loaded and (wrong := wrong_load(launch.wanted_library, run.loaded.library)):
-        seen = replace(seen, failure=wrong)
-    if launch.library and re.search(r"\.so[\d.]*$", launch.spec):  # the user chose this very file
-        seen = replace(seen, shadow=None)
-    launch = replace_fields(launch, bridged=run.bridged, expected_library=seen.library)
-    return Side(launch, seen, run.process.environ if run.process else {}, survey.host_mark)

@@ -16,7 +16,7 @@ from buildcheck.facts.collected_lines import Printed
 from buildcheck.facts.survey import Survey, Timing
 from buildcheck.model import variables
 from buildcheck.model.facts import Snapshot
-from buildcheck.probes import framing
+from buildcheck.probes.core import framing
 
 SCRIPT_MARK = "# The collector of buildcheck"
 LIMIT_MB, RECORD_BYTES = 256, 16 << 20
@@ -24,7 +24,7 @@ AGAIN = "run the collector again, and send its output straight to a file"
 
 
 class Record(Struct, frozen=True):
-    """As `probes/collector.py` prints it."""
+    """As `probes/entry/collector.py` prints it."""
 
     environ: dict[str, str]
     python: str | None = None

@@ -1,4 +1,4 @@
-"""Finds the lines of `probes/framing.py` in a job's log, and mends those that were cut up.
+"""Finds the lines of `probes/core/framing.py` in a job's log, and mends those that were cut up.
 
 Launchers label lines, mix the nodes' lines and cut them anywhere. Nothing here knows a launcher:
 a line has a fixed length, and pieces belong together if its checksum says so.
@@ -9,7 +9,7 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
-from buildcheck.probes import framing
+from buildcheck.probes.core import framing
 
 _CHARACTER = rb"[\w.=-]"
 MARK = re.compile(rb"@bc(\d{1,3})\.([0-9a-f]{8})\.")

@@ -8,10 +8,10 @@ from os.path import basename, dirname, relpath
 from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
+from buildcheck.facts import catalogue
 from buildcheck.facts.survey import Layout, Survey
 from buildcheck.model.facts import Origin
 from buildcheck.model.linking import Linking, Shadow
-from buildcheck.references import catalogue
 
 
 def version_on_disk(layout: Layout) -> str | None:

@@ -1,19 +1,14 @@
-"""What `probes/survey.py` is asked for, and the raw facts that it answers with."""
+"""What `probes/entry/survey.py` is asked for, and the raw facts that it answers with."""
 
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 
-from buildcheck.errors import TargetError
-from buildcheck.facts import mkldnn_log
+from buildcheck.facts import catalogue, mkldnn_log
 from buildcheck.facts.binary import NEEDLES, SYMBOLS, Binary
 from buildcheck.facts.gpus import Nvml
 from buildcheck.model.facts import Host, Interpreter
 from buildcheck.model.linking import Linking
-from buildcheck.references import catalogue
-from buildcheck.targets.launch import Launch
-from buildcheck.targets.machine import RemoteError
 
 TALKATIVE = {**mkldnn_log.SWITCHES, "OPENBLAS_VERBOSE": "2"}
 # The first shows that any operator runs. The others go through MKLDNN, the BLAS and MXNet's loops.
@@ -130,7 +125,7 @@ class Survey(Struct, frozen=True):
 
 
 class Timing(Struct, frozen=True):
-    """As `probes/pacing.py` takes it."""
+    """As `probes/entry/node_timing.py` takes it."""
 
     seconds: dict[str, tuple[float, ...]] = {}  # per call, in each block
     started: float = 0
@@ -148,32 +143,3 @@ def questions() -> dict[str, Any]:
         "checks": CHECKS,
         "official_sizes": sorted({wheel.library_size for wheel in catalogue.references()}),
     }
-
-
-def _plan(launch: Launch) -> dict[str, Any]:
-    return {
-        "python": launch.python,
-        "env": launch.worker_environ,
-        "package_root": launch.package_root,
-        "fallbacks": launch.fallbacks,
-        "library": launch.library,
-        "bridged": launch.bridged,
-        "cached": launch.cached,
-        "timeout": launch.machine.timeout,
-    }
-
-
-def time(launch: Launch) -> Timing:
-    return msgspec.convert(launch.machine.call("pace", plan=_plan(launch)), Timing)
-
-
-def take(launch: Launch) -> Survey:
-    plan = questions() | _plan(launch.changed(TALKATIVE))
-    if launch.official_wheel:  # verified as it was unpacked; hashing a gigabyte takes seconds
-        plan["official_sizes"] = []
-    try:
-        return msgspec.convert(launch.machine.call("survey", plan=plan), Survey)
-    except RemoteError as error:
-        raise TargetError(
-            f"cannot examine {launch.spec} ({error}); check that its files can be read"
-        ) from error

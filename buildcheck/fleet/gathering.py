@@ -8,20 +8,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildcheck import __version__, saved, wording
+from buildcheck import __version__, wording
+from buildcheck.diagnosis.examination import launch_of
 from buildcheck.errors import BuildcheckError
-from buildcheck.examination import launch_of
-from buildcheck.facts import collect, collected, evidence, pasted, survey
-from buildcheck.fleet.crew import Crew
+from buildcheck.facts import collected, evidence, pasted, saved, survey
+from buildcheck.facts.failures import failure_of
 from buildcheck.fleet.member import Member
+from buildcheck.fleet.node_pool import NodePool
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis
 from buildcheck.privacy import secrets
-from buildcheck.references.store import Store
-from buildcheck.request import Named, Request, parse_sides
-from buildcheck.targets import remote, spec
-from buildcheck.targets.failures import failure_of
+from buildcheck.targets import spec
 from buildcheck.targets.launch import Launch
+from buildcheck.targets.machines import remote
+from buildcheck.targets.observe import observe, time_node
+from buildcheck.targets.request import Request, SideRequest, parse_sides
+from buildcheck.targets.wheels.store import Store
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Source:
     """One TARGET. A job's log holds many nodes."""
 
     name: str
-    named: Named
+    named: SideRequest
 
     @property
     def live(self) -> bool:
@@ -44,7 +46,7 @@ def from_target(text: str, python: str | None) -> Source:
     """`python` is for the TARGETs that do not name their own."""
     parsed = spec.parse(text)
     if isinstance(parsed, spec.Saved | spec.Pasted):
-        return Source(text, Named(parsed, None, {}))
+        return Source(text, SideRequest(parsed, None, {}))
     own = isinstance(parsed, spec.Interpreter) or (isinstance(parsed, remote.Ssh) and parsed.python)
     named, _ = parse_sides(Request(target=text, python=None if own else python))
     name = secrets.scrubbed_error(text, [text]) if isinstance(parsed, remote.Exec) else text
@@ -53,7 +55,7 @@ def from_target(text: str, python: str | None) -> Source:
 
 def from_host(place: remote.Ssh, python: str | None) -> Source:
     name = f"{place} (port {place.port})" if place.port else str(place)
-    return Source(name, Named(place, python, {}, place))
+    return Source(name, SideRequest(place, python, {}, place))
 
 
 def _scrubbed(build: Snapshot, environs: Iterable[Mapping[str, str]] = ()) -> Snapshot:
@@ -76,10 +78,10 @@ def _pasted(name: str, path: Path | None, data: bytes) -> Member:
 
 
 class Gatherer:
-    def __init__(self, crew: Crew, store: Store, jobs: int) -> None:
-        self._crew, self._store, self._jobs = crew, store, jobs
+    def __init__(self, pool: NodePool, store: Store, jobs: int) -> None:
+        self._crew, self._store, self._jobs = pool, store, jobs
         self._seen: set[str] = set()  # one node's lines may be in several logs
-        self._launches: dict[Member, tuple[Named, Launch]] = {}
+        self._launches: dict[Member, tuple[SideRequest, Launch]] = {}
 
     def _recorded(self, source: Source) -> list[Member]:
         record = source.named.spec
@@ -114,11 +116,11 @@ class Gatherer:
             why = f"cannot read it ({error.strerror}); check its mode"
             return [Member(source.name, problem=why)]
 
-    def _examine(self, task: tuple[Named, Member]) -> None:
+    def _examine(self, task: tuple[SideRequest, Member]) -> None:
         named, member = task
         try:
             with self._crew.machines() as machines:
-                side = collect.observe(launch_of(named, machines, self._store))
+                side = observe(launch_of(named, machines, self._store))
         except (BuildcheckError, OSError) as error:
             member.problem = _quiet(str(error))
             return
@@ -143,7 +145,7 @@ class Gatherer:
             try:
                 with self._crew.machines() as machines:
                     machine = machines.open(named.place, named.python)
-                    timing = survey.time(dataclasses.replace(launch, machine=machine))
+                    timing = time_node(dataclasses.replace(launch, machine=machine))
             except (BuildcheckError, OSError) as error:
                 member.untimed = _quiet(str(error))
                 continue

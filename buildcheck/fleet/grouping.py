@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from buildcheck.causes.base import Case
+from buildcheck.diagnosis.experiments import grading
 from buildcheck.fleet import traits
 from buildcheck.fleet.member import Member
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.fleet import Effect, Group
 from buildcheck.model.results import Finding
-from buildcheck.proof import grading
 
 COSTLY = ("slowdown", "tuning")
 

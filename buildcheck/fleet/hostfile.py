@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buildcheck.errors import TargetError
-from buildcheck.targets.remote import Ssh
+from buildcheck.targets.machines.remote import Ssh
 
 LIMIT = 16 << 20
 # HOST:N is a port to MXNet's launcher, and a count of processes to MPICH.

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 from typing import Any
 
+from buildcheck.facts.failures import failure_of
 from buildcheck.facts.survey import Timing
 from buildcheck.fleet.member import Member
-from buildcheck.lab import NOTICEABLE
 from buildcheck.model.fleet import Pace
-from buildcheck.targets.failures import failure_of
+from buildcheck.timing.lab import NOTICEABLE
 
 MARGIN = 1.25
 SHARED = "it was timed at the same moment as another node on its host"

@@ -8,17 +8,17 @@ from pathlib import Path
 from buildcheck import __version__, wording
 from buildcheck.errors import TargetError
 from buildcheck.fleet import gathering, grouping, hostfile, pace, traits
-from buildcheck.fleet.crew import Crew
 from buildcheck.fleet.gathering import Gatherer, Source
 from buildcheck.fleet.grouping import Alike
 from buildcheck.fleet.member import Member
+from buildcheck.fleet.node_pool import NodePool
 from buildcheck.model.fleet import Fleet, FleetVerdict, Node, Pace
 from buildcheck.progress import Progress, silent
-from buildcheck.references.cache import Cache, default_root
-from buildcheck.references.store import Store
-from buildcheck.request import DEFAULT_TIMEOUT
 from buildcheck.targets import spec
-from buildcheck.targets.remote import Access
+from buildcheck.targets.machines.remote import Access
+from buildcheck.targets.request import DEFAULT_TIMEOUT
+from buildcheck.targets.wheels.cache import Cache, default_root
+from buildcheck.targets.wheels.store import Store
 
 # Under the ten logins at once that sshd admits by default, since a jump host sees them all.
 DEFAULT_JOBS = 8
@@ -101,8 +101,8 @@ def _missing(members: Sequence[Member], expected: int | None) -> list[Member]:
 
 def compare(request: FleetRequest, progress: Progress = silent) -> Fleet:
     sources = _sources(request, progress)
-    crew = Crew(request.access, request.timeout, progress)
-    gatherer = Gatherer(crew, Store(Cache(default_root()), request.offline), request.jobs)
+    pool = NodePool(request.access, request.timeout, progress)
+    gatherer = Gatherer(pool, Store(Cache(default_root()), request.offline), request.jobs)
     members = gatherer.gather(sources)
     members += _missing(members, request.expect)
     grouped = grouping.group(members)

@@ -8,7 +8,7 @@ from buildcheck import __version__
 from buildcheck.facts import collected, survey
 from buildcheck.model import variables
 from buildcheck.privacy import secrets, vocabulary
-from buildcheck.targets.machine import sources
+from buildcheck.targets.machines.machine import sources
 
 OPENING = f'''#!/usr/bin/env python
 {collected.SCRIPT_MARK} {__version__}
@@ -43,7 +43,7 @@ def _for_python_2(pattern: str) -> str:
 
 
 def privacy_rules() -> dict[str, Any]:
-    """For `probes/discretion.py`."""
+    """For `probes/core/scrubbing.py`."""
     return {
         "allowed": sorted(variables.ALLOW_LIST),
         "named_prefixes": variables.SPEED_PREFIXES + variables.CLUSTER_PREFIXES,

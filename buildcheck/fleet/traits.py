@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from os.path import basename
 
 from buildcheck.causes.base import Case
+from buildcheck.diagnosis.experiments import grading
 from buildcheck.gate import drift
 from buildcheck.model import variables
 from buildcheck.model.facts import FEATURE_TITLES, Snapshot
 from buildcheck.model.fleet import Difference
-from buildcheck.proof import grading
 
 UNSET, SECRET, VARIABLES = "unset", "set", "the environment"
 TIMED = "the BLAS thread count"

@@ -8,17 +8,18 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from buildcheck import diagnosis, saved, shell
+from buildcheck.diagnosis.run import inspect
 from buildcheck.errors import BuildcheckError
+from buildcheck.facts import saved
 from buildcheck.gate import defaults, demands, drift, points, speed
 from buildcheck.gate.policy import Policy
 from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress, silent
-from buildcheck.request import Request, parse_sides
-from buildcheck.targets import spec
-from buildcheck.workloads.model import Model
+from buildcheck.targets import shell, spec
+from buildcheck.targets.request import Request, parse_sides
+from buildcheck.targets.workloads.model import Model
 
 
 def _baseline(name: str) -> Diagnosis:
@@ -95,7 +96,7 @@ def check(request: Request, policy: Policy, progress: Progress = silent) -> Diag
     if policy.max_slowdown:
         result = speed.measure(request, policy.max_slowdown, progress)
     else:
-        result = diagnosis.inspect(request, progress)
+        result = inspect(request, progress)
     result = _with_saved_blockers(result, request)
     gate = judge(result, policy, request, baseline)
     # The command and the rules quote the request, the policy and the baseline, unscrubbed so far.

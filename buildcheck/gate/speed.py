@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from buildcheck import __version__, verdict, wording
-from buildcheck.bench import paired
-from buildcheck.bench.statistics import MAX_PAIRS_FOR_LIMIT
-from buildcheck.causes import gpu
+from buildcheck import __version__, wording
 from buildcheck.causes.base import Case
-from buildcheck.examination import Reference, examining
+from buildcheck.causes.build import gpu
+from buildcheck.diagnosis import model_checks, verdict
+from buildcheck.diagnosis.examination import Reference, examining
+from buildcheck.diagnosis.experiments import grading
 from buildcheck.gate.points import Point
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis, KernelResult
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress
-from buildcheck.proof import grading
-from buildcheck.request import Request
-from buildcheck.workloads import model_checks, timed_kernels
+from buildcheck.targets.request import Request, timed_kernels
+from buildcheck.timing.bench import paired
+from buildcheck.timing.bench.statistics import MAX_PAIRS_FOR_LIMIT
 
 
 def measure(request: Request, limit: float, progress: Progress) -> Diagnosis:
@@ -50,7 +50,7 @@ def measure(request: Request, limit: float, progress: Progress) -> Diagnosis:
             document = replace(
                 _document(request, case, reference, "the other kernels"),
                 noise=meter.describe(),
-                workload=lab.rehearsals.describe(sides),
+                workload=lab.workload_runs.describe(sides),
             )
             document = model_checks.add(request, lab, target.running, reference.live, document)
     return secrets.scrubbed(document, examiner.environs)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from buildcheck import wording
 from buildcheck.facts.pasted.unwrapping import unwrap
 from buildcheck.model.profile_diff import Form
-from buildcheck.probes.traces import WAITING
+from buildcheck.probes.scripts.traces import WAITING
 from buildcheck.profiles.profile import Profile, Total
 
 MILLISECOND = 1e-3

@@ -14,7 +14,7 @@ from typing import cast
 from buildcheck.errors import TargetError
 from buildcheck.facts.pasted import decoding
 from buildcheck.model.profile_diff import Dump, Form
-from buildcheck.probes import traces
+from buildcheck.probes.scripts import traces
 from buildcheck.profiles import aggregates
 from buildcheck.profiles.profile import Profile, from_trace
 

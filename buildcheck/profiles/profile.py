@@ -49,7 +49,7 @@ class Profile(Struct, frozen=True):
 
 
 def from_trace(reduced: Mapping[str, Any], elapsed: float | None = None) -> Profile:
-    """From what `probes/traces.py` gives. `elapsed` is how long the profiler ran, if known."""
+    """From `probes/scripts/traces.py`. `elapsed` is how long the profiler ran, if known."""
     profile = msgspec.convert(reduced, Profile)
     return msgspec.structs.replace(profile, elapsed=max(elapsed or 0, profile.elapsed or 0))
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from buildcheck.errors import TargetError
+from buildcheck.facts.failures import failure_of, wrong_load
 from buildcheck.model.facts import Failure
 from buildcheck.model.variables import CLUSTER_PREFIXES
-from buildcheck.targets.failures import failure_of, wrong_load
-from buildcheck.targets.machine import Machine, RemoteError
-from buildcheck.workloads.spec import Workload
+from buildcheck.targets.machines.machine import Machine, RemoteError
+from buildcheck.targets.workloads.spec import Workload
 
 Changes = Mapping[str, str | None]  # None unsets the variable
 

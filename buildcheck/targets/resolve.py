@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from buildcheck.errors import TargetError
-from buildcheck.references import catalogue
-from buildcheck.references.store import Store
+from buildcheck.facts import catalogue
 from buildcheck.targets.launch import Changes, Launch, Worker, WorkerFailed
-from buildcheck.targets.machine import Machine
+from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.spec import Build, Interpreter, Live, PipWheel, WheelFile
+from buildcheck.targets.wheels.store import Store
 
 ANY_VERSION = 10901
 DEPENDENCIES = ("numpy", "requests")  # the wheels also ask for graphviz, which only draws

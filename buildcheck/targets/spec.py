@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 from buildcheck.errors import TargetError
 from buildcheck.facts import collected_lines
-from buildcheck.targets import remote
+from buildcheck.targets.machines import remote
 
 FORMS = (
     "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl, "

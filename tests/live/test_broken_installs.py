@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from benchmarks import planting
-from buildcheck.references import pip
-from buildcheck.references.cache import Cache, default_root
+from buildcheck.targets.wheels import pip
+from buildcheck.targets.wheels.cache import Cache, default_root
 from tests.compiling import bare_venv, library, tree_needing
 from tests.support import (
     COMMAND,

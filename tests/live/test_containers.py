@@ -10,7 +10,7 @@ import subprocess
 
 import pytest
 
-from buildcheck.targets import containers
+from buildcheck.targets.machines import containers
 from tests import images
 from tests.support import (
     ROOT,

@@ -6,13 +6,13 @@ from dataclasses import replace
 import pytest
 
 from buildcheck.facts import cuda
-from buildcheck.lab import Lab
 from buildcheck.model import kernels
 from buildcheck.model.gpu import GpuCode
-from buildcheck.references.cache import Cache, default_root
-from buildcheck.references.store import Store
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import PipWheel
+from buildcheck.targets.wheels.cache import Cache, default_root
+from buildcheck.targets.wheels.store import Store
+from buildcheck.timing.lab import Lab
 from tests.compiling import by_ldd, cuda_library, library
 from tests.support import (
     buildcheck,

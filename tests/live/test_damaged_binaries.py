@@ -3,7 +3,8 @@
 import struct
 
 import pytest
-from buildcheck.probes import elf, files, linker
+from buildcheck.probes.core import files
+from buildcheck.probes.native import elf, linker
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 

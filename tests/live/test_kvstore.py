@@ -3,11 +3,11 @@
 import psutil
 import pytest
 
-from buildcheck.references.cache import Cache, default_root
-from buildcheck.references.store import Store
 from buildcheck.targets.launch import Worker
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import parse_requirement
+from buildcheck.targets.wheels.cache import Cache, default_root
+from buildcheck.targets.wheels.store import Store
 from tests.support import (
     SAMPLES,
     buildcheck,

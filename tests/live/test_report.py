@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 
 from benchmarks import planting
-from buildcheck import saved
+from buildcheck.facts import saved
 from tests.logic.reporting import text_of
 from tests.support import SCHEMA, buildcheck, runs_x86_wheels
 

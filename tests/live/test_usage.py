@@ -55,7 +55,7 @@ def test_references_list_and_show():
 
 def test_every_probe_is_valid_python_2():
     script = "import sys\nfor path in sys.argv[1:]: compile(open(path).read(), path, 'exec')"
-    done = subprocess.run([need_python("2.7"), "-c", script, *(ROOT / "probes").glob("*.py")])
+    done = subprocess.run([need_python("2.7"), "-c", script, *(ROOT / "probes").rglob("*.py")])
     assert done.returncode == 0
 
 

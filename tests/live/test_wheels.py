@@ -6,13 +6,13 @@ import msgspec
 import pytest
 
 from benchmarks import planting
-from buildcheck.lab import Lab
+from buildcheck.facts.catalogue import OfficialWheel
 from buildcheck.model.kernels import ON_CPU
-from buildcheck.references.cache import Cache, default_root
-from buildcheck.references.catalogue import Reference
-from buildcheck.references.store import Store
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import PipWheel
+from buildcheck.targets.wheels.cache import Cache, default_root
+from buildcheck.targets.wheels.store import Store
+from buildcheck.timing.lab import Lab
 from tests.support import (
     ROOT,
     buildcheck,
@@ -112,7 +112,7 @@ def test_a_stored_configuration_is_what_capture_writes(name, tmp_path):
     captured, stored = (
         folder / f"{name}.json" for folder in (tmp_path, ROOT / "reference_configs")
     )
-    read = partial(msgspec.json.decode, type=Reference)
+    read = partial(msgspec.json.decode, type=OfficialWheel)
     assert read(captured.read_bytes()) == read(stored.read_bytes())
 
 

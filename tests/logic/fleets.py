@@ -4,7 +4,7 @@ import io
 import json
 
 import jsonschema
-from buildcheck.probes import framing
+from buildcheck.probes.core import framing
 
 from buildcheck.facts import collected, collected_lines
 from buildcheck.fleet.run import FleetRequest, compare

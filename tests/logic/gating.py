@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from buildcheck import diagnosis
 from buildcheck.causes.base import Case
-from buildcheck.examination import Reference
+from buildcheck.diagnosis.examination import Reference
+from buildcheck.diagnosis.run import _from_facts
+from buildcheck.facts import catalogue
 from buildcheck.gate import run
 from buildcheck.gate.policy import Policy
-from buildcheck.references import catalogue
-from buildcheck.request import Request
+from buildcheck.targets.request import Request
 from tests.logic.simulation import build
 
 
@@ -24,7 +24,7 @@ def seen(wheel="mxnet==1.9.1", **changes):
 def inspected(target):
     match = catalogue.match(target)
     stored = catalogue.find(match.wheel).build if match.wheel else None
-    return diagnosis._from_facts(Case(target, stored), Reference(stored, None, match), "simulated")
+    return _from_facts(Case(target, stored), Reference(stored, None, match), "simulated")
 
 
 def gated(result, baseline=None, **policy):

@@ -3,7 +3,7 @@
 import io
 import zipfile
 
-from buildcheck import saved
+from buildcheck.facts import saved
 from buildcheck.render import terminal
 from buildcheck.render.page import Page
 from tests.support import SAMPLES

@@ -7,17 +7,17 @@ from types import SimpleNamespace
 
 from msgspec.structs import replace
 
-from buildcheck import diagnosis
-from buildcheck.bench import paired
 from buildcheck.causes.base import Case
-from buildcheck.examination import Reference
-from buildcheck.facts.collect import Side
+from buildcheck.diagnosis.examination import Reference
+from buildcheck.diagnosis.run import explain
+from buildcheck.facts import catalogue
 from buildcheck.model import kernels, variables
 from buildcheck.model.facts import Feature, Host, OpenMP
 from buildcheck.progress import silent
-from buildcheck.references import catalogue
-from buildcheck.request import Request
 from buildcheck.targets.launch import Launch
+from buildcheck.targets.observe import Side
+from buildcheck.targets.request import Request
+from buildcheck.timing.bench import paired
 
 HOST = Host(
     "Linux", "6.1", "x86_64", "Simulated CPU", ("avx", "avx2", "fma"),
@@ -136,7 +136,7 @@ def diagnose(lab, env=None, against_env=None, inherited=None, keep=(), names=USU
     other = lab.observe(Launch(machine, "reference", "python", changes=against_env or {}))
     case = Case(target.snapshot, other.snapshot, lab.compare([target, other], names, "Timing"))
     request = Request(keep_env=frozenset(keep))
-    return diagnosis.explain(request, lab, target, Reference(other.snapshot, other), case)
+    return explain(request, lab, target, Reference(other.snapshot, other), case)
 
 
 def slowdowns(result):

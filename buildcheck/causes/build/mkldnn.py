@@ -1,0 +1,165 @@
+"""MKLDNN (oneDNN): not compiled in, or choosing a slow implementation."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal
+
+from buildcheck.causes import fixes
+from buildcheck.causes.base import Case, Change, Explanation, Family, Search, Suspect
+from buildcheck.facts.mkldnn_log import Primitive
+from buildcheck.model import kernels
+from buildcheck.model.facts import Snapshot
+from buildcheck.targets import shell
+
+# Which of these MKLDNN takes over depends on the version; the experiment settles it.
+ACCELERATED = kernels.named("network", "conv", "dense", "layer", "rnn", "array")
+# Layers that meet plain NCHW input in real models. BatchNorm follows a convolution, whose blocked
+# layout spares it the slow path.
+ENTRY_LAYERS = kernels.named("pooling", "conv-3x3", "conv-1x1", "conv-depthwise", "conv-wide")
+
+
+def _renamed(build: Snapshot) -> bool:
+    """2.0's alpha still says MKLDNN."""
+    return "ONEDNN" in build.flags if build.flags else fixes.release(build) >= (2, 0)
+
+
+def _switch(build: Snapshot) -> dict[str, str]:
+    name = "ONEDNN" if _renamed(build) else "MKLDNN"
+    # The first alone breaks RNNs, which have a switch of their own.
+    rnn = {f"MXNET_USE_{name}_RNN": "0"} if fixes.release(build) >= (1, 6) else {}
+    return {f"MXNET_{name}_ENABLED": "0", **rnn}
+
+
+def _switch_off(build: Snapshot, side: Literal["target", "reference"]) -> Change | None:
+    if fixes.release(build) < (1, 3):  # the switch came with 1.3
+        return None
+    return Change(
+        side,
+        "switching MKLDNN off",
+        {**_switch(build), "MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0"},
+        lambda changed: (
+            "MKLDNN's verbose log shows that it executes nothing"
+            if changed.snapshot.mkldnn_active is False
+            else None
+        ),
+        lasting=side == "reference",  # in the target it would cost more elsewhere than it gains
+    )
+
+
+def _fix(case: Case) -> tuple[str, ...]:
+    target = case.target
+    if fixes.release(target) < (1, 2):
+        return ("upgrade, since MKLDNN came with MXNet 1.2: pip install mxnet==1.9.1",)
+    cmake = "-DUSE_ONEDNN=ON" if _renamed(target) else "-DUSE_MKLDNN=ON"
+    if fixes.release(target) < (1, 6):  # until then the option depends on this one
+        cmake += " -DUSE_MKL_IF_AVAILABLE=ON"
+    return fixes.enable(case, "mkldnn", "USE_MKLDNN=1", cmake)
+
+
+def detect(case: Case) -> Iterator[Suspect]:
+    if case.reference and case.lacks("mkldnn"):
+        disabled = case.reference.mkldnn_active is False
+        yield Suspect(
+            code="mkldnn-missing",
+            summary="Built without MKLDNN",
+            subjects=("mkldnn",),
+            details=("It is switched off in the reference, so its worth was not timed.",)
+            * disabled,
+            predicts=ACCELERATED,
+            change=_switch_off(case.reference, "reference"),
+            fix=_fix(case),
+            differs=not disabled,
+            untimed="slowdown",
+            needs_rebuild=True,
+        )
+
+
+def _slow_path(
+    target: Snapshot, chosen: Mapping[str, Primitive], theirs: Mapping[str, str], differs: bool
+) -> Suspect:
+    isa = f"for {target.mkldnn_isa}" if target.mkldnn_isa else "for this CPU"
+    switch = "; ".join(shell.applying(_switch(target)))
+    return Suspect(
+        code="mkldnn-slow-path",
+        summary="MKLDNN picks a slow implementation",
+        kernel_subjects={name: (p.operator, p.implementation) for name, p in chosen.items()},
+        kernel_details={
+            name: f"{kernels.title(name)}: {primitive.operator} runs {primitive.implementation}, "
+            f"chosen {isa}{theirs.get(name, '')}."
+            for name, primitive in chosen.items()
+        },
+        predicts=tuple(chosen),
+        change=_switch_off(target, "target"),
+        fix=(switch,)
+        if list(chosen) == [kernels.WORKLOAD]
+        else (
+            f"only if these operators dominate your model: {switch}",
+            "inside a network, after a convolution, MKLDNN often has a faster path for them",
+        ),
+        differs=differs,
+        alone=None if differs else "tuning" if kernels.WORKLOAD in chosen else "note",
+    )
+
+
+def search_gap(search: Search) -> Iterator[Suspect]:
+    """Slow kernels that MKLDNN serves here, and serves otherwise or not at all on the reference."""
+    target, reference = search.target, search.reference
+    slow = search.slow(ACCELERATED) if target.snapshot.mkldnn_active else []
+    if not slow or not reference:
+        return
+    ours = search.lab.trace(target, slow)
+    theirs = search.lab.trace(reference, slow) if ours and reference.snapshot.mkldnn_active else {}
+    # Another generated kernel, or none on the reference, is no evidence of a slow path unless
+    # the experiment says so; against MKLDNN itself, only a fall to plain loops is.
+    chosen = {
+        name: primitive
+        for name, primitive in ours.items()
+        if name not in theirs or (primitive.generic and not theirs[name].generic)
+    }
+    isa = f" for {reference.snapshot.mkldnn_isa}" if reference.snapshot.mkldnn_isa else ""
+    others = {name: f"; the other side runs {p.implementation}{isa}" for name, p in theirs.items()}
+    if chosen:
+        yield _slow_path(target.snapshot, chosen, others, differs=True)
+
+
+def search_gain(search: Search) -> Iterator[Suspect]:
+    """A slow path that both sides take hides in the comparison."""
+    layers = [name for name in search.kernels if name in (*ENTRY_LAYERS, kernels.WORKLOAD)]
+    if layers and search.target.snapshot.mkldnn_active and "mkldnn-slow-path" not in search.tried:
+        traced = search.lab.trace(search.target, layers)
+        if generic := {name: primitive for name, primitive in traced.items() if primitive.generic}:
+            yield _slow_path(search.target.snapshot, generic, {}, differs=False)
+
+
+FAMILY = Family(
+    detect=detect,
+    search_gap=search_gap,
+    search_gain=search_gain,
+    explanations=(
+        Explanation(
+            "mkldnn-missing",
+            "Built without MKLDNN",
+            "MKLDNN (later oneDNN) generates code for this CPU's vector instructions for "
+            "convolution, pooling, softmax and other layers, and fuses them in inference. Without "
+            "it MXNet copies each image into a matrix and calls the BLAS. The official CPU wheel "
+            "has it from 1.7 on; before that, mxnet-mkl does. It does not help plain matrix "
+            "products or image decoding, and may not help training.",
+            "MKLDNN is switched off in the reference, which should then be as slow as the target. "
+            "MXNet 1.2 has no such switch.",
+            "Rebuild with USE_MKLDNN=1 (Make), -DUSE_MKLDNN=ON (CMake 1.x) or -DUSE_ONEDNN=ON "
+            "(2.0), or install the wheel that has it.",
+        ),
+        Explanation(
+            "mkldnn-slow-path",
+            "MKLDNN picks a slow implementation",
+            "MKLDNN chooses an implementation by operator, shape, memory layout and instruction "
+            "set. For some it has only plain loops, which are slower than MXNet's own: max "
+            "pooling of an NCHW array without AVX-512, for one. So MKLDNN can slow a model on a "
+            "desktop CPU and speed it up on a server.",
+            "The implementation is read from MKLDNN's verbose log, and the target is timed with "
+            "MKLDNN switched off.",
+            "Run your model with MKLDNN_VERBOSE=1 and look for the implementation named. If it "
+            "takes most of the time, try MXNET_MKLDNN_ENABLED=0 (MXNET_ONEDNN_ENABLED=0 in 2.0), "
+            "which slows convolutions.",
+        ),
+    ),
+)

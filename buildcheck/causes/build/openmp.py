@@ -1,0 +1,90 @@
+"""No OpenMP runtime, or two."""
+
+from collections.abc import Iterator
+from os.path import basename
+
+from buildcheck import wording
+from buildcheck.causes import fixes
+from buildcheck.causes.base import Case, Change, Explanation, Family, Suspect, variables_arrived
+from buildcheck.causes.settings.threads import THREADED, use_threads
+from buildcheck.targets import shell
+
+PLACEMENT = ("OMP_PLACES", "OMP_PROC_BIND", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
+
+
+def _missing(case: Case) -> Suspect:
+    reference = case.reference
+    single = reference is not None and reference.openmp.threads == 1
+    differs = case.lacks("openmp")
+    return Suspect(
+        code="openmp-missing",
+        summary="Built without OpenMP, so each operator runs on one core",
+        subjects=("openmp",),
+        details=("The reference runs one thread here too; with more, it would pull ahead.",)
+        * single,
+        predicts=() if single else THREADED,
+        change=use_threads(reference, 1, on_reference=True) if reference and differs else None,
+        fix=fixes.enable(case, "openmp", "USE_OPENMP=1", "-DUSE_OPENMP=ON"),
+        differs=differs,
+        untimed="slowdown",
+        needs_rebuild=True,
+    )
+
+
+def _duplicate(case: Case) -> Suspect:
+    target, reference = case.target, case.reference
+    runtimes = [basename(path) for path in target.openmp.runtimes]
+    placed = dict.fromkeys(name for name in PLACEMENT if name in target.variables)
+    alike = reference is not None and len(reference.openmp.runtimes) > 1 and all(
+        reference.variables.get(name) == target.variables[name] for name in placed
+    )  # fmt: skip
+    one_runtime = "load only one of them"
+    if target.build_system == "cmake" and any(name.startswith("libomp") for name in runtimes):
+        one_runtime = "delete 3rdparty/openmp from the source tree, reconfigure and rebuild"
+    pinned = f", with {wording.listing(placed)} set" if placed else ""
+    clear = Change("target", "clearing the placement", placed, variables_arrived(placed))
+    return Suspect(
+        code="openmp-duplicate",
+        summary=f"{len(runtimes)} OpenMP runtimes are loaded ({', '.join(runtimes)}){pinned}",
+        subjects=(*runtimes, *placed),
+        predicts=THREADED if placed else (),
+        change=clear if placed else None,
+        fix=(*shell.applying(placed), f"or {one_runtime}" if placed else one_runtime),
+        differs=reference is not None and not alike,
+        alone="slowdown",
+        untimed="slowdown" if placed else "note",
+    )
+
+
+def detect(case: Case) -> Iterator[Suspect]:
+    if case.target.state("openmp") == "off":
+        yield _missing(case)
+    if len(case.target.openmp.runtimes) > 1:
+        yield _duplicate(case)
+
+
+FAMILY = Family(
+    detect=detect,
+    explanations=(
+        Explanation(
+            "openmp-missing",
+            "Built without OpenMP",
+            "MXNet's own operators use several cores only through OpenMP. MXNet 1.5 reports the "
+            "OPENMP flag off even when it is on, so there the library's imports decide.",
+            "The reference is timed on one thread.",
+            "Rebuild with USE_OPENMP=1 (Make) or -DUSE_OPENMP=ON (CMake), with a compiler that "
+            "has OpenMP.",
+        ),
+        Explanation(
+            "openmp-duplicate",
+            "Two OpenMP runtimes in one process",
+            "GNU's, LLVM's and Intel's runtimes each keep their own threads. With a placement "
+            "variable set, the first pins the process to one core, and the second then puts all "
+            "its threads there.",
+            "The target is timed with OMP_PLACES, OMP_PROC_BIND, GOMP_CPU_AFFINITY and "
+            "KMP_AFFINITY cleared. With none of them set, this is only a note.",
+            "Clear those variables, or build against one runtime. CMake builds of 1.x add LLVM's "
+            "when 3rdparty/openmp is in the source tree.",
+        ),
+    ),
+)

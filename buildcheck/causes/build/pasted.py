@@ -1,0 +1,160 @@
+"""What text shows: ignored build options, TensorFlow's log, and what a paste leaves unsaid."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from buildcheck import wording
+from buildcheck.causes import fixes
+from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.facts import catalogue
+from buildcheck.facts.build_options import BuildOptions
+from buildcheck.model.facts import Snapshot
+from buildcheck.model.pasted import IgnoredOption, Paste, TensorFlowLog
+
+DRIVER = ("libcuda.so", "nvcuda.dll")
+OPTIONAL = ("libnvinfer", "nvinfer", "libcupti", "cupti")  # TensorRT and the profiler
+
+
+def _tensorflow_libraries(missing: tuple[str, ...]) -> Suspect:
+    needed = [name for name in missing if not name.startswith(OPTIONAL)]
+    toolkit = [name for name in needed if not name.startswith(DRIVER)]
+    fix = []
+    if len(toolkit) < len(needed):
+        fix.append("if there is a GPU, install NVIDIA's driver, or give the container --gpus all")
+    if any(name.endswith(".dll") for name in toolkit):
+        fix.append("install these very versions of CUDA and cuDNN, and put their folders on PATH")
+    elif toolkit:
+        fix += [
+            "if conda's cudatoolkit and cudnn hold these files: "
+            'export LD_LIBRARY_PATH="$CONDA_PREFIX/lib:$LD_LIBRARY_PATH"',
+            "or install these very versions, and put their folder on LD_LIBRARY_PATH",
+        ]
+    effect = "It then runs on the CPU." if needed else "Only TensorRT or its profiler needs that."
+    return Suspect(
+        code="library-missing",
+        summary=f"TensorFlow cannot load {wording.listing(missing)}",
+        subjects=missing,
+        details=(f"{effect} This is TensorFlow's log, and says nothing about MXNet.",),
+        fix=tuple(fix),
+        untimed="slowdown" if needed else "note",  # never a blocker: it goes on without them
+    )
+
+
+def _tensorflow(log: TensorFlowLog) -> Iterator[Suspect]:
+    if log.missing:
+        yield _tensorflow_libraries(log.missing)
+    if unused := log.unused_instructions:
+        yield Suspect(
+            code="isa-unused",
+            summary=f"TensorFlow's own loops do not use this CPU's {wording.listing(unused)}",
+            subjects=unused,
+            details=("That bears only on TensorFlow's own CPU code, not on a GPU or on MXNet.",),
+            untimed="note",
+        )
+
+
+def _ignored(entry: IgnoredOption) -> Suspect:
+    return Suspect(
+        code="option-ignored",
+        summary=f"{entry.option} is silently ignored: {entry.reason}",
+        subjects=(entry.option.partition("=")[0],),
+        fix=(entry.remedy,),
+        untimed="note",
+    )
+
+
+def _gpu_questions(target: Snapshot) -> Iterator[tuple[str, str]]:
+    if target.gpu_code is None and target.origin != "wheel":
+        yield "GPU architectures", "with only PTX for this GPU, the start takes minutes"
+    if target.state("cudnn") == "unknown":
+        yield "cuDNN", "without it, convolutions on a GPU run MXNet's own, slower code"
+    elif target.state("cudnn") == "on" and not target.features["cudnn"].version:
+        yield "cuDNN version", "an older one than the wheel's may lack faster algorithms"
+
+
+def _open_questions(target: Snapshot) -> Iterator[tuple[str, str]]:
+    """Each thing that could cost speed and is not stated, and why it matters."""
+    gpu = target.state("cuda") == "on"
+    if gpu:
+        yield from _gpu_questions(target)
+    if target.state("debug") == "unknown" and target.origin != "wheel":
+        yield "DEBUG", "an unoptimised build runs MXNet's own loops many times slower"
+    if not gpu and target.state("mkldnn") == "unknown" and fixes.release(target) >= (1, 2):
+        yield "MKLDNN", "without it, convolutions on the CPU are several times slower"
+    if not gpu and target.state("openmp") == "unknown" and target.origin != "wheel":
+        yield "OpenMP", "without it, each operator runs on one core"
+    if target.state("opencv") != "off" and target.origin != "wheel":
+        yield "JPEG codec", "no option or flag shows whether the one that loads has SIMD"
+    if target.blas.library is None:
+        yield "which BLAS loads", "options and flags show only what was compiled against"
+    if not gpu and "OMP_NUM_THREADS" not in target.variables:
+        yield "thread count", "on x86, MXNet uses half the CPUs unless told otherwise"
+    yield "input pipeline", "if synthetic data runs faster, the time goes in reading and decoding"
+
+
+def _unsettled(questions: dict[str, str]) -> Suspect:
+    return Suspect(
+        code="left-to-suspect",
+        summary=f"Not settled by the text: {wording.listing(questions, 9)}",
+        subjects=tuple(questions),
+        details=tuple(f"{what}: {why}" for what, why in questions.items()),
+        untimed="note",
+    )
+
+
+def _left_to_suspect(target: Snapshot, paste: Paste) -> Suspect:
+    unsettled = _unsettled(paste.doubts | dict(_open_questions(target)))
+    details = list(unsettled.details)
+    if target.state("s3") == "off":
+        details.insert(0, "S3 is not among them: it does not affect speed.")
+    if target.build_options and not target.flags:
+        details.append("Build options are requests: a dependency that is not found may be dropped.")
+    fix = ["on that machine, read the build itself and time it: buildcheck diagnose"]
+    if system := catalogue.other_system(target):
+        fix = [f"buildcheck cannot time a build on {system}; paste its feature list and options"]
+    if paste.lost_marks:
+        details.append("The feature list lost its check marks, so it does not tell on from off.")
+        fix.append("or print the feature list again with PYTHONIOENCODING=utf-8")
+    if target.version is None:
+        fix.append("to compare this text with a wheel, give its version with --mxnet-version")
+    return replace(unsettled, details=tuple(details), fix=tuple(fix))
+
+
+def detect(case: Case) -> Iterator[Suspect]:
+    target, paste = case.target, case.target.pasted
+    if paste is None:
+        beside = BuildOptions(target.build_system, target.build_options, fixes.release(target)[:2])
+        yield from map(_ignored, beside.ignored() if target.version else ())
+        return
+    yield from map(_ignored, paste.ignored_options)
+    if paste.tensorflow:
+        yield from _tensorflow(paste.tensorflow)
+    if target.failure is None and not paste.lacks_gpu_code and not paste.only_tensorflow:
+        yield _left_to_suspect(target, paste)
+    elif paste.doubts:
+        yield _unsettled(paste.doubts)
+
+
+FAMILY = Family(
+    detect=detect,
+    explanations=(
+        Explanation(
+            "option-ignored",
+            "A build option does not do what it seems to",
+            "Make and CMake accept any name and any value. So the build goes on without an option "
+            "that is misspelt, belongs to the other build system or to another release, needs one "
+            "that is off, or is ON where the Makefile tests for 1.",
+            "None is needed: the option is checked against what that release's build files read.",
+            "Correct the option as shown, rebuild from clean, and check with buildcheck inspect.",
+        ),
+        Explanation(
+            "left-to-suspect",
+            "What pasted text leaves open",
+            "Options and feature lists show only part of a build, and nothing of the program that "
+            "uses it. These things can cost speed, and the text does not settle them. None of them "
+            "is known to be at fault.",
+            "None: text cannot be timed.",
+            "Run buildcheck diagnose on the machine that has the build.",
+        ),
+    ),
+)

@@ -1,0 +1,1 @@
+"""Why an MXNet does not load or run."""

@@ -1,0 +1,255 @@
+"""MXNet does not import, or a kernel crashes, hangs or computes wrongly."""
+
+import re
+from collections.abc import Iterator
+
+from buildcheck import wording
+from buildcheck.causes import fixes
+from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes.install import crashes, linking
+from buildcheck.facts import catalogue
+from buildcheck.model.facts import Failure, Snapshot
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.targets import shell
+from buildcheck.targets.machines import remote
+
+TIMEOUT_HINT = "if the machine is merely slow, allow more time with --timeout"
+TOO_NEW = re.compile(
+    r"module 'numpy' has no attribute|removed in the NumPy|No module named '?distutils"
+    r"|cannot import name '\w+' from 'numpy'"
+)
+BRIDGED = "buildcheck bridged this inside its own workers, to measure."
+
+
+def _blocker(code: str, summary: str, failure: Failure, *fix: str) -> Suspect:
+    details = (failure.message, *crashes.likely_reason(failure))
+    return Suspect(code=code, summary=summary, details=details, fix=fix, untimed="blocker")
+
+
+def _whole_error(target: Snapshot) -> str:
+    if target.pasted and not catalogue.other_system(target):
+        return "run `buildcheck inspect` on that machine"
+    folder = (target.package or "").rpartition("/")[0]
+    elsewhere = (
+        shell.assignment("PYTHONPATH", folder) + " " if folder and not target.installed else ""
+    )
+    handler = "" if (target.python_version or "").startswith("2.") else " -X faulthandler"
+    program = "'import mxnet; mxnet.nd.ones(1).asnumpy()'"
+    return f"see the whole error: {elsewhere}{fixes.python(target)}{handler} -c {program}"
+
+
+def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
+    pip = f"{fixes.python(target)} -m pip install"
+    if failure.kind == "absent" and target.installed_as:
+        return Suspect(
+            code="mxnet-not-installed",
+            summary=f"pip lists {target.installed_as}, but its files are gone",
+            details=("Uninstalling another wheel that shared its mxnet/ folder does this.",),
+            fix=fixes.reinstall(target),
+            untimed="blocker",
+        )
+    if failure.kind == "absent":
+        return _blocker(
+            "mxnet-not-installed",
+            "MXNet is not installed for this interpreter",
+            failure,
+            "name the Python there that has it with --python, or a source tree's python/ with "
+            "--env PYTHONPATH=FOLDER"
+            if target.spec.startswith(remote.PREFIXES)
+            else "name the interpreter, venv or source tree that has it: buildcheck diagnose PATH",
+            f"or, on Python 3.11 or older: {pip} mxnet 'numpy<1.24'",
+        )
+    if TOO_NEW.search(failure.message):
+        return _too_new(target, (failure.message,))
+    if lacking := re.match(r"AttributeError: .*undefined symbol: ((?:MX|NN)\w+)", failure.message):
+        return _blocker(
+            "import-failed",
+            f"The library loads, but has no {lacking[1]}: the Python package is of another version",
+            failure,
+            "look for an older libmxnet.so on MXNET_LIBRARY_PATH, on LD_LIBRARY_PATH or in lib/",
+            "or take both from one version: rebuild the updated source, or reinstall the wheel",
+        )
+    if re.search("Cannot find the (MXNet library|files)", failure.message):
+        ways = fixes.reinstall(target) if target.installed else ("build the source tree first",)
+        return Suspect(
+            code="library-missing",
+            summary="The Python package has no libmxnet.so",
+            subjects=("libmxnet.so",),
+            details=(failure.message,),
+            fix=ways,
+            untimed="blocker",
+        )
+    if lacking := re.search(r"No module named '?(numpy|requests|contextvars)\b", failure.message):
+        wanted = "'numpy<1.24'" if lacking[1] == "numpy" else lacking[1]
+        summary = f"MXNet needs {lacking[1]}, which is not installed"
+        return _blocker("import-failed", summary, failure, f"{pip} {wanted}")
+    summaries = {
+        "hang": "Importing MXNet hangs",
+        "crash": "Importing MXNet crashes",
+        "no-operator": "MXNet imports, but cannot add two numbers",
+        "wrong-load": "Another libmxnet loads than the one named, so nothing was timed",
+    }
+    advice = {
+        "hang": TIMEOUT_HINT,
+        "wrong-load": "find what imports mxnet at start-up, such as sitecustomize or a .pth file",
+    }
+    summary = summaries.get(failure.kind, "Importing MXNet fails")
+    return _blocker(
+        "import-failed", summary, failure, advice.get(failure.kind, _whole_error(target))
+    )
+
+
+def _too_new(target: Snapshot, details: tuple[str, ...]) -> Suspect:
+    python = catalogue.release(target.python_version)
+    install = "-m pip install 'numpy<1.24'"
+    here, older = f"{fixes.python(target)} {install}", "use Python 3.11 or older"
+    if python and python < (3, 12):
+        fix: tuple[str, ...] = (here,)
+    elif python or "distutils" in details[0]:
+        fix = (f"{older}, and there: python {install}",)
+    else:
+        fix = (here, f"that NumPy does not install on Python 3.12 and later: there, {older}")
+    numpy = f"NumPy {target.numpy_version}" if target.numpy_version else "this NumPy"
+    return Suspect(
+        code="numpy-incompatible",
+        summary=" ".join(filter(None, ["MXNet", target.version, "does not import with", numpy]))
+        + (f" on Python {target.python_version}" if python else ""),
+        subjects=target.bridged or ("distutils" if "distutils" in details[0] else "numpy",),
+        details=details,
+        fix=fix,
+        untimed="blocker",
+    )
+
+
+def _needs_bridge(target: Snapshot, failure: Failure) -> Suspect:
+    details = (failure.message, *[BRIDGED] * (not target.failure))
+    if failure.message.startswith("SyntaxError"):
+        return Suspect(
+            code="import-failed",
+            summary=f"MXNet {target.version} does not import on Python {target.python_version}",
+            details=details,
+            fix=("use Python 3.7 or older, or MXNet 1.3 or newer",),
+            untimed="blocker",
+        )
+    return _too_new(target, details)
+
+
+def _numpy_comes_next(target: Snapshot) -> bool:
+    """The import stopped before it reached the names that these wheels are known to need."""
+    numpy = catalogue.release(target.numpy_version) or (0,)
+    wheel = target.official_wheel and target.installed and fixes.release(target) >= (1, 6)
+    return bool(wheel) and numpy >= (1, 24)
+
+
+def _start_failures(target: Snapshot) -> Iterator[Suspect]:
+    failure = target.failure
+    if target.unbridged_failure:
+        yield _needs_bridge(target, target.unbridged_failure)
+    if failure is None:
+        return
+    if linking.refused(target) or crashes.is_illegal(target, failure):  # each has its own finding
+        if _numpy_comes_next(target) and not target.unbridged_failure:
+            yield _too_new(target, ("This will stop the import next, once the library loads.",))
+    elif not (target.pasted and target.shadow) and not (
+        target.unbridged_failure and TOO_NEW.search(failure.message)
+    ):
+        yield _import_failure(target, failure)
+
+
+def _kernel_failures(case: Case) -> Iterator[Suspect]:
+    on_target = {n: f for n, f in case.failures().items() if not crashes.is_illegal(case.target, f)}
+    wrong = {name: f for name, f in on_target.items() if f.kind == "wrong-result"}
+    stopped = {name: f for name, f in on_target.items() if name not in wrong}
+    on_reference = {n: f for n, r in case.results.items() if (f := r.reference_samples.failure)}
+    on_reference.pop(WORKLOAD, None)  # `scripts` tells of it
+    hung = any(failure.kind == "hang" for failure in stopped.values())
+    blas = f"Its BLAS is {case.target.blas.title}"
+    for code, failures, summary, fix in (
+        (
+            "wrong-result",
+            wrong,
+            "Computes wrongly",
+            f"do not deploy this build. {blas}: try another",
+        ),
+        ("import-failed", stopped, "Imports, but cannot run", TIMEOUT_HINT if hung else ""),
+        ("reference-failed", on_reference, "The reference fails on", ""),
+    ):
+        if failures:
+            messages = dict.fromkeys(failure.message for failure in failures.values())
+            retry = f"run it alone: buildcheck diagnose --kernels {next(iter(failures))}"
+            yield Suspect(
+                code=code,
+                summary=f"{summary}: {wording.kernel_listing(failures, 3)}",
+                subjects=tuple(failures),
+                predicts=tuple(failures),
+                details=(
+                    *list(messages)[:3],
+                    *crashes.likely_reason(next(iter(failures.values()))),
+                ),
+                fix=(fix or retry,),
+                untimed="note" if code == "reference-failed" else "blocker",
+            )
+
+
+def detect(case: Case) -> Iterator[Suspect]:
+    target, reference = case.target, case.reference
+    yield from _start_failures(target)
+    if reference and reference.failure:
+        yield Suspect(
+            code="reference-failed",
+            summary="The reference does not start, so nothing was timed against it",
+            details=(reference.failure.message,),
+            fix=("name another with --against, or another interpreter with --against-python",),
+            untimed="note",
+        )
+    yield from _kernel_failures(case)
+
+
+FAMILY = Family(
+    detect=detect,
+    explanations=(
+        Explanation(
+            "mxnet-not-installed",
+            "The interpreter has no MXNet",
+            "The examined Python finds no module named mxnet. With no TARGET, buildcheck examines "
+            "the active venv or conda environment, or else python3 on PATH.",
+            "None is needed: Python's own import search is asked.",
+            "Name the interpreter, venv, source tree or wheel that you mean, or install MXNet.",
+        ),
+        Explanation(
+            "import-failed",
+            "MXNet fails, crashes or hangs",
+            "`import mxnet`, or one of the kernels after it, raised an error, died of a signal or "
+            "gave no answer within --timeout. Facts are still read from the library on disk, and "
+            "the other kernels still run in a new process.",
+            "None is needed: the finding quotes the error.",
+            "Mend what the error names. For a signal, the finding gives the likely reason.",
+        ),
+        Explanation(
+            "numpy-incompatible",
+            "NumPy or Python is too new for this MXNet",
+            "MXNet uses names that NumPy removed in 1.24 and 2.0, and distutils, which Python "
+            "removed in 3.12. pip still picks such a NumPy.",
+            "The import fails as it is, and succeeds once the worker restores those names.",
+            "Install 'numpy<1.24', which needs Python 3.11 or older.",
+        ),
+        Explanation(
+            "wrong-result",
+            "A kernel disagrees with NumPy",
+            "The build gave other numbers than plain NumPy for the same input. An old OpenBLAS on "
+            "a CPU that it does not know can do this.",
+            "The expected values are computed without any BLAS, so NumPy's own is not to blame.",
+            "Do not deploy the build. If matrix products are among the wrong kernels, try "
+            "--env OPENBLAS_CORETYPE=Haswell on a CPU with AVX2, or another BLAS.",
+        ),
+        Explanation(
+            "reference-failed",
+            "The reference does not run here",
+            "The build that the target is compared with failed to import or to run a kernel. "
+            "That says nothing against the target, but leaves it untimed there.",
+            "None is needed: the finding quotes the error.",
+            "The official wheels need the system's libgomp1 and libquadmath0, and 1.9 and later "
+            "need Python 3. Otherwise choose another reference with --against.",
+        ),
+    ),
+)

@@ -1,0 +1,238 @@
+"""The loader refuses the library: a dependency or a symbol is missing, or a file is foreign."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from os.path import basename
+
+from buildcheck import wording
+from buildcheck.causes import fixes
+from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes.install.suppliers import Supplier, cuda_release, supplier
+from buildcheck.facts import symbols
+from buildcheck.model.facts import Snapshot
+from buildcheck.model.linking import MissingLibrary, UndefinedSymbol
+
+ONLY_THE_FIRST = "The loader names only its first fault; `buildcheck inspect` there lists them all."
+
+
+def refused(build: Snapshot) -> bool:
+    linking = build.linking
+    return bool(linking.missing or linking.undefined or linking.foreign or linking.damaged)
+
+
+def _is_mxnet(path: str | None) -> bool:
+    return path is None or basename(path).startswith("libmxnet")
+
+
+def _described(library: MissingLibrary, source: Supplier | None) -> str:
+    asker = "" if _is_mxnet(library.needed_by) else f", for {basename(library.needed_by or '')}"
+    if library.versions:
+        state = f"{library.outdated or 'it'} is too old: no {wording.listing(library.versions, 3)}"
+    elif library.in_wheel:
+        state = "it came with the wheel, and is gone"
+    elif library.unused_in:
+        return f"{library.name}{asker}: lies unused in {library.unused_in}"
+    elif source:
+        package = source.pip or source.apt or source.conda
+        state = source.title + (f" ({package})" if package else "")
+    else:
+        state = "no package is known for it"
+    unused = f"; unused in {library.unused_in}" if library.unused_in else ""
+    return f"{library.name}{asker}: {state}{unused}"
+
+
+def _installing(target: Snapshot, sources: Sequence[Supplier]) -> Iterator[str]:
+    """One command per package manager. NVIDIA's libraries all come from the same one."""
+
+    def words(packages: Sequence[str | None]) -> str:
+        return shlex.join(dict.fromkeys(filter(None, packages)))
+
+    if apt := words([source.apt for source in sources]):
+        yield f"on Debian or Ubuntu, as root: apt-get install {apt}"
+    rest = [source for source in sources if not source.apt and (source.pip or source.conda)]
+    if rest and all(source.pip for source in rest):
+        yield f"{fixes.python(target)} -m pip install {words([source.pip for source in rest])}"
+    elif rest:
+        yield f"conda install -c conda-forge {words([s.conda or s.pip for s in rest])}"
+    if rest:
+        yield "then run buildcheck again, for the LD_LIBRARY_PATH that finds them"
+    unpackaged = (s.otherwise for s in sources if not (s.apt or s.pip or s.conda))
+    yield from dict.fromkeys(filter(None, unpackaged))
+
+
+def _remedies(target: Snapshot, sources: dict[MissingLibrary, Supplier | None]) -> Iterator[str]:
+    if any(library.in_wheel and not library.versions for library in sources):
+        yield from fixes.reinstall(target)
+        sources = {lib: source for lib, source in sources.items() if not lib.in_wheel}
+    if folders := dict.fromkeys(library.unused_in for library in sources if library.unused_in):
+        kept = '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
+        yield f"export LD_LIBRARY_PATH={shlex.quote(':'.join(folders))}{kept}"
+    absent = {library: source for library, source in sources.items() if not library.unused_in}
+    yield from _installing(target, [s for lib, s in absent.items() if s and not lib.versions])
+    for library, source in absent.items():
+        if library.versions:
+            newer = f" (conda-forge: {source.conda})" if source and source.conda else ""
+            yield (
+                f"put a newer {library.name} first on LD_LIBRARY_PATH{newer}, or build MXNet "
+                "on this system"
+                if not source or source.title != "glibc"
+                else "use a newer distribution, or build MXNet on this one"
+            )
+    if unknown := [lib.name for lib, source in absent.items() if not (source or lib.versions)]:
+        yield (
+            f"copy {wording.listing(unknown, 3)} from the machine that built MXNet, and put the "
+            "folder on LD_LIBRARY_PATH"
+        )
+    if any(library.name.startswith("libcuda.so") for library in absent):
+        yield "without an NVIDIA GPU, use a CPU build of MXNet instead"
+
+
+def _missing(target: Snapshot) -> Suspect:
+    missing = target.linking.missing
+    names = tuple(dict.fromkeys(library.name for library in missing))
+    stated = target.features["cuda"].version if target.state("cuda") == "on" else None
+    cuda = stated or cuda_release(names)
+    sources = {library: supplier(library.name, cuda) for library in missing}
+    state = "missing or too old" if any(library.versions for library in missing) else "missing"
+    return Suspect(
+        code="library-missing",
+        summary=f"{names[0]} is {'too old' if missing[0].versions else 'missing'}"
+        if len(names) == 1
+        else f"{len(names)} libraries are {state}",
+        subjects=names,
+        details=(
+            *(_described(library, source) for library, source in sources.items()),
+            *[ONLY_THE_FIRST] * (not target.linking.complete),
+        ),
+        fix=tuple(_remedies(target, sources)),
+        untimed="blocker",
+    )
+
+
+def _whose(symbol: UndefinedSymbol) -> str:
+    owner = symbols.owner(symbol.name)
+    whose = "MXNet itself" if owner == symbols.MXNET else f"a dependency, {owner}"
+    asker = "" if _is_mxnet(symbol.needed_by) else f"; {basename(symbol.needed_by or '')} needs it"
+    return (f"belongs to {whose}" if owner else "its name does not tell whose it is") + asker
+
+
+def _undefined(target: Snapshot) -> Suspect:
+    undefined = target.linking.undefined
+    readable = {symbol: symbols.demangled(symbol.name) for symbol in undefined}
+    owners = dict.fromkeys(symbols.owner(symbol.name) for symbol in undefined)
+    fix: list[str] = []
+    # An official wheel is known to load. One that the user built may never have.
+    from_wheel = target.origin == "wheel" and bool(target.official_wheel or target.pasted)
+    if from_wheel:
+        fix += fixes.reinstall(target)
+    elif symbols.MXNET in owners:
+        fix.append("rebuild from clean: an object file left from other options does this")
+        if any("<" in name for name in readable.values()):
+            fix.append(
+                "if a template stays undefined, a source file uses it without its definition: "
+                "find that file's object with `nm -uAC`, and include the header that defines it "
+                "(usually a -inl.h) there"
+            )
+    if others := [owner for owner in owners if owner != symbols.MXNET]:
+        names = wording.listing((owner or "library").removeprefix("the ") for owner in others)
+        fix.append(
+            f"if it persists, another {names} loads in place of the wheel's: check "
+            "LD_LIBRARY_PATH and LD_PRELOAD"
+            if from_wheel
+            else f"load the same {names} that the build was compiled against (see "
+            "LD_LIBRARY_PATH); if it was never linked, add it to the link flags and rebuild"
+        )
+    return Suspect(
+        code="symbol-undefined",
+        summary=f"The library does not load: {wording.count(len(undefined), 'undefined symbol')}",
+        subjects=tuple(readable.values()),
+        details=(
+            *(f"{name} ({_whose(symbol)})" for symbol, name in readable.items()),
+            *[ONLY_THE_FIRST] * (not target.linking.complete),
+        ),
+        fix=tuple(fix),
+        untimed="blocker",
+    )
+
+
+def _foreign(target: Snapshot) -> Suspect:
+    foreign = target.linking.foreign
+    first = foreign[0]
+    wanted = first.wanted or "this machine"
+    own = _is_mxnet(first.path)
+    return Suspect(
+        code="wrong-architecture",
+        summary=f"{basename(first.path)} is built for {first.architecture or 'another system'}"
+        + (f", and this Python runs on {first.wanted}" if first.wanted else ""),
+        subjects=tuple(basename(library.path) for library in foreign),
+        details=tuple(library.path for library in foreign),
+        fix=(*fixes.reinstall(target), f"or build MXNet for {wanted}")
+        if own and target.origin != "source"
+        else (f"{'build MXNet' if own else 'install that library'} for {wanted}",),
+        untimed="blocker",
+    )
+
+
+def _damaged(target: Snapshot) -> Suspect:
+    damaged = target.linking.damaged
+    return Suspect(
+        code="import-failed",
+        summary=f"{basename(damaged[0])} is cut short, corrupt or unreadable",
+        subjects=tuple(map(basename, damaged)),
+        details=(*damaged, *([target.failure.message] if target.failure else [])),
+        fix=fixes.reinstall(target)
+        if target.origin == "wheel" or target.installed
+        else ("copy or build it again, and check that the disk is not full",),
+        untimed="blocker",
+    )
+
+
+def detect(case: Case) -> Iterator[Suspect]:
+    target, linking = case.target, case.target.linking
+    for faults, suspect in (
+        (linking.foreign, _foreign),
+        (linking.damaged, _damaged),
+        (linking.missing, _missing),
+        (linking.undefined, _undefined),
+    ):
+        if faults:
+            yield suspect(target)
+
+
+FAMILY = Family(
+    detect=detect,
+    explanations=(
+        Explanation(
+            "library-missing",
+            "A shared library is missing, or too old",
+            "libmxnet.so, or a library that it needs, asks for one that the loader cannot find, or "
+            "for a symbol version that the copy it finds lacks. The CUDA wheels ship none of "
+            "NVIDIA's libraries. The loader names one per attempt; buildcheck follows RPATH, "
+            "RUNPATH, LD_LIBRARY_PATH and the loader's cache itself, and lists them all.",
+            "None is needed: the files are read, and nothing is loaded.",
+            "Install the packages named. pip puts libraries where the loader does not look, as "
+            "conda does for any Python but its own, so run buildcheck again afterwards: it gives "
+            "the LD_LIBRARY_PATH that finds them.",
+        ),
+        Explanation(
+            "symbol-undefined",
+            "The library linked, but does not load",
+            "The linker lets a shared library keep undefined symbols, and the loader then refuses "
+            "it. One of MXNet's own means a stale object file, or a template that this compiler "
+            "left uninstantiated. One of a dependency means that another version loads than the "
+            "one compiled against, or that it was never linked.",
+            "None is needed: every symbol is looked up in every library that would load.",
+            "Rebuild from clean. Add -Wl,--no-undefined to the link flags, and the linker names "
+            "the source lines.",
+        ),
+        Explanation(
+            "wrong-architecture",
+            "A library for another processor or system",
+            "The file is for another architecture than the Python that loads it: an x86-64 wheel "
+            "on a Jetson or Graviton, say, which pip allows since mxnet 1.6.0 is tagged for any "
+            "platform. The loader reports such a file as not found.",
+            "None is needed: the file's header is read.",
+            "Install or build MXNet for this machine. Only 1.9.0 and 1.9.1 have aarch64 wheels.",
+        ),
+    ),
+)

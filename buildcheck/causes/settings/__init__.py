@@ -1,0 +1,1 @@
+"""What variables change, with no rebuild."""

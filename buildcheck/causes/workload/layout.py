@@ -1,0 +1,61 @@
+"""The workload's data lies in another order than its operators want."""
+
+import re
+from collections.abc import Iterator
+
+from buildcheck.causes.base import Explanation, Family, Search, Suspect
+from buildcheck.causes.workload.rewriting import another_way
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.operators import OperatorTable
+
+SUSPICIOUS, PLAIN = 0.15, 0.35  # of the time
+# Elsewhere, as in attention, a transpose is part of the mathematics.
+WANTED = {
+    "convolution|pooling": "keep the data channels-first (NCHW) from the loader on; in Keras, "
+    "set image_data_format to channels_first",
+    "rnn": "give the RNN its data time-major, with layout='TNC'",
+}
+
+
+def _time_in(table: OperatorTable, pattern: str) -> float:
+    rows = (row for row in table.rows if re.search(pattern, " ".join(row.operators).lower()))
+    return sum(row.target.seconds for row in rows if row.kind != "bulk") / table.target_seconds
+
+
+def search_gain(search: Search) -> Iterator[Suspect]:
+    table = search.mix.table
+    if not table or (share := _time_in(table, "transpose|swapax")) < SUSPICIOUS:
+        return
+    if fix := tuple(advice for users, advice in WANTED.items() if _time_in(table, users)):
+        yield Suspect(
+            code="layout",
+            summary=f"The workload spends {share:.0%} of its time changing its data's layout",
+            subjects=("transpose",),
+            predicts=(WORKLOAD,),
+            change=another_way(
+                search,
+                "BUILDCHECK_NO_TRANSPOSES",
+                "leaving out the changes of layout",
+                lambda seen: "reshapes took their place" if seen.changes["edited"] else None,
+            ),
+            fix=fix,
+            alone="slowdown",
+            unsettled="measured" if share >= PLAIN else None,
+        )
+
+
+FAMILY = Family(
+    search_gain=search_gain,
+    explanations=(
+        Explanation(
+            "layout",
+            "The data lies in the slow order",
+            "On a CPU, MXNet's convolutions want channels first and its RNNs want time first. "
+            "Data in another order is transposed in every batch; Keras with channels_last does "
+            "so before and after every layer.",
+            "Each such transpose is replaced by a reshape, which gives the other operators the "
+            "shapes that they would get from data in the right order.",
+            "Store the data as NCHW or TNC, and build the model for that.",
+        ),
+    ),
+)

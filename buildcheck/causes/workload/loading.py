@@ -1,0 +1,63 @@
+"""The workload waits for its data."""
+
+from collections.abc import Iterator
+
+from buildcheck.causes.base import Explanation, Family, Search, Suspect
+from buildcheck.causes.workload.rewriting import another_way
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.timing.workloads.schedule import Loader
+
+SUSPICIOUS, PLAIN = 0.25, 0.6  # of the time; MXNet's engine may compute while Python waits
+ONCE = "do the work that is the same in every epoch once, and keep the result in memory"
+
+
+def _fix(loader: Loader) -> tuple[str, ...]:
+    if loader.name == "MXDataIter":
+        return ("raise the iterator's preprocess_threads if cores are idle", f"or {ONCE}")
+    if "Loader" in loader.name:
+        more = f"more than num_workers={loader.workers}" if loader.workers else "num_workers"
+        return (f"give the DataLoader {more} if cores are idle", f"or {ONCE}")
+    ahead = ("or read ahead, with mx.io.PrefetchingIter",) * (not loader.queue)
+    return (ONCE, *ahead)
+
+
+def search_gain(search: Search) -> Iterator[Suspect]:
+    counts = search.counts
+    if not counts or not counts.loaders:
+        return
+    share = min(1.0, sum(loader.waited for loader in counts.loaders) / counts.seconds)
+    if share < SUSPICIOUS:
+        return
+    slowest = max(counts.loaders, key=lambda loader: loader.waited)
+    yield Suspect(
+        code="input-bound",
+        summary=f"The workload waits for data {share:.0%} of the time, in {slowest.name}",
+        subjects=(slowest.name,),
+        predicts=(WORKLOAD,),
+        change=another_way(
+            search,
+            "BUILDCHECK_REPLAY_INPUT",
+            "replaying one batch",
+            lambda seen: "the loader was read once" if seen.changes["replayed"] else None,
+        ),
+        fix=_fix(slowest),
+        alone="slowdown",
+        unsettled="measured" if share >= PLAIN else None,
+    )
+
+
+FAMILY = Family(
+    search_gain=search_gain,
+    explanations=(
+        Explanation(
+            "input-bound",
+            "The workload waits for its data",
+            "Reading, decoding or augmenting a batch takes longer than computing on it, so a "
+            "faster MXNet would only wait more. Waits are timed in every DataIter and DataLoader; "
+            "a loader that is neither shows as time outside operators.",
+            "The script is timed with its loader giving the first batch again and again. That is "
+            "the most that a faster loader could gain.",
+            "Use more loader processes or threads, read ahead, or prepare the data once.",
+        ),
+    ),
+)

@@ -1,0 +1,77 @@
+"""The workload's batches are too small to repay a GPU."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from buildcheck.causes.base import Explanation, Family, Search, Suspect
+from buildcheck.causes.workload.rewriting import another_way
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.timing.workloads import profiling
+
+ON_CPU, BATCH_TIMES = "BUILDCHECK_ON_CPU", "BUILDCHECK_BATCH_TIMES"
+LONGEST_BATCH = 0.05  # seconds; a GPU that is busy for longer is not waiting for launches
+FACTORS = (2, 4, 8, 16, 32, 64)
+
+
+def crossover(rows: int | None, gpu_over_cpu: Callable[[int], float | None]) -> str:
+    """`gpu_over_cpu` times batches that are so many times larger; None if they do not run."""
+    tried = 1
+    for factor in FACTORS if rows else ():
+        ratio = gpu_over_cpu(factor)
+        if ratio is None:
+            break
+        if ratio < 1 and rows:
+            sizes = f"between {rows * tried} and {rows * factor}"
+            return f"In a short trial, the GPU overtakes the CPU at a batch size {sizes}."
+        tried = factor
+    if rows and tried > 1:
+        return f"In a short trial, the CPU is still ahead at a batch size of {rows * tried}."
+    return "The batch size could not be varied; try larger ones yourself."
+
+
+def _gpu_over_cpu(search: Search, factor: int) -> float | None:
+    larger = search.target.launch.changed({BATCH_TIMES: str(factor)})
+    sides = [replace(search.target, launch=one) for one in (larger, larger.changed({ON_CPU: "1"}))]
+    title = f"Trying batches {factor} times as large"
+    return search.lab.compare(sides, [WORKLOAD], title, max_pairs=1)[WORKLOAD].ratio
+
+
+def _left_the_gpu(seen: profiling.Contents) -> str | None:
+    return None if seen.share("on_gpu") else "no array was then on the GPU"
+
+
+def search_gain(search: Search) -> Iterator[Suspect]:
+    if not search.contents or search.contents.share("on_gpu") < 0.5 or search.pace > LONGEST_BATCH:
+        return
+    gains = search.screen({ON_CPU: "1"}, [WORKLOAD])
+    if not isinstance(gains, dict) or gains.get(WORKLOAD, -math.inf) <= 0:
+        return
+    rows = next((loader.rows for loader in search.counts.loaders), None) if search.counts else None
+    yield Suspect(
+        code="gpu-too-small",
+        summary="The workload's batches are too small to repay the GPU",
+        details=(crossover(rows, lambda factor: _gpu_over_cpu(search, factor)),),
+        predicts=(WORKLOAD,),
+        change=another_way(search, ON_CPU, "running it on the CPU", _left_the_gpu),
+        fix=("use larger batches, or mx.cpu()",),
+        alone="slowdown",
+    )
+
+
+FAMILY = Family(
+    search_gain=search_gain,
+    explanations=(
+        Explanation(
+            "gpu-too-small",
+            "Too little work for a GPU",
+            "Every GPU operator pays for a launch, and every batch for two copies. A small model "
+            "on a small batch is done on the CPU before that is paid. This cause has not been "
+            "tried on a real GPU.",
+            "The script is timed with every GPU context replaced by the CPU. Its loader's batches "
+            "are then repeated up to 64 times over, to find where the GPU overtakes; a Module, "
+            "whose shapes are bound, may not allow that.",
+            "Use larger batches, or stay on the CPU.",
+        ),
+    ),
+)

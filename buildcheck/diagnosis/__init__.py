@@ -1,0 +1,1 @@
+"""The pipeline: from a request, through facts, timing and experiments, to ranked findings."""

@@ -1,0 +1,122 @@
+"""One experiment: apply a change, confirm that it took effect, and time it on fresh samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from buildcheck import wording
+from buildcheck.causes.base import Change
+from buildcheck.diagnosis.experiments.investigation import Investigation
+from buildcheck.model import kernels
+from buildcheck.model.results import Experiment, KernelResult, Outcome
+from buildcheck.targets import shell
+from buildcheck.targets.observe import Side
+from buildcheck.timing.bench.statistics import SMALLEST_DIFFERENCE
+
+NO_EFFECT = "the change did not take effect"
+# A share of the gap needs every decisive kernel settled; a gain needs only to be shown.
+PAIRS_FOR_GAP, PAIRS_FOR_GAIN = 12, 6
+ATTEMPTS, LARGE_EFFECT = 2, 2.0
+
+
+@dataclass(frozen=True)
+class Trial:
+    experiment: Experiment
+    changed: Side | None = None
+
+    @property
+    def helped(self) -> list[KernelResult]:
+        """The kernels that are slower with the suspect than without."""
+        return [result for result in self.experiment.kernels if result.status == "slower"]
+
+
+def with_outcome(experiment: Experiment, outcome: Outcome) -> Experiment:
+    return replace(experiment, outcome=outcome)
+
+
+def costs(experiment: Experiment) -> list[KernelResult]:
+    """The deciding kernels that are better off with the suspect: the change is a trade."""
+    deciding = kernels.deciding(result.name for result in experiment.kernels)
+    return [r for r in experiment.kernels if r.status == "faster" and r.name in deciding]
+
+
+def _judge(results: Sequence[KernelResult], change: Change) -> tuple[Outcome, str | None]:
+    on_target = change.side == "target"
+    for result in results:
+        changed = result.reference_samples if on_target else result.target_samples
+        # Only a change that may become advice has to leave every kernel working.
+        if on_target and (harm := changed.failure.message if changed.failure else changed.skipped):
+            harm = harm.partition("\n")[0]
+            if change.rewrites:
+                return "not-applied", f"the workload cannot be run that way: {harm}"
+            return "harmful", f"{kernels.title(result.name)} then fails: {harm}"
+    statuses = {result.status for result in results}
+    if "slower" in statuses:
+        return "proven", None
+    refuted = statuses & {"on-par", "faster"} and "inconclusive" not in statuses
+    return "ruled-out" if refuted else "inconclusive", None
+
+
+def _promising(result: KernelResult) -> bool:
+    """The noise has left room for a large effect, or the estimate shows one."""
+    return (result.ratio or 1) >= SMALLEST_DIFFERENCE or (result.high or 1) >= LARGE_EFFECT
+
+
+def _telling(names: Sequence[str], results: Sequence[KernelResult]) -> list[str]:
+    """The few kernels that show the effect best, for a command that is quick to run."""
+    helped = [result.name for result in results if result.status == "slower"]
+    return kernels.deciding(helped or names)[:2]
+
+
+def run(investigation: Investigation, change: Change, names: Sequence[str], for_gap: bool) -> Trial:
+    on_target = change.side == "target"
+    before = investigation.target if on_target else investigation.reference
+    assert before
+    launch = before.launch.changed(change.variables)
+    # The side with the suspect goes first, so that a ratio above 1 is always its cost.
+    launches = (before.launch, launch) if on_target else (launch, before.launch)
+
+    def record(outcome: Outcome, why: str, results: Sequence[KernelResult] = ()) -> Experiment:
+        return Experiment(
+            change=change.description,
+            side=change.side,
+            takes_away=not on_target,
+            outcome=outcome,
+            confirmation=why,
+            command=shell.comparing(*launches, _telling(names, results)),
+            kernels=tuple(results),
+        )
+
+    if kept := sorted(investigation.kept & set(change.variables)):
+        return Trial(record("not-applied", f"--keep-env protects {wording.listing(kept)}"))
+    if (own := sorted(investigation.pinned & set(change.variables))) and kernels.WORKLOAD in names:
+        return Trial(record("not-applied", f"the script sets {wording.listing(own)} itself"))
+    title = f"Experiment: {change.description}"
+    investigation.lab.progress(title)
+    after = Side(launch, before.snapshot) if change.rewrites else investigation.lab.observe(launch)
+    if failure := after.snapshot.failure:
+        return Trial(record("harmful", f"MXNet then does not start: {failure.message}"))
+    confirmation = change.confirm(after)
+    if confirmation is None:
+        return Trial(record("not-applied", NO_EFFECT))
+    sides = (before, after) if on_target else (after, before)
+    meter = investigation.lab.meter(before)
+    # Left unsettled, a gap's cause would give way to a vaguer one, and a workload's go unnamed.
+    for _ in range(ATTEMPTS if for_gap or change.rewrites else 1):
+        timed = investigation.lab.compare(
+            sides,
+            names,
+            title,
+            until="decisive" if for_gap else "one-slower",
+            max_pairs=PAIRS_FOR_GAP if for_gap else PAIRS_FOR_GAIN,
+        )
+        outcome, harm = _judge(list(timed.values()), change)
+        if outcome != "inconclusive" or not any(map(_promising, timed.values())):
+            break
+    if outcome == "not-applied":
+        return Trial(record(outcome, harm or NO_EFFECT))
+    more = max(before.threads, after.threads)
+    if outcome == "ruled-out" and before.threads != after.threads and not meter.left_room_for(more):
+        outcome = "inconclusive"  # extra threads gain nothing on cores that are taken
+    return Trial(record(outcome, harm or confirmation, list(timed.values())), after)

@@ -1,0 +1,122 @@
+"""A gap that no cause explains may still lie in one operator, which can be timed by itself."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from dataclasses import replace as replace_fields
+
+from msgspec.structs import replace
+
+from buildcheck import wording
+from buildcheck.diagnosis.experiments.experiment import PAIRS_FOR_GAIN
+from buildcheck.diagnosis.experiments.investigation import OPEN_GAP, Investigation
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.operators import OperatorRow, OperatorTable
+from buildcheck.model.results import Experiment, Finding, Outcome
+from buildcheck.targets import shell
+from buildcheck.timing.workloads import profiling
+
+MOST, REPRODUCED = 0.5, 0.25  # of the gap: in the table, and alone
+
+
+def _leading(table: OperatorTable) -> list[OperatorRow]:
+    """The forward and backward rows of the operator with the largest share."""
+    by_name: dict[str, list[OperatorRow]] = {}
+    for row in table.rows:
+        if row.kind in ("operator", "fused") and row.ratio:
+            by_name.setdefault(row.operators[0], []).append(row)
+    return max(by_name.values(), key=_share, default=[])
+
+
+def _share(rows: Sequence[OperatorRow]) -> float:
+    return sum(row.share or 0 for row in rows)
+
+
+def _alone(investigation: Investigation, name: str, gap_seconds: float) -> Experiment:
+    assert investigation.reference
+    sides = [
+        replace_fields(side, launch=side.launch.changed({"BUILDCHECK_ONLY_OPERATOR": name}))
+        for side in (investigation.target, investigation.reference)
+    ]
+    change = f"running {name} alone"
+    timed = investigation.lab.compare(
+        sides, [WORKLOAD], f"Experiment: {change}", max_pairs=PAIRS_FOR_GAIN
+    )
+    result = timed[WORKLOAD]
+    outcome: Outcome = "not-applied"
+    seen = result.reason or ""
+    if result.ratio and result.low and result.high:
+        lost = profiling.typical_seconds(result) * (1 - 1 / result.ratio)
+        reproduced = result.status == "slower" and lost >= REPRODUCED * gap_seconds
+        outcome = "proven" if reproduced else "inconclusive"
+        span = f"{wording.figure(result.low)}-{wording.figure(result.high)}"
+        seen = f"it takes {wording.times(result.ratio)} as long as on the reference ({span})"
+    return Experiment(
+        change=change,
+        side="target",
+        takes_away=False,
+        outcome=outcome,
+        confirmation=seen,
+        command=shell.comparing(sides[0].launch, sides[1].launch, [WORKLOAD]),
+    )
+
+
+def _table(investigation: Investigation, gap: float) -> OperatorTable | None:
+    """With the proven changes in place, so that what they explain is not counted again."""
+    assert investigation.reference
+    if not investigation.touched:
+        return investigation.mix.table
+    paces = [investigation.pace, investigation.pace / math.exp(gap)]
+    table = profiling.operators(
+        investigation.lab.workload_runs, [investigation.target, investigation.reference], paces
+    )
+    return None if isinstance(table, str) else table
+
+
+@dataclass(frozen=True)
+class LoneOperator:
+    name: str
+    ratio: float
+    share: float  # of what was left of the gap, whose logarithm is `gap`
+    gap: float
+    experiment: Experiment
+
+    def narrowing(self, findings: Sequence[Finding]) -> Iterator[Finding]:
+        """The findings, with this operator in the place of `unexplained`."""
+        for finding in findings:
+            if finding.code == "unexplained":
+                yield from self._parts_of(finding)
+            else:
+                yield finding
+
+    def _parts_of(self, unexplained: Finding) -> Iterator[Finding]:
+        whole = unexplained.share or 1
+        yield replace(
+            unexplained,
+            code="operator-slower",
+            grade="proven" if self.experiment.outcome == "proven" else "measured",
+            summary=f"{self.name} takes {wording.times(self.ratio)} as long as on the reference",
+            subjects=(self.name,),
+            kernels=(WORKLOAD,),
+            details=("No experiment showed why.", *unexplained.details[1:]),
+            fix=(f"use the reference's version or build, or write that step without {self.name}",),
+            experiment=self.experiment,
+            share=round(self.share * whole, 3),
+        )
+        if (rest := math.log1p((1 - self.share) * math.expm1(self.gap))) >= OPEN_GAP:
+            behind = f"The rest of the workload leaves it {wording.times(math.exp(rest))} behind."
+            yield replace(unexplained, details=(behind,), share=round((1 - self.share) * whole, 3))
+
+
+def find(investigation: Investigation, gap: float) -> LoneOperator | None:
+    table = _table(investigation, gap)
+    rows = _leading(table) if table else []
+    if not table or not table.reference_seconds or _share(rows) < MOST:
+        return None
+    name, ours = rows[0].operators[0], sum(row.target.seconds for row in rows)
+    ratio = ours / sum(row.reference.seconds for row in rows if row.reference)
+    # After other changes the table's own scale is unknown, and only the ratio counts.
+    gap_seconds = 0.0 if investigation.touched else table.target_seconds - table.reference_seconds
+    return LoneOperator(
+        name, ratio, min(1.0, _share(rows)), gap, _alone(investigation, name, gap_seconds)
+    )

@@ -1,0 +1,166 @@
+"""The captured official wheels, and which of them a build should be compared with."""
+
+from functools import cache
+from importlib import resources
+from typing import Literal
+
+import msgspec
+from packaging.version import InvalidVersion, Version
+
+from buildcheck.model.facts import Snapshot
+from buildcheck.model.results import Match
+
+
+class OfficialWheel(msgspec.Struct, frozen=True, kw_only=True):
+    """One file of `reference_configs/`."""
+
+    format_version: Literal[1]
+    name: str
+    version: str
+    filename: str
+    size: int
+    sha256: str
+    library_size: int
+    library_sha256: str
+    build: Snapshot
+
+    @property
+    def requirement(self) -> str:
+        return f"{self.name}=={self.version}"
+
+
+@cache
+def references() -> tuple[OfficialWheel, ...]:
+    found = [
+        msgspec.json.decode(entry.read_bytes(), type=OfficialWheel)
+        for entry in resources.files("buildcheck.reference_configs").iterdir()
+        if entry.name.endswith(".json")
+    ]
+    return tuple(sorted(found, key=lambda wheel: (Version(wheel.version), wheel.name)))
+
+
+def find(requirement: str) -> OfficialWheel | None:
+    return next((wheel for wheel in references() if wheel.requirement == requirement), None)
+
+
+def release(version: str | None) -> tuple[int, int, int] | None:
+    try:
+        parsed = Version(version or "")
+    except InvalidVersion:
+        return None
+    return parsed.major, parsed.minor, parsed.micro
+
+
+def _release_of(wheel: OfficialWheel) -> tuple[int, int, int]:
+    found = release(wheel.version)
+    assert found
+    return found
+
+
+def binding_for(version: str) -> OfficialWheel | None:
+    same = [w for w in references() if w.name == "mxnet" and _release_of(w) == release(version)]
+    return same[-1] if same else None
+
+
+def _cuda_release(build: Snapshot) -> tuple[int, int, int] | None:
+    return release(build.features["cuda"].version) if build.state("cuda") == "on" else None
+
+
+def other_system(build: Snapshot) -> str | None:
+    """Only a paste can come from anything but Linux."""
+    stated = build.pasted and (build.pasted.system or build.pasted.platform)
+    system = (stated or "").partition("-")[0]
+    return {"Darwin": "macOS", "macOS": "macOS", "Windows": "Windows"}.get(system)
+
+
+def alike(build: Snapshot) -> list[OfficialWheel]:
+    """The wheels for the same kind of machine: a CPU's, or CUDA's of the same major version."""
+    if build.architecture not in (None, "x86_64") or other_system(build):
+        return []
+    with_cuda, cuda = build.state("cuda") == "on", _cuda_release(build)
+    return [
+        wheel
+        for wheel in references()
+        if (wheel.build.state("cuda") == "on") == with_cuda
+        and (cuda is None or (_cuda_release(wheel.build) or (0,))[0] == cuda[0])
+    ]
+
+
+def _no_match(build: Snapshot) -> str | None:
+    if build.architecture not in (None, "x86_64"):
+        return f"the stored wheels are for x86-64, and this build is for {build.architecture}"
+    if system := other_system(build):
+        return f"the stored wheels are for Linux, and this build is for {system}"
+    if release(build.version) is None:
+        return "this build's version is unknown"
+    if not alike(build):
+        return f"no stored wheel is for CUDA {build.features['cuda'].version} or one near it"
+    return None
+
+
+def _flavour(build: Snapshot, flavours: list[OfficialWheel]) -> OfficialWheel:
+    """A CPU build gets the flavour with MKLDNN. A CUDA build keeps its own MKLDNN state."""
+    cuda = _cuda_release(build)
+    mkldnn = "on" if build.state("cuda") != "on" or build.state("mkldnn") == "on" else "off"
+
+    def cuda_distance(wheel: OfficialWheel) -> int:
+        theirs = _cuda_release(wheel.build)
+        return abs(theirs[1] - cuda[1]) if cuda and theirs else 0
+
+    return max(
+        flavours,
+        key=lambda wheel: (
+            wheel.build.state("mkldnn") == mkldnn,
+            wheel.requirement in (build.official_wheel, build.distribution),
+            -cuda_distance(wheel),
+            wheel.name == "mxnet",
+            Version(wheel.version),
+            _cuda_release(wheel.build) or (),
+        ),
+    )
+
+
+def _shortfall(build: Snapshot, chosen: OfficialWheel) -> str | None:
+    """Why the wheel is no exact match."""
+    cuda, theirs = _cuda_release(build), _cuda_release(chosen.build)
+    if _release_of(chosen) != release(build.version):
+        kind = f" for CUDA {cuda[0]}" if cuda else " for CUDA" if theirs else ""
+        return f"no wheel of {build.version}{kind} is stored"
+    version = Version(chosen.version)
+    if version.is_prerelease and version != Version(build.version or ""):
+        return f"{build.version} has no wheel but pre-releases"
+    if theirs and cuda is None:
+        return "this build's CUDA version is unknown"
+    if cuda and theirs and cuda[:2] != theirs[:2]:
+        return f"no wheel of {build.version} for CUDA {build.features['cuda'].version} is stored"
+    return None
+
+
+def match(build: Snapshot) -> Match:
+    if reason := _no_match(build):
+        return Match(None, False, reason)
+    wanted = release(build.version)
+    assert wanted
+
+    def distance(wheel: OfficialWheel) -> tuple[int, int, int]:
+        major, minor, micro = _release_of(wheel)
+        # Off the wanted series, the end of a series that lies towards it is the nearest.
+        toward = -1 if (major, minor, micro) < wanted else 1
+        if major != wanted[0]:
+            return abs(major - wanted[0]), toward * minor, toward * micro
+        if minor != wanted[1]:
+            return 0, abs(minor - wanted[1]), toward * micro
+        return 0, 0, abs(micro - wanted[2])
+
+    nearest = _release_of(min(alike(build), key=distance))
+    chosen = _flavour(build, [wheel for wheel in alike(build) if _release_of(wheel) == nearest])
+    if chosen.requirement == build.official_wheel:
+        return Match(chosen.requirement, True, "this build is that very wheel's library")
+    if shortfall := _shortfall(build, chosen):
+        return Match(chosen.requirement, False, f"only the nearest: {shortfall}")
+    flavour = ", in the flavour with MKLDNN" if chosen.build.state("mkldnn") == "on" else ""
+    if chosen.build.state("cuda") == "on":
+        flavour = f" and CUDA {chosen.build.features['cuda'].version}"
+    elif build.state("cuda") == "unknown":
+        flavour += "; a CPU wheel, since nothing shows CUDA"
+    return Match(chosen.requirement, True, f"the same release for Linux x86-64{flavour}")

@@ -1,1 +1,0 @@
-"""The official wheels: their stored configurations, matching, and the verified cache."""

@@ -1,0 +1,168 @@
+"""The conversation with the agent (`probes/entry/agent.py`) on the machine under examination."""
+
+import queue
+from collections.abc import Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from buildcheck.errors import TargetError
+from buildcheck.model.facts import Host
+from buildcheck.probes.core import protocol
+from buildcheck.targets.machines import commands, staging
+from buildcheck.targets.machines.channel import Channel
+from buildcheck.targets.machines.remote import Docker, Exec, Remote
+
+REQUESTS_PER_CALL = 20  # a survey asks its workers many things, each with the whole timeout
+
+
+class RemoteError(OSError):
+    """The agent could not do what was asked, such as read a file."""
+
+
+class NoRoom(TargetError):
+    """A file could not be copied to the other machine."""
+
+
+@cache
+def sources() -> dict[str, str]:
+    """The text of each module of `probes/`, by its dotted name. Their `__init__` are empty."""
+    root = Path(protocol.__file__).parents[1]
+    return {
+        ".".join(path.relative_to(root).with_suffix("").parts): path.read_text("utf-8")
+        for path in sorted(root.rglob("*.py"))
+        if path.name != "__init__.py"
+    }
+
+
+@cache
+def program(role: str) -> str:
+    """One line that makes a bare Python into an agent or a worker."""
+    modules = dict(sources())
+    return ascii(f"{modules.pop('bootstrap')}\nmain({modules!a}, {role!r})") + "\n"
+
+
+class Machine:
+    """This machine, a container or another host. It owns its channel."""
+
+    def __init__(
+        self,
+        channel: Channel,
+        timeout: float,
+        place: Remote | None = None,
+        options: Sequence[str] = (),
+    ) -> None:
+        self.timeout, self.place = timeout, place
+        self.options = options  # the words that give a command this same machine
+        self.neighbours = [self]  # every machine of this run that shares its CPUs
+        self.usual_python: str | None = None  # the one that is chosen when none is named
+        self._channel, self._answer_pending = channel, False
+        self._staged: dict[Path, str] = {}
+        try:
+            channel.send(program("agent").encode("ascii"))
+            self.begin("hello", worker_program=program("worker"), remote=place is not None)
+            greeting = self.finish(max(timeout, 0 if place else 60))
+        except BaseException as error:
+            channel.close()
+            if isinstance(error, RemoteError):
+                raise TargetError(f"{self.name} cannot be examined: {_reason(error)}") from error
+            raise
+        self.environ: dict[str, str] = greeting["environ"]
+        self.scratch: str = greeting["scratch"]
+        self._boot: str = greeting["boot"]
+        self._inflates: bool = greeting["inflates"]
+
+    @classmethod
+    def local(cls, timeout: float) -> "Machine":
+        return cls(commands.local(), timeout)
+
+    def __enter__(self) -> "Machine":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._channel.close()
+
+    @property
+    def name(self) -> str:
+        place = self.place or "this machine"
+        return place.brief if isinstance(place, Exec) else str(place)
+
+    def begin(self, op: str, **args: Any) -> None:
+        self._answer_pending = True
+        self._channel.send(protocol.encode({"op": op, "args": args}))
+
+    def finish(self, patience: float | None = None) -> Any:
+        """The answer to the request that was begun."""
+        patience = patience or REQUESTS_PER_CALL * self.timeout + 60
+        try:
+            line = self._channel.reply(patience)
+        except queue.Empty:
+            said = self._channel.last_words()
+            raise TargetError(
+                f"{self.name} gave no answer in {patience:g} s{f' ({said})' if said else ''}; "
+                'check that it asks nothing and hands its arguments on (in sh -c, with "$@"), or '
+                "raise --timeout"
+            ) from None
+        if line is None:
+            raise self._channel.why_ended()
+        try:
+            reply = protocol.decode(line)
+        except ValueError:
+            raise TargetError(
+                f"an answer from {self.name} arrived garbled; leave out any option that labels "
+                "its output or gives it a terminal, and start one task only"
+            ) from None
+        self._answer_pending = False
+        if "error" not in reply:
+            return reply["value"]
+        error = RemoteError(reply["error"].strip())
+        if "OutOfMemory: " in str(error):
+            raise TargetError(f"in {self.name}, {_reason(error)}")
+        raise error
+
+    def call(self, op: str, **args: Any) -> Any:
+        self.begin(op, **args)
+        return self.finish()
+
+    def end_worker(self, pid: int) -> None:
+        # After Ctrl-C in mid-call the channel is out of step; closing it ends every worker.
+        if not self._answer_pending:
+            self.call("end", pid=pid)
+
+    @cached_property
+    def host(self) -> Host:
+        return msgspec.convert(self.call("host"), Host)
+
+    def shares_host_with(self, other: "Machine") -> bool:
+        """Containers share their host's kernel, and with it the identifier of its boot."""
+        one_engine = isinstance(self.place, Docker) and isinstance(other.place, Docker)
+        return other is self or one_engine or bool(self._boot and self._boot == other._boot)
+
+    def cpu_seconds(self) -> dict[str, float]:
+        """As `probes/core/host.py` gives them, with all our work on this host as `ours`."""
+        clocks = {machine: machine.call("cpu_seconds") for machine in self.neighbours}
+        return {**clocks[self], "ours": sum(clock["ours"] for clock in clocks.values())}
+
+    def stage(self, path: Path) -> str:
+        """Where workers find this local file or folder. A copy lasts as long as the machine."""
+        if self.place is None:
+            return str(path)
+        if path not in self._staged:
+            folder = f"{self.scratch}/staged-{len(self._staged)}"
+            try:
+                for batch in staging.batches(path, self._inflates):
+                    self.call("put", folder=folder, pieces=batch, deflated=self._inflates)
+            except RemoteError as error:
+                raise NoRoom(
+                    f"cannot copy {path.name} to {self.name} ({_reason(error)}); "
+                    "set TMPDIR there to a folder that has room and allows execution"
+                ) from error
+            self._staged[path] = f"{folder}/{path.name}"
+        return self._staged[path]
+
+
+def _reason(error: RemoteError) -> str:
+    """Without the name of the exception's class."""
+    return str(error).partition(": ")[2] or str(error)

@@ -1,0 +1,80 @@
+"""Surveys a live MXNet on its machine, and gives it as a side that can be timed."""
+
+import re
+from dataclasses import dataclass, field
+from dataclasses import replace as replace_fields
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from buildcheck.errors import TargetError
+from buildcheck.facts.collect import interpret
+from buildcheck.facts.failures import wrong_load
+from buildcheck.facts.survey import TALKATIVE, Survey, Timing, questions
+from buildcheck.model import variables
+from buildcheck.model.facts import Snapshot
+from buildcheck.targets.launch import Launch
+from buildcheck.targets.machines.machine import RemoteError
+
+
+@dataclass(frozen=True)
+class Side:
+    """One MXNet: how to start it, and what it turned out to be."""
+
+    launch: Launch
+    snapshot: Snapshot
+    environ: dict[str, str] = field(default_factory=dict)  # as its process saw it; never recorded
+    host_mark: str | None = None
+
+    @property
+    def threads(self) -> int:
+        return max(self.snapshot.openmp.threads or 1, self.snapshot.blas.threads or 1)
+
+
+def _plan(launch: Launch) -> dict[str, Any]:
+    return {
+        "python": launch.python,
+        "env": launch.worker_environ,
+        "package_root": launch.package_root,
+        "fallbacks": launch.fallbacks,
+        "library": launch.library,
+        "bridged": launch.bridged,
+        "cached": launch.cached,
+        "timeout": launch.machine.timeout,
+    }
+
+
+def time_node(launch: Launch) -> Timing:
+    return msgspec.convert(launch.machine.call("pace", plan=_plan(launch)), Timing)
+
+
+def _survey(launch: Launch) -> Survey:
+    plan = questions() | _plan(launch.changed(TALKATIVE))
+    if launch.official_wheel:  # verified as it was unpacked; hashing a gigabyte takes seconds
+        plan["official_sizes"] = []
+    try:
+        return msgspec.convert(launch.machine.call("survey", plan=plan), Survey)
+    except RemoteError as error:
+        raise TargetError(
+            f"cannot examine {launch.spec} ({error}); check that its files can be read"
+        ) from error
+
+
+def observe(launch: Launch) -> Side:
+    survey = _survey(launch)
+    named = Snapshot(
+        spec=launch.spec,
+        official_wheel=launch.official_wheel,
+        python=launch.python,
+        variables=variables.recorded(launch.environ),
+        changed_variables=variables.described(launch.changes),
+    )
+    seen = interpret(survey, named, launch.borrows_package)
+    run = survey.run
+    if run.loaded and (wrong := wrong_load(launch.wanted_library, run.loaded.library)):
+        seen = replace(seen, failure=wrong)
+    if launch.library and re.search(r"\.so[\d.]*$", launch.spec):  # the user chose this very file
+        seen = replace(seen, shadow=None)
+    launch = replace_fields(launch, bridged=run.bridged, expected_library=seen.library)
+    return Side(launch, seen, run.process.environ if run.process else {}, survey.host_mark)

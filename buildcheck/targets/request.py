@@ -1,0 +1,164 @@
+"""What the user asked for, and the two sides that it names."""
+
+import difflib
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from buildcheck.errors import TargetError
+from buildcheck.model import kernels
+from buildcheck.targets import spec
+from buildcheck.targets.launch import Changes
+from buildcheck.targets.machines import remote
+from buildcheck.targets.workloads.spec import Workload
+
+DEFAULT_TIMEOUT = 120.0
+GPU_TIMEOUT = 1200.0  # compiling PTX takes minutes
+
+
+@dataclass(frozen=True)
+class Request:
+    target: str | None = None
+    against: str | None = None
+    python: str | None = None
+    against_python: str | None = None
+    env: Changes = field(default_factory=dict)
+    against_env: Changes = field(default_factory=dict)
+    keep_env: frozenset[str] = frozenset()
+    kernels: Sequence[str] = ()  # kernels or families; empty is the usual set
+    thorough: bool = False
+    experiments: bool = True
+    offline: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    mxnet_version: str | None = None  # for pasted text that states none
+    gpu_arch: str | None = None
+    device: str = "cpu"
+    inside: str | None = None  # the container or host that wheels run in
+    access: remote.Access = field(default_factory=remote.Access)
+    workload: Workload | None = None
+    for_others: bool = False  # no variable's value stays, even as a folder of MXNet's path
+    as_deployed: bool = False  # a wheel must import on a named interpreter's NumPy, unbridged
+
+
+@dataclass(frozen=True)
+class SideRequest:
+    """One side as the user named it. No spec means the matching wheel."""
+
+    spec: spec.Spec | None
+    python: str | None  # None: the one that is found in its place
+    env: Changes
+    place: remote.Remote | None = None  # None: this machine
+
+
+def _check_records(request: Request, target: spec.Spec, against: spec.Spec | None) -> None:
+    records = (spec.Saved, spec.Pasted)
+    if (isinstance(target, records) and request.env) or (
+        isinstance(against, records) and request.against_env
+    ):
+        raise TargetError(
+            "a variable cannot be changed in pasted text or a saved result; leave the option out"
+        )
+    if isinstance(target, spec.Saved) and (request.kernels or request.thorough):
+        if not request.as_deployed:  # the gate's may come from a policy
+            raise TargetError("a saved result is not timed again; leave out what chooses kernels")
+    if target == against == spec.Pasted(None):
+        raise TargetError("standard input can be only one side; put the other's text in a file")
+    if request.mxnet_version and not any(isinstance(s, spec.Pasted) for s in (target, against)):
+        raise TargetError("--mxnet-version is for pasted text, and there is none; leave it out")
+
+
+def _parse_here(
+    request: Request, target: spec.Spec, against: spec.Spec | None
+) -> tuple[SideRequest, SideRequest]:
+    python = spec.find_python(request.python) if request.python else None
+    theirs = spec.find_python(request.against_python) if request.against_python else None
+    if isinstance(against, spec.Interpreter):
+        if theirs:
+            raise TargetError("--against is an interpreter already; leave --against-python out")
+    if isinstance(target, spec.Interpreter):
+        if python and python != target.python:
+            if theirs or against is None or isinstance(against, spec.Interpreter):
+                raise TargetError("the TARGET is an interpreter already; leave --python out")
+            theirs = python  # only the other side can use it
+        python = target.python
+    elif python is None:
+        python = spec.default_python() if isinstance(target, spec.Build) else sys.executable
+    return SideRequest(target, python, request.env), SideRequest(
+        against, theirs or python, request.against_env
+    )
+
+
+def _place_of(named: spec.Spec | None, for_wheels: remote.Remote | None) -> remote.Remote | None:
+    if isinstance(named, remote.Remote):
+        return named
+    return for_wheels if isinstance(named, spec.PipWheel | spec.WheelFile | None) else None
+
+
+def _side(
+    named: spec.Spec | None, python: str | None, env: Changes, place: remote.Remote | None
+) -> SideRequest:
+    """One side of a pair that is not both on this machine."""
+    if place:
+        own = place.python if isinstance(place, remote.Ssh) else None
+        return SideRequest(named, python or own, env, place)
+    if isinstance(named, spec.Interpreter):
+        if python and spec.find_python(python) != named.python:
+            raise TargetError(f"{named.python} is an interpreter already; name no other for it")
+        return SideRequest(named, named.python, env)
+    usual = spec.default_python() if isinstance(named, spec.Build) else sys.executable
+    return SideRequest(named, spec.find_python(python) if python else usual, env)
+
+
+def parse_sides(request: Request) -> tuple[SideRequest, SideRequest]:
+    """Check every name before anything is downloaded or started."""
+    inside = remote.parse(request.inside) if request.inside else None
+    if request.python and request.target is None and not inside:
+        target: spec.Spec = spec.Interpreter(spec.find_python(request.python))
+    else:
+        target = spec.parse(request.target)
+    against = spec.parse(request.against) if request.against is not None else None
+    _check_records(request, target, against)
+    if inside and not isinstance(target, spec.PipWheel | spec.WheelFile):
+        raise TargetError("--inside says where a wheel runs; give pip:NAME==VERSION as the TARGET")
+    here = _place_of(target, inside)
+    there = _place_of(against, here)
+    request.access.check([place for place in (here, there) if place], request.offline)
+    if not here and not there:
+        return _parse_here(request, target, against)
+    ours = _side(target, request.python, request.env, here)
+    # In one place both sides run on one interpreter, so that only MXNet differs.
+    python = request.against_python or (ours.python if there == here else None)
+    return ours, _side(against, python, request.against_env, there)
+
+
+def chosen_kernels(request: Request) -> tuple[str, ...]:
+    known = [*kernels.KERNELS, *kernels.FAMILIES]
+    for name in request.kernels:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"did you mean {close[0]}?" if close else "see `buildcheck diagnose --help`"
+            raise TargetError(f"there is no kernel or family named {name!r}; {hint}")
+    possible = kernels.ON_CPU if request.device == "cpu" else kernels.EVERYTHING
+    usual = [name for name in possible if name not in kernels.named("kvstore")]
+    chosen = kernels.named(*request.kernels) if request.kernels else usual
+    if misplaced := [name for name in chosen if name not in possible]:
+        raise TargetError(f"{misplaced[0]} runs only on a GPU; add --device gpu")
+    return tuple(
+        name
+        for name in kernels.EVERYTHING
+        if (
+            request.thorough or name in request.kernels
+            if kernels.KERNELS[name].thorough
+            else name in chosen
+        )
+    )
+
+
+def timed_kernels(request: Request) -> tuple[str, ...]:
+    """A workload replaces the usual kernels; those that are asked for are timed beside it."""
+    chosen = chosen_kernels(request)
+    if request.workload is None:
+        return chosen
+    if not any(side.place for side in parse_sides(request)):
+        request.workload.check_here()
+    return (kernels.WORKLOAD, *(chosen if request.kernels else ()))

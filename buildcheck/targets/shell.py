@@ -1,0 +1,81 @@
+"""Commands for the user to copy. Values outside the allow-list appear only as "$NAME"."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+
+from buildcheck.model.variables import ALLOW_LIST, STAGED
+from buildcheck.targets.launch import Changes, Launch
+from buildcheck.targets.machines import remote
+from buildcheck.targets.request import Request
+
+
+def assignment(name: str, value: str) -> str:
+    if name in ALLOW_LIST:
+        return f"{name}={shlex.quote(STAGED.sub('/path/to/', value))}"
+    return f'{name}="${name}"' if re.fullmatch(r"[A-Za-z_]\w*", name) else shlex.quote(f"{name}=")
+
+
+def applying(changes: Mapping[str, str | None]) -> tuple[str, ...]:
+    def line(name: str, value: str | None) -> str:
+        if value is None:
+            return f"unset {shlex.quote(name)}"
+        if name in ALLOW_LIST:
+            return f"export {assignment(name, value)}"
+        return f"give {name} the value that it has on the other side"
+
+    return tuple(line(name, value) for name, value in changes.items())
+
+
+def _variable_options(changes: Changes, prefix: str) -> list[str]:
+    return [
+        f"{prefix}unset-env {shlex.quote(name)}"
+        if value is None
+        else f"{prefix}env {assignment(name, value)}"
+        for name, value in changes.items()
+    ]
+
+
+def _effective(launch: Launch) -> Changes:
+    inherited = launch.machine.environ
+    return {name: value for name, value in launch.changes.items() if value != inherited.get(name)}
+
+
+def repeating(command: str, request: Request, more: Iterable[str] = ()) -> str:
+    """The command line that makes this request. `more` are that command's own options."""
+    valued = {
+        "--against": request.against,
+        "--inside": request.inside,
+        "--python": request.python,
+        "--against-python": request.against_python,
+        "--kernels": ",".join(request.kernels),
+        "--keep-env": ",".join(sorted(request.keep_env)) if command == "diagnose" else None,
+        "--mxnet-version": request.mxnet_version,
+        "--gpu-arch": request.gpu_arch,
+        "--device": request.device if request.device != "cpu" else None,
+    }
+    words = ["buildcheck", command, *map(shlex.quote, filter(None, [request.target]))]
+    words += [f"{option} {shlex.quote(value)}" for option, value in valued.items() if value]
+    words += _variable_options(request.env, "--")
+    words += _variable_options(request.against_env, "--against-")
+    words += ["--thorough"] * request.thorough + ["--no-experiments"] * (not request.experiments)
+    words += [*request.access.words(remote.Docker, remote.Ssh), *more]
+    words += request.workload.words() if request.workload else []
+    return " ".join(words)
+
+
+def comparing(first: Launch, second: Launch, kernels: Iterable[str]) -> str:
+    """The command that times one build under two sets of variables."""
+    words = ["buildcheck diagnose", shlex.quote(first.spec), "--against", shlex.quote(second.spec)]
+    machine = first.machine
+    if machine.place and first.package_root:
+        words += ["--inside", shlex.quote(str(machine.place))]
+    if first.python != machine.usual_python if machine.place else first.package_root:
+        words += ["--python", shlex.quote(first.python)]
+    words += machine.options
+    words += _variable_options(_effective(first), "--")
+    words += _variable_options(_effective(second), "--against-")
+    words += ["--device", first.device] * first.on_gpu
+    if first.workload:
+        return " ".join([*words, "--no-experiments", *first.workload.words()])
+    return " ".join([*words, "--kernels", ",".join(kernels), "--no-experiments"])

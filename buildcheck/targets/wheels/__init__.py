@@ -1,0 +1,1 @@
+"""Downloads the official wheels into a verified cache."""

@@ -1,0 +1,1 @@
+"""Runs sides and times them."""

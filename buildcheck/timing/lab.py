@@ -1,0 +1,139 @@
+"""Everything that runs kernels in a live MXNet: comparisons, traces, and the noise around them."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Literal
+
+from buildcheck.errors import BuildcheckError
+from buildcheck.facts import mkldnn_log
+from buildcheck.model.kernels import KERNELS, WORKLOAD, deciding
+from buildcheck.model.results import KernelResult, WarmUp
+from buildcheck.progress import Progress, silent
+from buildcheck.targets.launch import Launch, Worker, WorkerFailed
+from buildcheck.targets.machines.machine import Machine
+from buildcheck.targets.observe import Side, observe
+from buildcheck.targets.spec import PipWheel
+from buildcheck.targets.wheels.store import Store
+from buildcheck.timing.bench import paired, statistics
+from buildcheck.timing.rounds import fresh_round
+from buildcheck.timing.workloads import profiling
+from buildcheck.timing.workloads.runs import Runs
+
+QUOTA_BLOCK_SECONDS = 0.2  # a cgroup quota bites only over its period, usually 0.1 s
+NOTICEABLE = 0.25  # of a core
+BLAS_LENDER = PipWheel("mxnet", "1.9.1")
+BLAS_IN_LENDER = "/mxnet/libopenblas.so.0"
+
+
+@dataclass(frozen=True)
+class Lab:
+    store: Store
+    progress: Progress = silent
+
+    @cached_property
+    def workload_runs(self) -> Runs:
+        return Runs(self.progress)
+
+    def observe(self, launch: Launch) -> Side:
+        return observe(launch)
+
+    def compare(
+        self,
+        sides: Sequence[Side],
+        kernels: Sequence[str],
+        title: str,
+        *,
+        until: paired.Until = "all",
+        max_pairs: int = statistics.MAX_PAIRS,
+        block_seconds: float = paired.Plan.block_seconds,
+        limit: float | None = None,
+    ) -> dict[str, KernelResult]:
+        """Each ratio is the first side's time over the second's."""
+        host = sides[0].launch.machine.host
+        threads = max(side.threads for side in sides)
+        throttled = host.cpu_quota and host.cpu_quota < min(threads, host.allowed_cpus)
+        built_in = [name for name in kernels if name != WORKLOAD]
+        plan = paired.Plan(
+            {name: KERNELS[name].family if name in KERNELS else "numpy" for name in built_in},
+            decisive=deciding(name for name in built_in if name in KERNELS),
+            until=until,
+            max_pairs=max_pairs,
+            block_seconds=QUOTA_BLOCK_SECONDS if throttled else block_seconds,
+            title=title,
+            limit=limit,
+        )
+        results: dict[str, KernelResult] = {}
+        if WORKLOAD in kernels:  # it takes over its process, so it has rounds of its own
+            alone = replace(plan, kernels={WORKLOAD: WORKLOAD}, decisive=())
+            self.workload_runs.run_first(sides)
+            rounds = partial(self.workload_runs.fresh_round, sides)
+            results |= paired.measure(rounds, alone, self.progress)
+        if built_in:
+            results |= paired.measure(partial(fresh_round, sides), plan, self.progress)
+        return results
+
+    def trace(self, side: Side, kernels: Sequence[str]) -> dict[str, mkldnn_log.Primitive]:
+        """For each kernel that MKLDNN serves, the primitive that it spends longest in."""
+        self.progress("Reading MKLDNN's verbose log")
+        found = {}
+        if WORKLOAD in kernels and (
+            primitive := profiling.costliest_primitive(self.workload_runs, side)
+        ):
+            found[WORKLOAD] = primitive
+        if not (kernels := [name for name in kernels if name != WORKLOAD]):
+            return found
+        launch = side.launch.changed(mkldnn_log.SWITCHES)
+        with Worker(launch) as worker, contextlib.suppress(WorkerFailed):
+            worker.load()
+            for name in kernels:
+                worker.call("exercise", name=name, scratch=launch.machine.scratch, seconds=0)
+                if primitive := mkldnn_log.parse(worker.log).costliest:
+                    found[name] = primitive
+        return found
+
+    def warm_up(self, side: Side, role: Literal["target", "reference"]) -> WarmUp | None:
+        self.progress("Timing the first call")
+        launch = side.launch
+        with Worker(launch) as worker, contextlib.suppress(WorkerFailed):
+            worker.load()
+            where = {"scratch": launch.machine.scratch, "device": launch.device}
+            return WarmUp(role, **worker.call("warm_up", name="resnet-inference", **where))
+        return None  # the kernel fails again when it is timed, and is reported then
+
+    def meter(self, side: Side) -> "NoiseMeter":
+        return NoiseMeter(side.launch.machine)
+
+    def borrowed_blas(self, side: Side) -> str | None:
+        """An official wheel's OpenBLAS, which can be preloaded into another build."""
+        try:
+            return side.launch.machine.stage(self.store.wheel(BLAS_LENDER)) + BLAS_IN_LENDER
+        except BuildcheckError:
+            return None
+
+
+class NoiseMeter:
+    """How much CPU time went to other work while we were timing."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._start = machine.cpu_seconds()
+
+    def _cores(self) -> tuple[float, float]:
+        now = self._machine.cpu_seconds()
+        spent = {name: now[name] - self._start[name] for name in now}
+        wall = max(spent["wall"], 0.01)
+        return max(0.0, spent["busy"] - spent["ours"]) / wall, spent["stolen"] / wall
+
+    def left_room_for(self, threads: int) -> bool:
+        """Whether that many threads had CPUs to themselves."""
+        busy = sum(self._cores())
+        return busy < NOTICEABLE or threads + busy <= self._machine.host.logical_cpus + NOTICEABLE
+
+    def describe(self) -> str | None:
+        """None if the machine was otherwise idle."""
+        others, stolen = self._cores()
+        sources = [f"other processes kept {others:.1f} cores busy"] * (others >= NOTICEABLE)
+        sources += [f"the hypervisor took {stolen:.0%} of a core"] * (stolen >= NOTICEABLE / 5)
+        return " and ".join(sources) or None

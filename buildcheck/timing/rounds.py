@@ -1,0 +1,93 @@
+"""Fresh MXNet workers, as `bench` sees them."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from buildcheck.facts.failures import miscomputed
+from buildcheck.model import kernels
+from buildcheck.model.facts import Failure
+from buildcheck.targets.launch import Worker, ask, load_together
+from buildcheck.targets.observe import Side
+from buildcheck.timing.bench.paired import Failed, Skipped
+
+# From this many CPUs on, `import mxnet` times its own threads to tune its operators.
+CPUS_THAT_TUNE_THREADS = 4
+
+
+class _Runner:
+    """After a crash it starts another worker, so that the rest of the round still runs."""
+
+    def __init__(self, side: Side) -> None:
+        self.side = side
+        self.worker, self.scratch = Worker(side.launch), side.launch.machine.scratch
+        self.load_failure: Failure | None = None
+        self.spoilt = False  # even a plain error can leave MXNet's engine poisoned
+
+    def obstacle(self, kernel: str) -> Skipped | Failed | None:
+        if kernel in kernels.named("image") and self.side.snapshot.state("opencv") == "off":
+            return Skipped("built without OpenCV")
+        if self.spoilt:
+            self.worker.close()
+            self.worker, self.spoilt = Worker(self.side.launch), False
+            [self.load_failure] = load_together([self.worker])
+        return Failed(self.load_failure) if self.load_failure else None
+
+    def block(self, seconds: float) -> tuple[float, float]:
+        [timed] = ask([(self.worker, "block", {"seconds": seconds})])
+        if isinstance(timed, Failure):
+            self.spoilt = True
+            raise Failed(timed)
+        return timed["seconds"], timed["cores"]
+
+    def problem(self, answer: Any) -> Skipped | Failed | None:
+        if isinstance(answer, Failure):
+            self.spoilt = True
+            declined = answer.kind == "error" and "MXNetError" in answer.message
+            return Skipped(answer.message) if declined else Failed(answer)
+        if "unsupported" in answer:
+            return Skipped(answer["unsupported"])
+        wrong = miscomputed(answer)
+        return Failed(wrong) if wrong else None
+
+
+class _Round:
+    def __init__(self) -> None:
+        self.runners: list[_Runner] = []
+
+    def _groups(self, runners: Sequence[_Runner], together: bool) -> list[Sequence[_Runner]]:
+        return [runners] if together else [[runner] for runner in runners]
+
+    def load(self) -> None:
+        cpus = self.runners[0].side.launch.machine.host.allowed_cpus
+        for group in self._groups(self.runners, together=cpus < CPUS_THAT_TUNE_THREADS):
+            failures = load_together([runner.worker for runner in group], quickly=True)
+            for runner, failure in zip(group, failures, strict=True):
+                runner.load_failure = failure
+
+    def prepare(self, kernel: str, verify: bool) -> list[Skipped | Failed | None]:
+        launch = self.runners[0].side.launch
+        problems = {runner: runner.obstacle(kernel) for runner in self.runners}
+        ready = [runner for runner in self.runners if problems[runner] is None]
+        # Spinning threads that outnumber the CPUs would make this slower, not faster.
+        fit = sum(runner.side.threads for runner in ready) <= launch.machine.host.usable_cpus
+        request = {"name": kernel, "verify": verify, "device": launch.device}
+        # cuDNN picks its algorithms by timing them, so it needs the GPU to itself.
+        for group in self._groups(ready, together=fit and not launch.on_gpu):
+            answers = ask([(r.worker, "prepare", {**request, "scratch": r.scratch}) for r in group])
+            for runner, answer in zip(group, answers, strict=True):
+                problems[runner] = runner.problem(answer)
+        return list(problems.values())
+
+
+@contextlib.contextmanager
+def fresh_round(sides: Sequence[Side]) -> Iterator[_Round]:
+    processes = _Round()
+    try:
+        for side in sides:
+            processes.runners.append(_Runner(side))
+        processes.load()
+        yield processes
+    finally:
+        for runner in processes.runners:
+            runner.worker.close()

@@ -1,0 +1,1 @@
+"""Times the user's own script or model as one more kernel."""

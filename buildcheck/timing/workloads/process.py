@@ -1,0 +1,107 @@
+"""One run of the workload, which `probes/scripts/workload.py` holds between requests."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from buildcheck.facts.failures import failure_of, wrong_load
+from buildcheck.model.facts import Failure
+from buildcheck.targets.launch import Worker, ask
+from buildcheck.targets.observe import Side
+from buildcheck.timing.bench.paired import Exhausted, Failed, Skipped
+from buildcheck.timing.workloads.schedule import Schedule
+
+ENDED_SOONER = "the script ended sooner than in its first run; does it resume from a checkpoint?"
+LAST_WORDS = 3
+SLACK = 20  # an experiment may slow a block this many times over
+
+
+def _error_line(text: str) -> str:
+    """An MXNetError's own words follow a native stack trace, or precede one."""
+    line = failure_of({"error": text}).message
+    return re.sub(r"\[\d\d:\d\d:\d\d\] \S+: ", "", line) or text.strip()[:400]
+
+
+def _failure(failed: Mapping[str, Any], log: str) -> Failure:
+    """The first line says what happened, and any others where."""
+    places = [f"at {place}" for place in failed.get("places", ())]
+    if "idle" in failed:
+        what = f"it gave MXNet nothing to do for {failed['idle']:g} s"
+        return Failure("hang", "\n".join([what, *places]))
+    if "status" in failed:
+        said = [line.strip()[:300] for line in log.splitlines() if line.strip()][-LAST_WORDS:]
+        return Failure("error", "\n".join([f"it exited with status {failed['status']}", *said]))
+    return Failure("error", "\n".join([_error_line(failed["error"]), *places]))
+
+
+class Process:
+    def __init__(self, side: Side, entry: Mapping[str, Any]) -> None:
+        self.side, self._entry = side, entry
+        self.worker = Worker(side.launch)
+        self._schedule, self._blocks = Schedule(""), 0
+
+    def __enter__(self) -> "Process":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.worker.close()
+
+    def _ask(self, more_seconds: float = 0, **arguments: Any) -> dict[str, Any]:
+        timeout = self.side.launch.machine.timeout + more_seconds
+        [answer] = ask([(self.worker, "workload", arguments)], timeout)
+        if isinstance(answer, Failure):
+            raise Failed(answer)
+        if answer.get("failed"):
+            raise Failed(_failure(answer["failed"], self.worker.log))
+        wanted = self.side.launch.wanted_library
+        if answer["library"] and (wrong := wrong_load(wanted, answer["library"])):
+            raise Failed(wrong)
+        return dict(answer)
+
+    def _begin(self, more_seconds: float, quickly: bool, **arguments: Any) -> dict[str, Any]:
+        launch = self.side.launch
+        wanted = ("package_root", "fallbacks", "library", "bridged", "device")
+        return self._ask(
+            more_seconds,
+            entry=self._entry,
+            launch={"quickly": quickly, **{name: getattr(launch, name) for name in wanted}},
+            scratch=launch.machine.scratch,
+            **arguments,
+        )
+
+    def run_first(self, patience: float, **rules: Any) -> dict[str, Any]:
+        """The probe tells where a script hangs; the agent's limit is for one that cannot."""
+        longest = rules["longest"] + patience
+        return self._begin(longest, quickly=False, first_run=rules, patience=patience)
+
+    def start(
+        self, schedule: Schedule, lead_in: float, lengths: Sequence[int | None], watch: str | None
+    ) -> None:
+        """Run it past start-up and its first batches, which took `lead_in` seconds before."""
+        self._schedule = schedule
+        blocks = {"marker": schedule.marker, "skip": schedule.skip, "whole": schedule.whole}
+        blocks |= {"lengths": lengths, "watch": watch}
+        if self._begin(SLACK * lead_in, quickly=True, blocks=blocks).get("ended"):
+            raise Skipped(ENDED_SOONER)
+
+    def run(self, batches: int) -> dict[str, Any]:
+        schedule = self._schedule
+        expected = schedule.pace * (schedule.lead + batches)
+        answer = self._ask(SLACK * expected, lead=schedule.lead, batches=batches)
+        if "unsupported" in answer:
+            raise Skipped(_error_line(answer["unsupported"]))
+        if answer.get("ended"):
+            raise Exhausted
+        return answer
+
+    def block(self, seconds: float) -> tuple[float, float]:
+        """The schedule sets a block's length in batches, so that both sides do equal work."""
+        if self._blocks >= self._schedule.blocks:
+            raise Exhausted
+        self._blocks += 1
+        timed = self.run(self._schedule.batches)
+        return timed["seconds"], timed["cores"]
+
+    def report(self) -> dict[str, Any]:
+        """What the watch saw in the blocks so far."""
+        return self._ask()

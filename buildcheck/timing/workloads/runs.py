@@ -1,0 +1,180 @@
+"""All the runs of a workload in one diagnosis: a first run of each side, then runs by schedule."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+from buildcheck.errors import TargetError
+from buildcheck.model import variables
+from buildcheck.model.facts import Failure
+from buildcheck.model.workload import Start, WorkloadRun
+from buildcheck.progress import Progress, silent
+from buildcheck.targets.launch import Launch
+from buildcheck.targets.machines.machine import Machine
+from buildcheck.targets.observe import Side
+from buildcheck.targets.workloads.spec import Workload
+from buildcheck.timing.bench.paired import Failed, Skipped
+from buildcheck.timing.workloads import schedule as scheduling
+from buildcheck.timing.workloads.process import Process
+from buildcheck.timing.workloads.schedule import IMPORT, FirstRun, Schedule
+
+ROLES: tuple[Literal["target", "reference"], ...] = ("target", "reference")
+SECOND_HANG = 30.0  # once one side has hung, the other is not waited for as long
+
+
+@dataclass
+class _Round:
+    runs: "Runs"
+    sides: Sequence[Side]
+    stack: contextlib.ExitStack
+    runners: list[Any] = field(default_factory=list)
+
+    def prepare(self, kernel: str, verify: bool) -> list[Skipped | Failed | None]:
+        """One after the other: two copies of a script may download or write the same files."""
+        problems = [self.runs.known_failure(side) for side in self.sides]
+        for index, side in enumerate(self.sides if not any(problems) else ()):
+            try:
+                self.runners[index] = self.stack.enter_context(self.runs.started(side))
+            except (Skipped, Failed) as problem:
+                self.runs.check_repeatable(side, problem)
+                return [problem if each is side else None for each in self.sides]
+        self.runs.repeated |= not any(problems)
+        return list(problems)
+
+
+class Runs:
+    def __init__(self, progress: Progress = silent) -> None:
+        self.progress = progress
+        self.schedule: Schedule | None = None
+        self._first_outcomes: list[tuple[Launch, FirstRun | Failure]] = []
+        self._entries: dict[Machine, dict[str, Any]] = {}
+        self._count = 0
+        self.repeated = False  # every side has been started a second time
+
+    @property
+    def first_runs(self) -> list[FirstRun]:
+        return [seen for _, seen in self._first_outcomes if isinstance(seen, FirstRun)]
+
+    @property
+    def own_variables(self) -> frozenset[str]:
+        return frozenset(name for seen in self.first_runs for name in seen.variables)
+
+    def _process(self, side: Side) -> Process:
+        machine = side.launch.machine
+        if machine not in self._entries:
+            self._entries[machine] = _workload(side).entry(machine)
+        self._count += 1
+        return Process(side, self._entries[machine])
+
+    def _run_first(self, side: Side) -> FirstRun | Failure:
+        seconds, patience = _workload(side).seconds, side.launch.machine.timeout
+        longest = patience + 5 * seconds
+        if any(
+            isinstance(seen, Failure) and seen.kind == "hang" for _, seen in self._first_outcomes
+        ):
+            patience = min(patience, SECOND_HANG)
+        marker = scheduling.marker_of(self.first_runs, seconds) if self.first_runs else None
+        enough = scheduling.enough(seconds, marker)
+        with self._process(side) as process:
+            try:
+                answer = process.run_first(patience, longest=longest, enough=enough)
+            except Failed as failed:
+                return failed.failure
+        seen = msgspec.convert(answer, FirstRun)
+        if seen.first() is None:
+            did = "ran no MXNet operator" if IMPORT in seen.marks else "never imported MXNet"
+            raise TargetError(
+                f"{_workload(side).title} ended, and {did} in its own process; name the script "
+                "that does the work, with any arguments that it needs after --"
+            )
+        return seen
+
+    def run_first(self, sides: Sequence[Side]) -> None:
+        """Only the first sides that are compared get a first run. Later ones are like them."""
+        if self._first_outcomes:
+            return
+        workload = _workload(sides[0])
+        for role, side in zip(ROLES, sides, strict=False):
+            self.progress(
+                f"Starting {workload.title} on the {role}; it will run several times, and "
+                "overwrite whatever it saves"
+            )
+            self._first_outcomes.append((side.launch, self._run_first(side)))
+        if self.first_runs:
+            self.schedule = scheduling.plan(self.first_runs, workload.seconds)
+            if self.schedule is None:
+                raise TargetError(
+                    f"{workload.title} neither ended nor came to a third batch in "
+                    f"{self.first_runs[0].now:.0f} s; give it smaller batches, or raise --timeout"
+                )
+
+    def known_failure(self, side: Side) -> Failed | None:
+        failures = (seen for launch, seen in self._first_outcomes if launch is side.launch)
+        return next((Failed(seen) for seen in failures if isinstance(seen, Failure)), None)
+
+    def check_repeatable(self, side: Side, problem: Skipped | Failed) -> None:
+        """A script that only our second start breaks is not broken, and nor is its build."""
+        ran = any(launch is side.launch for launch, _ in self._first_outcomes)
+        if self.repeated or not ran:
+            return
+        if isinstance(problem, Failed) and problem.failure.kind == "error":
+            said = problem.failure.message.partition("\n")[0]
+            raise TargetError(
+                f"{_workload(side).title} ran once, but fails when started again ({said}); it "
+                "must run repeatedly, and beside a paused copy: let it reuse its output folder, "
+                "and hold no fixed port or lock"
+            )
+
+    @contextlib.contextmanager
+    def started(self, side: Side, watch: str | None = None) -> Iterator[Process]:
+        """A run that is held before its first timed batch. Raises `Failed` or `Skipped`."""
+        schedule = self.schedule
+        assert schedule
+        lead_in = max(seen.first(schedule.marker) or 0 for seen in self.first_runs)
+        lengths = [loader.length for loader in self.first_runs[0].loaders]
+        with self._process(side) as process:
+            process.start(schedule, lead_in + schedule.skip * schedule.pace, lengths, watch)
+            yield process
+
+    @contextlib.contextmanager
+    def fresh_round(self, sides: Sequence[Side]) -> Iterator[_Round]:
+        with contextlib.ExitStack() as stack:
+            yield _Round(self, sides, stack, [None] * len(sides))
+
+    def describe(self, sides: Sequence[Side]) -> WorkloadRun | None:
+        if (schedule := self.schedule) is None or self.known_failure(sides[0]):
+            return None
+        return WorkloadRun(
+            title=_workload(sides[0]).title,
+            unit=schedule.unit,
+            boundary=schedule.boundary,
+            skipped=schedule.skip + (schedule.marker == "step"),  # the first update ends a batch
+            per_block=schedule.batches,
+            runs=self._count,
+            starts=tuple(
+                _start(role, seen, schedule)
+                for role, (_, seen) in zip(ROLES, self._first_outcomes, strict=False)
+                if isinstance(seen, FirstRun)
+            ),
+            own_variables=tuple(sorted(filter(variables.affects_speed, self.own_variables))),
+        )
+
+
+def _workload(side: Side) -> Workload:
+    assert side.launch.workload
+    return side.launch.workload
+
+
+def _start(role: Literal["target", "reference"], seen: FirstRun, schedule: Schedule) -> Start:
+    times = seen.marks[schedule.marker].times
+    if schedule.whole:
+        return Start(role, times[0])
+    if schedule.marker != "step":
+        return Start(role, times[0], times[1] - times[0])
+    # An update ends its batch, which began with the last read before it, or a forward pass.
+    reads = seen.marks["input"].times if "input" in seen.marks else ()
+    begun = max((at for at in reads if at < times[0]), default=seen.first("forward") or times[0])
+    return Start(role, min(begun, times[0]), max(times[0] - begun, 0) or None)

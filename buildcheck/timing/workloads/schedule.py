@@ -1,0 +1,156 @@
+"""From the first runs of a script to the batches that every timed run will cover, on every side."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec import Struct
+
+from buildcheck.timing.bench.statistics import MAX_BLOCKS, MIN_BLOCKS
+
+IMPORT, OPERATOR, IN_THREAD = "import", "operator", " in a thread"
+# The events that can separate units of work, best first: the unit, and the boundary in words.
+MARKERS = {
+    "batch": ("batch", "each pass through the model"),
+    "step": ("batch", "each update of the weights"),
+    "input": ("batch", "each read from the loader"),
+    "forward": ("forward pass", "each call of a network"),
+    "sync": ("step", "each wait for a result"),
+    OPERATOR: ("operator call", "the next one"),
+}
+FEWEST, FEWEST_OPERATORS = 5, 30
+WARM_PART = 0.15  # of the seconds that a run is timed for
+COVERED = 0.25  # a marker that recurs for less of the run than this belongs to its set-up
+
+
+class Marks(Struct, frozen=True):
+    """When one kind of event came, in seconds from the start. `times` are only the first."""
+
+    count: int
+    last: float
+    times: tuple[float, ...]
+
+    @property
+    def pace(self) -> float:
+        """Seconds from one to the next, without the first interval where there are more."""
+        skipped = min(1, self.count - 2)
+        return max((self.last - self.times[skipped]) / (self.count - 1 - skipped), 1e-7)
+
+
+class Loader(Struct, frozen=True):
+    name: str
+    length: int | None = None
+    waited: float = 0.0
+    rows: int | None = None
+    workers: int = 0
+    queue: int = 0
+
+
+class FirstRun(Struct, frozen=True):
+    marks: dict[str, Marks]
+    now: float
+    ended: bool = False
+    loaders: tuple[Loader, ...] = ()
+    variables: tuple[str, ...] = ()
+
+    @property
+    def may_decode_images(self) -> bool:
+        return any(loader.name != "NDArrayIter" for loader in self.loaders)
+
+    def first(self, *kinds: str) -> float | None:
+        kinds = kinds or tuple(kind for kind in self.marks if kind != IMPORT)
+        return min((self.marks[k].times[0] for k in kinds if k in self.marks), default=None)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    marker: str
+    skip: int = 0
+    lead: int = 0  # untimed batches before each block
+    batches: int = 1  # in each block
+    blocks: int = 1  # at most, in one process
+    whole: bool = False  # one block, from the first marker to the script's end
+    pace: float = 0.0  # of the slower side
+
+    @property
+    def unit(self) -> str:
+        return "run" if self.whole else MARKERS[self.marker.removesuffix(IN_THREAD)][0]
+
+    @property
+    def boundary(self) -> str:
+        if self.whole:
+            start = "first operator" if self.marker == OPERATOR else "import of MXNet"
+            return f"from its {start} to its end"
+        return MARKERS[self.marker.removesuffix(IN_THREAD)][1]
+
+
+def _fewest(kind: str) -> int:
+    return FEWEST_OPERATORS if kind.startswith(OPERATOR) else FEWEST
+
+
+def enough(seconds: float, marker: str | None = None) -> list[tuple[str, int, float, float]]:
+    """When a first run may stop: a kind of event, how often and how long it must recur, and how
+    long a silence means that it is over. Weak markers get longer: the real loop may yet come."""
+    wanted = {"batch": 0.5, "step": 1, "forward": 2, "input": 4, "sync": 4, OPERATOR: 4}
+    wanted |= {kind + IN_THREAD: 4 for kind in ("step", "forward", "sync", OPERATOR)}
+    wanted = {marker: min(1, wanted[marker])} if marker in wanted and marker else wanted
+    patience = {"batch": math.inf, "step": 30 * seconds, "forward": 10 * seconds}
+    return [
+        (kind, _fewest(kind), times * seconds, min(patience.get(kind, 2 * seconds), 1e9))
+        for kind, times in wanted.items()
+    ]
+
+
+def _recurs(kind: str, seen: FirstRun, seconds: float) -> bool:
+    marks = seen.marks.get(kind)
+    fewest = _fewest(kind) if seen.ended or kind.startswith(OPERATOR) else 3
+    if marks is None or marks.count < fewest:
+        return False
+    if kind == "input" and marks.last < (seen.first("forward") or 0):
+        return False  # the batches were read ahead, into memory
+    span, working = marks.last - marks.times[0], seen.now - (seen.first() or 0)
+    return kind in ("batch", "step") or span >= min(COVERED * working, seconds)
+
+
+def marker_of(first_runs: Sequence[FirstRun], seconds: float) -> str | None:
+    def suits(kind: str) -> bool:
+        if not all(_recurs(kind, seen, seconds) for seen in first_runs):
+            return False
+        # Two versions may do the same work in different numbers of calls.
+        totals = {seen.marks[kind].count for seen in first_runs if seen.ended}
+        return len(totals) <= 1 or not kind.startswith(OPERATOR)
+
+    kinds = [*MARKERS, *(kind + IN_THREAD for kind in MARKERS)]
+    return next(filter(suits, kinds), None)
+
+
+def plan(first_runs: Sequence[FirstRun], seconds: float) -> Schedule | None:
+    """None if the script neither repeats anything nor ends."""
+    marker = marker_of(first_runs, seconds)
+    if marker is None:
+        if not all(seen.ended for seen in first_runs):
+            return None
+        start = OPERATOR if all(OPERATOR in seen.marks for seen in first_runs) else IMPORT
+        pace = max(seen.now - (seen.first(start) or 0) for seen in first_runs)
+        return Schedule(start, whole=True, pace=pace)
+
+    slowest = max((seen.marks[marker] for seen in first_runs), key=lambda marks: marks.pace)
+    pace, loaders = slowest.pace, [one for seen in first_runs for one in seen.loaders]
+    workers = max((loader.workers for loader in loaders), default=0)
+    # A queue that filled during start-up hides a slow loader until it is drained.
+    draining = min(2 * max((one.queue for one in loaders), default=0), int(2 * seconds / pace))
+    warm = bisect_right(slowest.times, slowest.times[1] + WARM_PART * seconds) - 1
+    skip = max(1, warm, draining)
+    # Workers deliver in bursts, and one that sleeps or reads goes on doing so while paused.
+    lead = workers if workers * pace < seconds / 2 else 0
+    batches = math.ceil(max(1, round(seconds / MAX_BLOCKS / pace)) / (lead or 1)) * (lead or 1)
+    fitting = seconds / (pace * (lead + batches))
+    blocks = max(round(fitting), min(MIN_BLOCKS, math.ceil(MIN_BLOCKS * fitting)))
+    if totals := [seen.marks[marker].count - 1 for seen in first_runs if seen.ended]:
+        skip = min(skip, max(1, min(totals) // 4))
+        room = max(1, (min(totals) - skip) // MIN_BLOCKS)
+        lead = lead if room > 2 * lead else 0
+        batches = min(batches, room - lead)
+        blocks = min(max(blocks, MIN_BLOCKS), (min(totals) - skip) // (lead + batches))
+    return Schedule(marker, skip, lead, batches, min(blocks, MAX_BLOCKS), pace=pace)

@@ -1,0 +1,133 @@
+"""The collector: the agent with nobody to talk to. It surveys one MXNet and prints the record."""
+import argparse
+import binascii
+import json
+import os
+import platform
+import signal
+import sys
+import time
+import traceback
+
+from ..core import framing, protocol, scrubbing
+from . import agent, node_timing, pythons, survey
+
+MYPY = False
+if MYPY:
+    from typing import Any, Dict, List
+
+ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+TURNS = 10  # how many timeouts to wait for the other collectors on this host
+LINE_SECONDS = 0.001  # a launcher that reads each line as it comes has no cause to cut one
+
+
+class Ended(BaseException):
+    """By the signal with this number."""
+
+
+def end(number, frame):
+    # type: (int, Any) -> None
+    for ending in ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)
+    raise Ended(number)
+
+
+def parse_arguments():
+    # type: () -> Any
+    parser = argparse.ArgumentParser(description="Print the facts of this node's MXNet.")
+    add = parser.add_argument
+    add("--python", help="the interpreter or venv to examine (default: the one that runs this)")
+    add("--name", default=platform.node(), help="this node's name (default: its host name)")
+    add("--measure", action="store_true", help="add a short timing, for buildcheck fleet --measure")
+    add("--timeout", type=float, default=120.0, metavar="SECONDS",
+        help="when an import or a kernel counts as hung (default: 120)")
+    add("--readable", action="store_true", help="print the record as JSON, to see what it holds")
+    options = parser.parse_args()
+    if not 0 < options.timeout < 1e6:
+        parser.error("--timeout takes a positive number of seconds")
+    return options
+
+
+def worker_program(sources):
+    # type: (Dict[str, str]) -> str
+    modules = dict(sources)
+    program = "%s\nmain(%s, 'worker')" % (modules.pop("bootstrap"), json.dumps(modules))
+    return json.dumps(program) + "\n"
+
+
+def examine(helper, options, settings, record):
+    # type: (Any, Any, Dict[str, Any], Dict[str, Any]) -> None
+    python = record["python"] = pythons.named(options.python or sys.executable)
+    if not python:
+        record["error"] = "it has no Python at %s" % options.python
+        return
+    cluster = tuple(settings["cluster_prefixes"])
+    environ = dict(item for item in os.environ.items() if not item[0].startswith(cluster))
+    plan = dict(settings["questions"], python=python, timeout=options.timeout, library=None,
+                package_root=None, fallbacks=[], cached=[], bridged=False)  # type: Dict[str, Any]
+    talkative = dict(plan, env=dict(environ, **settings["talkative"]))
+    found = record["survey"] = survey.take(helper, talkative)
+    library = (found.get("layout") or {}).get("library") or {}
+    for binary in found.get("binaries", []):
+        if binary["path"] != library.get("path"):
+            binary["openings"] = []  # a third of the output, and only libmxnet's are judged
+    if options.measure and not survey.fault(found["run"], plan) and "loaded" in found["run"]:
+        plan.update(env=environ, bridged=found["run"]["bridged"])
+        record["timing"] = node_timing.take(helper, plan)
+
+
+def collect(options, sources, settings):
+    # type: (Any, Dict[str, str], Dict[str, Any]) -> Dict[str, Any]
+    record = {"environ": dict(os.environ)}  # type: Dict[str, Any]
+    if not sys.platform.startswith("linux"):
+        return dict(record, error="it is not Linux, and only there can a live MXNet be examined")
+    helper = agent.Agent()
+    helper.watched = []
+    try:
+        helper.hello(worker_program(sources), remote=True)
+        with node_timing.turn(TURNS * options.timeout if options.measure else 0):
+            examine(helper, options, settings, record)
+    except Exception as error:  # a launcher would end the other nodes if this one failed
+        record["error"] = "".join(traceback.format_exception_only(type(error), error))
+    finally:
+        try:
+            helper.close()
+        finally:
+            helper.close()  # a signal can cut one short, and later signals are ignored
+    return record
+
+
+def emit(lines):
+    # type: (List[bytes]) -> None
+    for line in lines:
+        while line:
+            line = line[os.write(1, line):]
+        time.sleep(LINE_SECONDS)
+
+
+def run(options, sources, settings):
+    # type: (Any, Dict[str, str], Dict[str, Any]) -> None
+    node = binascii.hexlify(os.urandom(4)).decode("ascii")
+    name = [framing.name_line(node, options.name)]
+    if not options.readable:
+        emit(name)  # so that a node that is killed on the way is still known
+    record = scrubbing.scrubbed(collect(options, sources, settings), settings["privacy"])
+    if options.readable:
+        emit([json.dumps(record, indent=1, sort_keys=True).encode("ascii") + b"\n"])
+    else:
+        emit(framing.data_lines(node, record) + name)
+
+
+def main():
+    # type: () -> None
+    script = sys.modules["__main__"]
+    options = parse_arguments()
+    for number in ENDINGS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, end)
+    try:
+        run(options, script.SOURCES, protocol.native(json.loads(script.SETTINGS)))
+    except Ended as ended:
+        sys.exit(128 + ended.args[0])
+    except OSError as error:
+        sys.exit("cannot print the record (%s); check where the output goes" % error.strerror)

@@ -1,0 +1,60 @@
+"""The process that loads one MXNet and answers questions about it."""
+import ctypes
+import importlib
+import os
+import sys
+from functools import partial
+
+from ..core import protocol
+from ..mx import loading
+from ..native import live
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable
+
+
+def flushing(operation):
+    # type: (Callable[..., Any]) -> Callable[..., Any]
+    """Make what an operation prints reach the log before its reply."""
+    flush = ctypes.CDLL(None).fflush
+
+    def run(**arguments):
+        # type: (**Any) -> Any
+        try:
+            return operation(**arguments)
+        finally:
+            sys.stdout.flush()
+            flush(None)
+    return run
+
+
+def from_module(module, name):
+    # type: (str, str) -> Callable[..., Any]
+    """Imported on use: the timing code imports MXNet, so it waits until `load` has chosen which."""
+    def run(**arguments):
+        # type: (**Any) -> Any
+        found = importlib.import_module(__name__.partition(".")[0] + "." + module)
+        return getattr(found, name)(**arguments)
+    return run
+
+
+def main():
+    # type: () -> None
+    operations = {
+        "interpreter": loading.interpreter, "python_details": loading.python_details,
+        "locate": loading.locate, "load_numpy": loading.load_numpy, "load": loading.load,
+        "library_version": live.library_version, "process": live.describe,
+        "scan_memory": live.scan_memory,
+        "resolve": from_module("native.linker", "resolve"),
+        "nvml": from_module("native.nvml", "describe"),
+        "instruction_sets": from_module("native.instructions", "offered"),
+        "trap_illegal_instruction": from_module("native.instructions", "trap"),
+    }  # type: Any
+    for name in ("prepare", "block", "exercise", "warm_up"):
+        operations[name] = from_module("kernels.timing", name)
+    for name in ("model_outputs", "start_serving", "serve", "memory"):
+        operations[name] = from_module("scripts.models", name)
+    operations["workload"] = partial(from_module("scripts.workload", "run"), replies=os.dup(1))
+    protocol.serve(dict((name, flushing(run)) for name, run in operations.items()))
+    os._exit(0)  # MXNet's own shutdown can hang

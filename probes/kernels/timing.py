@@ -1,0 +1,121 @@
+"""Prepares, checks and times one kernel at a time."""
+import glob
+import time
+
+import mxnet as mx
+import numpy as np
+
+from ..core import host
+from . import gpu_kernels, images, kvstore, networks, operators
+from .kernel import Unsupported
+
+MYPY = False
+if MYPY:
+    from typing import Any, Dict, List
+
+wall_clock = getattr(time, "perf_counter", time.time)
+cpu_clock = getattr(time, "process_time", None) or getattr(time, "clock")  # noqa: B009
+BUILDERS = dict(operators.KERNELS, **dict(networks.KERNELS, **gpu_kernels.KERNELS))
+GPU_LENIENCE = 10  # recent GPUs multiply float32 with a 10-bit mantissa
+current = {}  # type: Dict[str, Any]
+
+
+def run_once():
+    # type: () -> List[Any]
+    outputs = current["kernel"].run()
+    mx.nd.waitall()  # the engine is asynchronous
+    return outputs
+
+
+def check(outputs):
+    # type: (List[Any]) -> Dict[str, float]
+    kernel = current["kernel"]
+    errors = [np.abs(got.astype("float64") - want).max() / np.abs(want).max()
+              if got.shape == want.shape else np.inf
+              for got, want in zip(outputs, kernel.expected())]
+    error = float(np.max(errors)) if np.isfinite(errors).all() else 1e30
+    return {"error": error, "tolerance": kernel.tolerance * current["lenience"]}
+
+
+def let_threads_sleep():
+    # type: () -> None
+    """NumPy's thread pool and MXNet's each spin for a while after their work."""
+    for _ in range(40):
+        before = cpu_clock()
+        time.sleep(0.01)
+        if cpu_clock() - before < 0.002:
+            return
+
+
+def context(device):
+    # type: (str) -> Any
+    kind, _, number = device.partition(":")
+    return mx.Context(kind, int(number or 0))
+
+
+def prepare(name, scratch, verify=False, device="cpu"):
+    # type: (str, str, bool, str) -> Dict[str, Any]
+    """Build a kernel and run it once."""
+    if "numpy-gemm" in (name, current.get("name")):
+        let_threads_sleep()
+    current.clear()
+    current.update(name=name, lenience=1)
+    try:
+        if name in images.KERNELS:
+            current["kernel"] = images.KERNELS[name](scratch)
+        elif name == "kvstore":
+            current["kernel"] = kvstore.kernel(scratch)
+        else:
+            current["lenience"] = GPU_LENIENCE if device.startswith("gpu") else 1
+            with context(device):
+                current["kernel"] = BUILDERS[name]()
+    except Unsupported as reason:
+        return {"unsupported": str(reason)}
+    started = wall_clock()
+    outputs = run_once()
+    current["seconds"] = wall_clock() - started
+    # Older engines raise an operator's error only when its output is read.
+    values = [output.asnumpy() if hasattr(output, "asnumpy") else output for output in outputs]
+    return check(values) if verify else {}
+
+
+def block(seconds):
+    # type: (float) -> Dict[str, float]
+    """Repeat the kernel for this long, and at least once."""
+    if current["seconds"] < seconds / 2:
+        run_once()  # the pause left caches cold and threads asleep
+    calls, cpu_started, started = 0, cpu_clock(), wall_clock()
+    while not calls or wall_clock() - started < seconds:
+        run_once()
+        calls += 1
+    elapsed = wall_clock() - started
+    current["seconds"] = elapsed / calls
+    return {"seconds": elapsed / calls, "cores": (cpu_clock() - cpu_started) / elapsed}
+
+
+def warm_up(name, scratch, device):
+    # type: (str, str, str) -> Dict[str, float]
+    """What a new process pays once: the device's context and any PTX, then cuDNN's tuning."""
+    started = wall_clock()
+    (mx.nd.ones(1, context(device)) + 1).asnumpy()
+    first_operator = wall_clock() - started
+    prepare(name, scratch, device=device)
+    first_call = current["seconds"]
+    return {"first_operator": first_operator, "first_call": first_call,
+            "steady_call": block(0.2)["seconds"]}
+
+
+def thread_times():
+    # type: () -> Dict[str, int]
+    return dict((path, int((host.contents(path) or "0").split()[0]))
+                for path in glob.glob("/proc/self/task/*/schedstat"))
+
+
+def exercise(name, scratch, seconds):
+    # type: (str, str, float) -> List[int]
+    """Run a kernel for what it logs, and give the nanoseconds that each thread worked on it."""
+    if "unsupported" in prepare(name, scratch) or not seconds:
+        return []
+    before = thread_times()
+    block(seconds)
+    return [spent - before.get(path, 0) for path, spent in thread_times().items()]

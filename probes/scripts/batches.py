@@ -1,0 +1,176 @@
+"""Follows a running script's batches: once to learn what they are, then to time blocks of them."""
+import threading
+import time
+
+import mxnet as mx
+
+from ..kernels.kernel import Unsupported
+from . import events, rewrites, stand_ins, watching
+from .loaders import Loaders
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict, List, Optional
+
+IN_THREAD = " in a thread"
+OPERATORS_BETWEEN_WAITS = 8
+cpu_seconds = getattr(time, "process_time", None) or getattr(time, "clock")  # noqa: B009
+
+
+class Follower(object):
+    """`exchange` answers the last request and gives the next."""
+
+    def __init__(self, exchange, kinds):
+        # type: (Callable[[Any], Any], Any) -> None
+        self.exchange, self.lock = exchange, threading.Lock()
+        self.loaders = Loaders()
+        self.loaders.replay = rewrites.setting("REPLAY_INPUT") == "1"
+        self.loaders.times = int(rewrites.setting("BATCH_TIMES") or 1)
+        self.loaders.install()
+        watching.silence_profiler()
+        rewrites.install()
+        events.install(set(kinds))
+        events.listeners.append(self.hear)
+
+    def hear(self, kind):
+        # type: (str) -> None
+        own = threading.current_thread() is self.loaders.thread
+        with self.lock:
+            self.mark(kind if own else kind + IN_THREAD)
+
+    def mark(self, kind):
+        # type: (str) -> None
+        raise NotImplementedError
+
+    def ended(self):
+        # type: () -> Dict[str, Any]
+        raise NotImplementedError
+
+
+class FirstRun(Follower):
+    """Notes when each event comes. `enough` says which kind ends it, and after how long."""
+
+    def __init__(self, exchange, marks, enough, longest):
+        # type: (Callable[[Any], Any], Dict[str, List[float]], List[Any], float) -> None
+        self.marks, self.enough = marks, enough
+        self.deadline = events.clock() + longest
+        Follower.__init__(self, exchange, events.KINDS)
+
+    def mark(self, kind):
+        # type: (str) -> None
+        times = self.marks.setdefault(kind, [])
+        if not kind.startswith(events.OPERATOR) or len(times) % OPERATORS_BETWEEN_WAITS == 0:
+            events.finish_work()  # or Python would run ahead, and the times say nothing
+        now = events.clock()
+        times.append(now)
+        if now > self.deadline or self.suffices(now):
+            self.exchange(self.seen())
+
+    def suffices(self, now):
+        # type: (float) -> bool
+        for kind, fewest, seconds, patience in self.enough:
+            times = self.marks.get(kind)
+            if times and len(times) >= fewest and times[-1] - times[1] >= seconds:
+                return True
+            if times and now - times[-1] < patience:
+                return False  # a better kind is under way
+        return False
+
+    def seen(self):
+        # type: () -> Dict[str, Any]
+        return {"loaders": self.loaders.describe()}
+
+    def ended(self):
+        # type: () -> Dict[str, Any]
+        return self.seen()
+
+
+class Blocks(Follower):
+    """Holds the script after `skip` batches, and lets it go on for as many as each request says."""
+
+    def __init__(self, exchange, folder, marker, skip, whole, lengths, watch):
+        # type: (Callable[[Any], Any], str, str, int, bool, List[Any], Optional[str]) -> None
+        watcher = watching.WATCHES[watch]
+        Follower.__init__(self, exchange, [marker.split()[0]] + list(watcher.kinds))
+        self.loaders.lengths = lengths
+        self.watch = watcher(self.loaders, folder)
+        self.marker, self.skip, self.whole = marker, skip, whole
+        self.index, self.begin, self.end = -1, -1, skip
+        self.started = self.cpu_started = 0.0
+        wanted = rewrites.setting("ONE_GRAPH") or rewrites.setting("ONLY_OPERATOR")
+        self.recording = stand_ins.Recording() if wanted else None
+
+    def mark(self, kind):
+        # type: (str) -> None
+        if kind != self.marker or (self.whole and self.index == 0):
+            return
+        self.index += 1
+        if self.index <= self.skip:
+            rewrites.flushing[0] = self.index < self.skip
+        if self.index == self.end:
+            events.finish_work()
+            self.hold(self.timed(self.end - self.begin) if self.begin >= 0 else {})
+        if self.index == self.begin:
+            self.start()
+
+    def start(self):
+        # type: () -> None
+        events.finish_work()
+        if self.recording:
+            self.recording.on = True
+        else:
+            self.watch.switch(True)
+        self.cpu_started, self.started = cpu_seconds(), events.clock()
+
+    def timed(self, batches):
+        # type: (int) -> Dict[str, Any]
+        elapsed = max(events.clock() - self.started, 1e-9)
+        cores = (cpu_seconds() - self.cpu_started) / elapsed
+        if not self.recording:
+            self.watch.switch(False)
+        return {"seconds": elapsed / batches, "cores": cores}
+
+    def next_block(self, answer):
+        # type: (Dict[str, Any]) -> Any
+        """A request for no batches is one for the watch's report."""
+        request = self.exchange(answer)
+        while not request.get("batches"):
+            request = self.exchange(self.watch.report())
+        return request
+
+    def hold(self, answer):
+        # type: (Dict[str, Any]) -> None
+        if self.recording and self.recording.on:
+            self.stand_in(self.recording, self.end - self.begin)
+        request = self.next_block(answer)
+        self.begin = self.index + request["lead"]
+        self.end = self.begin + request["batches"]
+
+    def stand_in(self, recording, batches):
+        # type: (stand_ins.Recording, int) -> None
+        """The first block was recorded. It is repeated from here on; the script goes no further."""
+        recording.on, self.recording = False, None
+        name, steps = rewrites.setting("ONLY_OPERATOR"), recording.steps
+        try:
+            with mx.autograd.pause():
+                runs = stand_ins.only_operator(steps, name) if name else stand_ins.one_graph(steps)
+                if not runs:
+                    raise Unsupported("no such operator call was seen")
+                for run in runs * 2:  # the first calls plan and allocate
+                    run()
+                while True:
+                    self.start()
+                    for run in runs:
+                        run()
+                    events.finish_work()
+                    self.next_block(self.timed(batches))
+        except Exception as reason:
+            while True:
+                self.exchange({"unsupported": str(reason)})
+
+    def ended(self):
+        # type: () -> Dict[str, Any]
+        """A script without batches is one block, from its marker to its end."""
+        if self.whole and self.index == 0:
+            self.hold(self.timed(1))
+        return {}

@@ -1,0 +1,230 @@
+"""Runs an exported model, or one of the model zoo, as a hybridized Gluon block would."""
+import hashlib
+import json
+import re
+import time
+
+import mxnet as mx
+import numpy as np
+
+from ..core import host
+from ..core.protocol import text
+from ..kernels.kernel import numbers
+from ..mx import exported
+from ..mx.exported import BadModel
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
+
+clock = getattr(time, "perf_counter", time.time)
+VALUES_SENT, WARM_UP_BATCHES, FEWEST_BATCHES = 4096, 2, 3
+# Rounding can tip what these give by any amount.
+CHOOSING = re.compile(r"(?i)arg(max|min|sort)|topk|nms|detection|proposal|quantize|round|floor|"
+                      r"ceil|sign$|greater|less|equal")
+current = {}  # type: Dict[str, Model]
+
+
+def zoo_graph(name, shape):
+    # type: (str, List[int]) -> Tuple[Dict[str, Any], str]
+    """The graph, and the name of its input."""
+    try:
+        net = mx.gluon.model_zoo.vision.get_model(str(name))
+    except ValueError:
+        raise BadModel("the model zoo of MXNet %s has no %s; export it from a version that has"
+                       % (mx.__version__, name))
+    if hasattr(net, "hybrid_forward"):
+        return json.loads(net(mx.sym.var("data")).tojson()), "data"
+    net.initialize(mx.init.Zero())  # 2.0 learns the graph by running it
+    net.hybridize()
+    inputs, symbol = net._get_graph(mx.np.zeros([1] + shape[1:]))
+    return json.loads(symbol.tojson()), inputs[0].name
+
+
+def uses(graph):
+    # type: (Dict[str, Any]) -> Dict[str, Tuple[Dict[str, Any], int]]
+    """For each variable, the first operator that takes it, and as which input."""
+    nodes = graph["nodes"]
+    return dict((nodes[entry[0]]["name"], (node, position))
+                for node in reversed(nodes) for position, entry in enumerate(node["inputs"]))
+
+
+def invented(seed, shape, is_input, node, position):
+    # type: (int, Tuple[int, ...], bool, Dict[str, Any], int) -> Any
+    """By place in the graph, since names differ by version. Signals neither die nor overflow."""
+    values = numbers(seed, *shape)
+    if node.get("op", "").endswith("Embedding") and position == 0:
+        return np.floor(abs(values) * (int(node.get("attrs", {}).get("input_dim", 1)) - 1))
+    if is_input:
+        return abs(values)
+    if len(shape) > 1:
+        return values * np.float32(np.sqrt(6.0 / np.prod(shape[1:])))
+    return values / 16 + ("Norm" in node.get("op", "") and position in (1, 4))
+
+
+def stored_in(path):
+    # type: (Optional[str]) -> Dict[str, Any]
+    try:
+        stored = mx.nd.load(path) if path else {}
+        return dict((re.sub("^(arg|aux):", "", name), array) for name, array in stored.items())
+    except (mx.MXNetError, AttributeError):
+        raise BadModel("this MXNet cannot read %s; export the model again, or move that file "
+                       "away to time invented weights" % path)
+
+
+def shapes_of(symbol, shapes, stored):
+    # type: (Any, Dict[str, Any], Dict[str, Any]) -> Dict[str, Any]
+    arguments = symbol.list_arguments()
+    names = arguments + symbol.list_auxiliary_states()
+    given = dict((name, stored[name].shape) for name in arguments if name in stored)
+    given.update((str(name), tuple(shape)) for name, shape in shapes.items())
+    try:
+        of_arguments, _, of_states = symbol.infer_shape_partial(**given)
+    except mx.MXNetError as error:
+        line = text(str(error)).strip().splitlines()[0]
+        said = re.sub(r"\[[\d:]+\] \S+ |^MXNetError: ", "", line)
+        raise BadModel("the model does not take that shape (%s); check --shape" % said[:200])
+    found = dict(zip(names, of_arguments + of_states))
+    for name in names:
+        if name not in given and not (found[name] and min(found[name]) > 0):
+            raise BadModel("the shape of %s is unknown; add --shape %s=..." % (name, name))
+    return found
+
+
+def types_of(symbol, inputs, stored):
+    # type: (Any, Iterable[str], Dict[str, Any]) -> Dict[str, Any]
+    """An input has the type of the first weight that is a float, unless the graph says more."""
+    arguments = symbol.list_arguments()
+    types = dict((name, stored[name].dtype) for name in arguments if name in stored)
+    floats = [types[name] for name in arguments if np.dtype(types.get(name, int)).kind == "f"]
+    declared = symbol.attr_dict()
+    types.update((str(name), (floats + [np.float32])[0]) for name in inputs
+                 if declared.get(name, {}).get("__dtype__", "-1") == "-1")
+    try:
+        of_arguments, _, of_states = symbol.infer_type(**types)
+    except mx.MXNetError:
+        return types
+    names = arguments + symbol.list_auxiliary_states()
+    return dict(zip(names, of_arguments + of_states)) if of_arguments else types
+
+
+class Model(object):
+    def __init__(self, device, shapes, train, zoo=None, path=None, params=None):
+        # type: (str, Dict[str, List[int]], bool, Optional[str], Any, Optional[str]) -> None
+        if zoo:
+            self.graph, name = zoo_graph(zoo, shapes["data"])
+            shapes = {name: shapes["data"]}
+        else:
+            self.graph, params = exported.graph_in(path), params or exported.parameters_of(path)
+            exported.check_inputs(self.graph, shapes)
+        if any(node["op"].startswith("_np") for node in self.graph["nodes"]):
+            getattr(mx, "set_np_shape", bool)(True)
+        symbol = (getattr(mx.sym, "load_json", None) or mx.sym.fromjson)(json.dumps(self.graph))
+        stored = stored_in(params)
+        kind, _, number = device.partition(":")
+        self.context = mx.Context(kind, int(number or 0))
+        self.fill(symbol, shapes, stored, params)
+        self.call, self.train = mx.nd.CachedOp(symbol), train
+        self.heads = []  # type: List[Any]
+        for weight in self.weights if train else ():
+            weight.attach_grad()
+
+    def fill(self, symbol, shapes, stored, params):
+        # type: (Any, Dict[str, Any], Dict[str, Any], Optional[str]) -> None
+        names, states = symbol.list_inputs(), symbol.list_auxiliary_states()
+        if params and not set(names) & set(stored):
+            raise BadModel("%s holds none of this model's parameters; export() or "
+                           "save_checkpoint() writes files that match" % params)
+        found, types = shapes_of(symbol, shapes, stored), types_of(symbol, shapes, stored)
+        used = uses(self.graph)
+        self.arrays, self.weights = [], []  # type: List[Any], List[Any]
+        self.invented = 0
+        for seed, name in enumerate(names):
+            is_input = name in shapes or name.endswith("label")
+            if name in stored and not is_input:
+                array = stored[name].as_in_context(self.context)
+            else:
+                values = invented(seed, found[name], is_input, *used.get(name, ({}, 0)))
+                array = mx.nd.array(values, self.context, types.get(name) or "float32")
+                self.invented += not is_input
+            self.arrays.append(array)
+            if not is_input and name not in states and np.dtype(array.dtype).kind == "f":
+                self.weights.append(array)
+
+    def forward(self):
+        # type: () -> List[Any]
+        outputs = self.call(*self.arrays)
+        return outputs if isinstance(outputs, list) else [outputs]
+
+    def batch(self):
+        # type: () -> None
+        if not self.train:
+            for output in self.forward():
+                output.wait_to_read()
+            return
+        with mx.autograd.record():
+            outputs = self.forward()
+        self.heads = self.heads or [mx.nd.array(numbers(0, *output.shape), self.context,
+                                                output.dtype) for output in outputs]
+        mx.autograd.backward(outputs, self.heads)
+        for weight in self.weights:
+            # A rate of zero is the same work, and the weights cannot drift into denormals.
+            mx.nd.sgd_update(weight, weight.grad, lr=0.0, out=weight)
+        mx.nd.waitall()
+
+
+def main(tick, device, **arguments):
+    # type: (Callable[[], None], str, **Any) -> None
+    model = Model(device, **arguments)
+    while True:
+        tick()
+        model.batch()
+
+
+def sample(array):
+    # type: (Any) -> List[Optional[float]]
+    values = array.asnumpy().astype("float64").ravel()
+    picked = values[np.linspace(0, len(values) - 1, min(len(values), VALUES_SENT)).astype(int)]
+    return [float(value) if np.isfinite(value) else None for value in picked]
+
+
+def model_outputs(device, **arguments):
+    # type: (str, **Any) -> Dict[str, Any]
+    """Of two passes in predict mode, with a digest of all that went into them."""
+    model = Model(device, **arguments)
+    digest = hashlib.sha256()
+    for array in model.arrays:
+        digest.update(np.ascontiguousarray(array.asnumpy()).tobytes())
+    first, again = model.forward(), model.forward()
+    return {
+        "digest": digest.hexdigest(), "invented": model.invented, "arrays": len(model.weights),
+        "shapes": [[int(length) for length in output.shape] for output in first],
+        "values": [sample(output) for output in first],
+        "again": [sample(output) for output in again],
+        "half": any(array.dtype == np.float16 for array in model.arrays + first),
+        "chooses": any(CHOOSING.search(node["op"]) for node in model.graph["nodes"]),
+    }
+
+
+def start_serving(device, **arguments):
+    # type: (str, **Any) -> None
+    current["model"] = Model(device, **arguments)
+    for _ in range(WARM_UP_BATCHES):
+        current["model"].batch()
+
+
+def serve(seconds):
+    # type: (float) -> List[float]
+    """How long each batch took, with the next one always waiting."""
+    marks = [clock()]
+    while len(marks) <= FEWEST_BATCHES or marks[-1] - marks[0] < seconds:
+        current["model"].batch()
+        marks.append(clock())
+    return np.diff(marks).tolist()
+
+
+def memory():
+    # type: () -> Optional[int]
+    """Bytes, with pages that several processes share divided among them."""
+    maps = host.contents("/proc/self/smaps_rollup") or host.contents("/proc/self/smaps") or ""
+    return sum(int(size) for size in re.findall(r"(?m)^Pss:\s+(\d+)", maps)) * 1024 or None

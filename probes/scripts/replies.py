@@ -1,0 +1,96 @@
+"""The worker's end of the protocol, taken over so that it can answer from inside a script."""
+import ctypes
+import fcntl
+import os
+import signal
+import sys
+
+from ..core import host, leftovers, protocol
+
+MYPY = False
+if MYPY:
+    from typing import Any, Dict, List
+
+
+def same_pipe(descriptor):
+    # type: (int) -> List[int]
+    wanted, found = os.fstat(descriptor), []
+    for number in range(3, 64):
+        try:
+            if os.path.samestat(os.fstat(number), wanted):
+                found.append(number)
+        except OSError:
+            pass
+    return found
+
+
+def has_children():
+    # type: () -> bool
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except OSError:
+        return False
+    except AttributeError:  # Python 2
+        pass
+    return True
+
+
+def descendants():
+    # type: () -> List[int]
+    family = {}  # type: Dict[int, List[int]]
+    for name in filter(str.isdigit, os.listdir("/proc") if has_children() else []):
+        fields = host.contents("/proc/%s/stat" % name).rpartition(")")[2].split()
+        if len(fields) > 1:
+            family.setdefault(int(fields[1]), []).append(int(name))
+    found = [os.getpid()]
+    for pid in found:
+        found += family.pop(pid, [])
+    return found[1:]
+
+
+def send(pids, number):
+    # type: (List[int], int) -> None
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except OSError:
+            pass  # it ended meanwhile
+
+
+class Replies(object):
+    def __init__(self, replies):
+        # type: (int) -> None
+        self.replies, self.requests = os.fdopen(replies, "wb"), os.fdopen(os.dup(0), "rb")
+        self.descriptors = same_pipe(replies) + [self.requests.fileno()]
+        for number in self.descriptors:
+            fcntl.fcntl(number, fcntl.F_SETFD, fcntl.FD_CLOEXEC)
+        self.nothing = os.open(os.devnull, os.O_RDWR)
+        os.dup2(self.nothing, 0)  # a script that asks a question gets no answer, at once
+        self.exit = os._exit
+        # A daemon's parent leaves at once. Adopted, it can still be found and paused.
+        ctypes.CDLL(None).prctl(leftovers.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def let_go(self):
+        # type: () -> None
+        """In a forked child. The agent learns of a crash when nobody holds the pipe any more."""
+        for number in self.descriptors:
+            os.dup2(self.nothing, number)
+
+    def exchange(self, value):
+        # type: (Any) -> Any
+        """Answer, and wait for the next request's arguments."""
+        # The agent pauses the process group, which a loader may have left.
+        others = descendants()
+        send(others, signal.SIGSTOP)
+        for stream in (sys.__stdout__, sys.__stderr__):
+            if stream and not stream.closed:
+                stream.flush()
+        ctypes.CDLL(None).fflush(None)
+        self.replies.write(protocol.MARK + protocol.encode({"value": value}))
+        self.replies.flush()
+        request = self.requests.readline()
+        if not request:
+            send(others, signal.SIGKILL)
+            self.exit(0)
+        send(others, signal.SIGCONT)
+        return protocol.decode(request)["args"]

@@ -1,0 +1,217 @@
+"""Runs the user's script, or a model, in this process, and answers from inside it.
+
+Nothing here imports MXNet or NumPy: a script may set variables that they read as they load.
+"""
+import contextlib
+import functools
+import importlib
+import os
+import re
+import runpy
+import sys
+import tempfile
+import threading
+import time
+import traceback
+
+from ..core.protocol import text
+from ..mx import importing, loading
+from .replies import Replies
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict, Iterator, List, Optional
+
+PACKAGE = __name__.rpartition(".")[0]
+FRAMES_SHOWN, MARKS_SENT = 4, 5000
+clock = getattr(time, "perf_counter", time.time)
+
+
+def sibling(name):
+    # type: (str) -> Any
+    return importlib.import_module(PACKAGE + "." + name)
+
+
+def places(frames):
+    # type: (Any) -> List[str]
+    """The script's own lines, and the innermost."""
+    frames = [frame for frame in frames if not re.search(r"^<|/(runpy|mxnet/base)\.py$", frame[0])]
+    own = [frame for frame in frames[:-1] if not any(
+        part in frame[0] for part in ("-packages/", "/mxnet/", os.path.dirname(os.__file__)))]
+    return [text("%s, line %d: %s" % (path, number, (source or name)[:160]))
+            for path, number, name, source in (own + frames[-1:])[-FRAMES_SHOWN:]]
+
+
+class Run(object):
+    def __init__(self, replies, folder, first_run, blocks):
+        # type: (Replies, str, Optional[Dict[str, Any]], Optional[Dict[str, Any]]) -> None
+        self.replies, self.folder, self.first_run, self.blocks = replies, folder, first_run, blocks
+        self.pid, self.started, self.answering = os.getpid(), clock(), threading.Lock()
+        self.follower = None  # type: Any
+        self.marks = {}  # type: Dict[str, List[float]]
+        self.variables = set()  # type: Any
+        self.library = None  # type: Optional[str]
+        self.importing, self.held = False, 0.0
+
+    def exchange(self, answer):
+        # type: (Dict[str, Any]) -> Any
+        with self.answering:
+            if self.first_run:
+                own = [text(name) for name in sorted(self.variables) if name in os.environ]
+                answer = dict(answer, variables=own, marks=self.timeline(),
+                              now=clock() - self.started)
+            asked = clock()
+            request = self.replies.exchange(dict(answer, library=self.library))
+            self.held += clock() - asked
+            return request
+
+    def hide_pauses(self):
+        # type: () -> None
+        """A script that runs for so many seconds must not count those in which it was held."""
+        def without_pauses(read):
+            # type: (Callable[[], float]) -> Any
+            return functools.partial(lambda: read() - self.held)  # never bound, as a built-in
+        for name in ("time", "monotonic", "perf_counter"):
+            if hasattr(time, name):
+                setattr(time, name, without_pauses(getattr(time, name)))
+
+    def timeline(self):
+        # type: () -> Dict[str, Any]
+        return dict((kind, {"count": len(times), "last": times[-1] - self.started,
+                            "times": [at - self.started for at in times[:MARKS_SENT]]})
+                    for kind, times in list(self.marks.items()) if times)
+
+    @contextlib.contextmanager
+    def imported(self):
+        # type: () -> Iterator[None]
+        self.importing = True
+        yield
+        self.importing = False
+        if os.getpid() != self.pid:
+            return
+        self.library = text(os.path.realpath(sys.modules["mxnet"].base._LIB._name))
+        batches = sibling("batches")
+        if self.first_run:
+            self.follower = batches.FirstRun(self.exchange, self.marks, **self.first_run)
+        else:
+            self.follower = batches.Blocks(self.exchange, self.folder, **(self.blocks or {}))
+        sibling("events").fire("import")
+
+    def note_variables(self):
+        # type: () -> None
+        """No experiment can change a variable that the script sets itself."""
+        environ = os.environ.__class__  # type: Any
+        assign = environ.__setitem__
+
+        def noting(variables, name, value):
+            # type: (Any, str, str) -> None
+            self.variables.update([] if self.importing else [name])
+            assign(variables, name, value)
+        environ.__setitem__ = noting
+
+    def take_over_exits(self):
+        # type: () -> None
+        fork, leave = os.fork, os._exit
+
+        def fork_quietly():
+            # type: () -> int
+            pid = fork()
+            if pid == 0:
+                self.replies.let_go()
+                if self.follower:
+                    del sibling("events").listeners[:]
+            return pid
+
+        def leave_or_answer(status):
+            # type: (int) -> Any
+            if os.getpid() == self.pid:
+                self.finish({"status": status} if status else None)
+            leave(status)
+        os.fork, os._exit = fork_quietly, leave_or_answer
+
+    def watch_for_hang(self, patience):
+        # type: (float) -> None
+        main = threading.current_thread().ident or 0
+
+        def watch():
+            # type: () -> None
+            idle = 0.0
+            while idle < patience:
+                time.sleep(min(1.0, patience - idle))
+                lasts = [times[-1] for times in list(self.marks.values()) if times]
+                idle = clock() - max([self.started] + lasts)
+            where = places(traceback.extract_stack(sys._current_frames()[main]))
+            self.exchange({"failed": {"idle": patience, "places": where}})
+        thread = threading.Thread(target=watch)
+        thread.daemon = True
+        thread.start()
+
+    def execute(self, entry, device):
+        # type: (Dict[str, Any], str) -> None
+        if "probe" in entry:
+            __import__("mxnet")
+            fire = sibling("events").fire
+            sibling(entry["probe"]).main(lambda: fire("batch"), device, **entry["arguments"])
+            return
+        script = entry["script"]
+        if os.path.isdir(entry.get("cwd", "")):
+            os.chdir(entry["cwd"])
+        sys.argv[:] = [script] + entry["arguments"]
+        others = [folder for folder in sys.path if folder]
+        sys.path[:] = [os.path.dirname(os.path.realpath(script))] + entry["folders"] + others
+        runpy.run_path(script, run_name="__main__")
+
+    def outcome(self, entry, device):
+        # type: (Dict[str, Any], str) -> Optional[Dict[str, Any]]
+        """How it failed, if it did."""
+        try:
+            try:
+                self.execute(entry, device)
+            except SystemExit as leaving:
+                if leaving.code not in (None, 0):
+                    raise
+            for thread in threading.enumerate():
+                pooled = thread.name.startswith("ThreadPoolExecutor")  # it would wait for ever
+                if not (thread.daemon or pooled or thread is threading.current_thread()):
+                    thread.join()
+            if self.follower:
+                sibling("events").finish_work()  # an operator's error shows only now
+        except SystemExit as leaving:
+            if isinstance(leaving.code, int):
+                return {"status": leaving.code}
+            return {"error": text(str(leaving.code)), "places": []}
+        except BaseException as error:
+            said = "".join(traceback.format_exception_only(type(error), error))
+            where = places(traceback.extract_tb(sys.exc_info()[2]))
+            if isinstance(error, SyntaxError):
+                where.append(text("%s, line %s" % (error.filename, error.lineno)))
+            return {"error": text(said), "places": where}
+        return None
+
+    def finish(self, failed):
+        # type: (Optional[Dict[str, Any]]) -> None
+        if os.getpid() != self.pid:  # a forked child came to the script's end
+            self.replies.exit(failed.get("status", 1) if failed else 0)
+        answer = {"failed": failed}  # type: Dict[str, Any]
+        if not failed and self.follower:
+            with sibling("events").unseen():
+                sibling("events").finish_work()
+                answer.update(self.follower.ended())
+        while True:
+            self.exchange(dict(answer, ended=True))
+
+
+def run(replies, entry, launch, scratch, first_run=None, blocks=None, patience=None):
+    # type: (int, Dict[str, Any], Dict[str, Any], str, Any, Any, Optional[float]) -> None
+    """Never returns: the agent ends the process."""
+    package = loading.locate(launch["package_root"], launch["fallbacks"])["package"]
+    folder = tempfile.mkdtemp(dir=scratch)
+    running = Run(Replies(replies), folder, first_run, blocks)
+    importing.steer_children(launch, folder)
+    importing.expect(launch, package or "", running.imported)
+    running.take_over_exits()
+    running.hide_pauses()
+    if patience:
+        running.note_variables()
+        running.watch_for_hang(patience)
+    running.finish(running.outcome(entry, launch["device"]))

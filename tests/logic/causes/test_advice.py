@@ -1,0 +1,150 @@
+"""Matching, fixes and verdicts."""
+
+import re
+
+import pytest
+
+from buildcheck import cli
+from buildcheck.causes import EXPLANATIONS
+from buildcheck.causes.base import Case
+from buildcheck.causes.install import crashes
+from buildcheck.diagnosis import verdict
+from buildcheck.diagnosis.experiments import grading
+from buildcheck.facts import catalogue
+from buildcheck.model.facts import Failure
+from buildcheck.model.linking import Instructions
+from buildcheck.model.results import Finding, KernelResult
+from buildcheck.targets.wheels import maintenance
+from tests.logic.simulation import build
+from tests.support import ROOT
+
+
+def source(version, system="unknown", **changes):
+    facts = {"origin": "source", "official_wheel": None, "distribution": None, "flags": {}}
+    return build(version=version, build_system=system, **facts | changes)
+
+
+@pytest.mark.parametrize(
+    ("version", "wheel", "exact"),
+    [
+        ("1.1.0", "mxnet==1.1.0.post0", True),
+        ("1.5.1", "mxnet-mkl==1.5.1.post0", True),
+        ("1.6.0", "mxnet-mkl==1.6.0", True),
+        ("1.8.0", "mxnet==1.8.0.post0", True),
+        ("2.0.0beta1", "mxnet==2.0.0b1", True),
+        ("2.0.0", "mxnet==2.0.0b1", False),
+        ("1.7.1", "mxnet==1.7.0.post2", False),
+        ("1.10.0", "mxnet==1.9.1", False),
+        ("1.0.0", "mxnet==1.1.0.post0", False),
+        ("0.12.1", "mxnet==1.1.0.post0", False),
+    ],
+)
+def test_the_match_is_the_same_release_with_mkldnn_or_says_it_is_only_near(version, wheel, exact):
+    match = catalogue.match(source(version))
+    assert (match.wheel, match.exact, "nearest" in match.reason) == (wheel, exact, not exact)
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        source("1.9.1", architecture="aarch64"),
+        source(None),
+    ],
+)
+def test_some_builds_have_no_matching_wheel(target):
+    assert catalogue.match(target).wheel is None
+
+
+def test_the_catalogue_covers_every_release_with_hashes():
+    wheels = catalogue.references()
+    plain = {wheel.version.split(".post")[0] for wheel in wheels if wheel.name == "mxnet"}
+    assert plain == set(
+        "1.1.0 1.2.0 1.2.1 1.3.0 1.3.1 1.4.0 1.4.1 1.5.0 1.5.1 1.6.0 1.7.0 1.8.0 1.9.0 1.9.1 "
+        "2.0.0a0 2.0.0b1".split()
+    )
+    assert [wheel.name for wheel in wheels].count("mxnet-mkl") == 10
+    assert [wheel.name for wheel in wheels].count("mxnet-native") == 2
+    assert len({wheel.sha256 for wheel in wheels}) == len(wheels)
+    with_cuda = {w.version.split(".post")[0] for w in wheels if w.build.state("cuda") == "on"}
+    assert with_cuda == {version for version in plain if version >= "1.4"}
+
+
+def test_fetching_all_takes_a_cuda_wheel_only_by_name(monkeypatch, capsys):
+    monkeypatch.setattr(maintenance, "fetch", lambda wheels, *_: (wheels, "cache"))
+    cli.main(["references", "fetch", "--all", "mxnet-cu117==1.9.1"])
+    fetched = re.findall(r"(mxnet[\w-]*)==", capsys.readouterr().out)
+    assert len(fetched) == 29
+    assert set(fetched) == {"mxnet", "mxnet-mkl", "mxnet-native", "mxnet-cu117"}
+
+
+OFF, ATLAS = {"features": {"mkldnn": "off"}}, {"blas": {"vendor": "atlas"}}
+NO_TURBO = {"features": {"turbojpeg": "off"}}
+
+
+@pytest.mark.parametrize(
+    ("target", "code", "advice"),
+    [
+        (source("1.8.0", "make", **OFF), "mkldnn-missing", "rebuild with USE_MKLDNN=1"),
+        (source("1.8.0", "cmake", **OFF), "mkldnn-missing", "with -DUSE_MKLDNN=ON and"),
+        (source("1.5.0", "cmake", **OFF), "mkldnn-missing", "-DUSE_MKL_IF_AVAILABLE=ON"),
+        (source("2.0.0", **OFF), "mkldnn-missing", "with -DUSE_ONEDNN=ON and"),
+        (source("2.0.0", flags={"MKLDNN": False}, **OFF), "mkldnn-missing", "-DUSE_MKLDNN=ON"),
+        (source("1.1.0", **OFF), "mkldnn-missing", "MKLDNN came with MXNet 1.2"),
+        (build("mxnet==1.6.0"), "mkldnn-missing", "-y mxnet && pip install mxnet-mkl==1.6.0"),
+        (source("1.4.1", "cmake", **ATLAS), "blas-slow", "-DBLAS=Open"),
+        (source("1.5.0", "cmake", **ATLAS), "blas-slow", "-DUSE_BLAS=open"),
+        (source("1.6.0", "cmake", **NO_TURBO), "turbojpeg-missing", "has no such option"),
+        (source("2.0.0", **NO_TURBO), "turbojpeg-missing", "-DUSE_LIBJPEG_TURBO=ON"),
+        (source("1.9.1", "make", features={"debug": "on"}), "debug-build", "DEBUG=0"),
+    ],
+)
+def test_the_fix_suits_the_version_and_the_build_system(target, code, advice):
+    findings = grading.grade(Case(target, build("mxnet-mkl==1.6.0")), (), {})
+    [found] = [finding for finding in findings if finding.code == code]
+    assert advice in found.fix[0]
+
+
+@pytest.mark.parametrize(
+    ("folder", "advice"),
+    [("/site/mxnet", "pip install mxnet==1.8.0.post0"), ("/usr/lib", "use a libopenblas.so.0")],
+)
+def test_avx_in_a_wheels_own_blas_is_mended_by_another_wheel(folder, advice):
+    target = build(
+        library="/site/mxnet/libmxnet.so",
+        instructions=Instructions((), "avx", f"{folder}/libopenblas.so.0"),
+        checked_kernels={"gemm-large": Failure("crash", "killed by SIGILL")},
+    )
+    [found] = crashes.detect(Case(target, None))
+    assert advice in found.fix[0]
+
+
+def test_an_unknown_feature_is_never_called_missing():
+    unknown = build(features=dict.fromkeys(build().features, "unknown"))
+    assert list(grading.grade(Case(unknown, build()), (), {})) == []
+
+
+@pytest.mark.parametrize(
+    ("statuses", "expected"),
+    [
+        ({"mlp": "slower", "record-iter": "on-par", "softmax": "faster"}, "slower"),
+        ({"mlp": "slower", "resnet-inference": "faster"}, "mixed"),
+        ({"mlp": "on-par", "softmax": "slower"}, "mixed"),
+        ({"mlp": "on-par", "softmax": "inconclusive", "pooling": "faster"}, "on-par"),
+        ({"mlp": "on-par", "record-iter": "inconclusive"}, "inconclusive"),
+        ({"mlp": "faster", "softmax": "slower"}, "faster"),
+        ({"softmax": "slower", "pooling": "on-par"}, "slower"),
+        ({}, "not-measured"),
+    ],
+)
+def test_the_verdict_follows_what_users_run(statuses, expected):
+    results = {n: KernelResult(name=n, family="", status=s, ratio=1) for n, s in statuses.items()}
+    assert verdict.decide(results, []) == expected
+    blocker = Finding(code="wrong-result", kind="blocker", grade="observed", summary="")
+    assert verdict.decide(results, [blocker]) == "broken"
+
+
+def test_every_code_in_the_source_has_an_explanation():
+    sources = "".join(path.read_text() for path in (ROOT / "buildcheck").rglob("*.py"))
+    used = set(re.findall(r'code="([a-z0-9-]+)"', sources))
+    assert len(used) > 20
+    assert used <= set(EXPLANATIONS)
