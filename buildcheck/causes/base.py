@@ -8,7 +8,7 @@ from buildcheck.model import kernels
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.results import Grade, KernelResult, Kind
 from buildcheck.targets.launch import Changes
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads.operator_mix import OperatorMix
 from buildcheck.timing.workloads.profiling import Contents, Counts
@@ -51,7 +51,7 @@ class Change:
     side: Literal["target", "reference"]
     description: str
     variables: Mapping[str, str | None]
-    confirm: Callable[[Side], str | None]  # the evidence that it took effect, or None
+    confirm: Callable[[MxnetSide], str | None]  # the evidence that it took effect, or None
     lasting: bool = True  # once proven, later experiments run with it in place
     rewrites: bool = False  # it changes how the workload runs, and nothing about the build
 
@@ -88,9 +88,9 @@ class Search(Protocol):
     """What a family may use of a running investigation, to find suspects by running MXNet."""
 
     lab: Lab
-    target: Side  # with the proven changes in place
-    reference: Side | None
-    original: Side  # the target as the user has it
+    target: MxnetSide  # with the proven changes in place
+    reference: MxnetSide | None
+    original: MxnetSide  # the target as the user has it
     kernels: Sequence[str]
     kept: frozenset[str]
     mix: OperatorMix
@@ -130,10 +130,10 @@ class Family:
     search_gain: Callable[[Search], Iterable[Suspect]] = _nothing
 
 
-def variables_arrived(wanted: Mapping[str, str | None]) -> Callable[[Side], str | None]:
+def variables_arrived(wanted: Mapping[str, str | None]) -> Callable[[MxnetSide], str | None]:
     """The confirmation for a change whose only visible effect is the environment itself."""
 
-    def confirm(side: Side) -> str | None:
+    def confirm(side: MxnetSide) -> str | None:
         arrived = all(side.environ.get(name) == value for name, value in wanted.items())
         return f"the process saw the change to {', '.join(wanted)}" if arrived else None
 

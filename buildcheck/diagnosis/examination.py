@@ -20,7 +20,7 @@ from buildcheck.targets.launch import Launch
 from buildcheck.targets.machines import remote
 from buildcheck.targets.machines.connections import Machines
 from buildcheck.targets.machines.machine import NoRoom
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.request import Request, SideRequest, parse_sides
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.wheels.cache import Cache, default_root
@@ -33,11 +33,11 @@ class Examined:
     """One side. Only a live one can be timed."""
 
     snapshot: Snapshot
-    live: Side | None = None
+    live: MxnetSide | None = None
     saved: Diagnosis | None = None  # the whole result that the facts came from
 
     @property
-    def running(self) -> Side | None:
+    def running(self) -> MxnetSide | None:
         return None if self.snapshot.failure else self.live
 
 
@@ -46,7 +46,7 @@ class Reference:
     """What the target is compared with."""
 
     snapshot: Snapshot | None = None
-    live: Side | None = None
+    live: MxnetSide | None = None
     match: Match | None = None
     why_not_timed: str | None = None
 

@@ -14,7 +14,7 @@ from buildcheck.model.results import Diagnosis, Finding, KernelResult
 from buildcheck.probes.mx import exported
 from buildcheck.targets import shell
 from buildcheck.targets.launch import WorkerFailed
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.request import Request
 from buildcheck.targets.workloads.model import Model
 from buildcheck.timing.lab import Lab
@@ -38,7 +38,9 @@ def _refuse_bad_model(timed: KernelResult, alone: bool) -> None:
         raise TargetError(said[0].removeprefix(BAD_MODEL))
 
 
-def _with_outputs(model: Model, target: Side, reference: Side | None, it: Diagnosis) -> Diagnosis:
+def _with_outputs(
+    model: Model, target: MxnetSide, reference: MxnetSide | None, it: Diagnosis
+) -> Diagnosis:
     found = outputs.compare(model, target, reference)
     if found.status != "differ":
         return replace(it, outputs=found)
@@ -57,7 +59,7 @@ def for_workers(findings: Sequence[Finding], threads: int) -> Iterator[Finding]:
             yield replace(finding, fix=(advice,), settings=others)
 
 
-def _lack_of_memory(model: Model, target: Side, workers: int) -> str | None:
+def _lack_of_memory(model: Model, target: MxnetSide, workers: int) -> str | None:
     host = target.launch.machine.host
     room = min(filter(None, [host.memory_available_bytes, host.memory_limit_bytes]), default=None)
     one = pool.serve(model, target.launch, 1, 0).memory_bytes
@@ -67,7 +69,7 @@ def _lack_of_memory(model: Model, target: Side, workers: int) -> str | None:
 
 
 def _with_serving(
-    request: Request, lab: Lab, target: Side, reference: Side | None, document: Diagnosis
+    request: Request, lab: Lab, target: MxnetSide, reference: MxnetSide | None, document: Diagnosis
 ) -> Diagnosis:
     model = request.workload
     assert isinstance(model, Model) and model.workers
@@ -103,7 +105,7 @@ def _with_serving(
 
 
 def add(
-    request: Request, lab: Lab, target: Side, reference: Side | None, document: Diagnosis
+    request: Request, lab: Lab, target: MxnetSide, reference: MxnetSide | None, document: Diagnosis
 ) -> Diagnosis:
     model = request.workload
     timed = _timed(document)

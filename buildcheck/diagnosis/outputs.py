@@ -6,7 +6,7 @@ from typing import Any
 from buildcheck.model.results import Finding
 from buildcheck.model.serving import Outputs
 from buildcheck.targets.launch import Worker, WorkerFailed
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.workloads.model import Model
 
 # Orders of summation differ, and so does rounding: far more with half floats and on a GPU.
@@ -53,14 +53,14 @@ def judge(ours: Mapping[str, Any], theirs: Mapping[str, Any], on_gpu: bool = Fal
     return Outputs("differ", f"{apart}, where rounding explains {tolerance:.1%}", error, tolerance)
 
 
-def _answer(model: Model, side: Side) -> Any:
+def _answer(model: Model, side: MxnetSide) -> Any:
     launch = side.launch
     with Worker(launch) as worker:
         worker.load()
         return worker.call("model_outputs", device=launch.device, **model.arguments(launch.machine))
 
 
-def compare(model: Model, target: Side, reference: Side | None) -> Outputs:
+def compare(model: Model, target: MxnetSide, reference: MxnetSide | None) -> Outputs:
     if reference is None:
         return Outputs("not-compared", "there is no second build")
     try:

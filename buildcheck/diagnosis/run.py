@@ -23,7 +23,7 @@ from buildcheck.model.results import Diagnosis, Finding, KernelResult
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress, silent
 from buildcheck.targets import shell
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.request import Request, timed_kernels
 from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads import profiling
@@ -83,7 +83,7 @@ def _from_facts(case: Case, reference: Reference, why_not_timed: str) -> Diagnos
 def _measure(
     request: Request,
     lab: Lab,
-    target: Side,
+    target: MxnetSide,
     reference: Reference,
     facts: Case,
     names: Sequence[str],
@@ -117,7 +117,7 @@ def _measure(
     return model_checks.add(request, lab, target, reference.live, document)
 
 
-def _on_the_target_at_least(lab: Lab, target: Side, timed: KernelResult) -> KernelResult:
+def _on_the_target_at_least(lab: Lab, target: MxnetSide, timed: KernelResult) -> KernelResult:
     """A workload's own causes need no second build, so one that fails there does not stop them."""
     if timed.target_samples.failure or not timed.reference_samples.failure:
         return timed
@@ -126,7 +126,7 @@ def _on_the_target_at_least(lab: Lab, target: Side, timed: KernelResult) -> Kern
 
 
 def _profile(
-    lab: Lab, sides: Sequence[Side], timed: KernelResult, left_out: list[str]
+    lab: Lab, sides: Sequence[MxnetSide], timed: KernelResult, left_out: list[str]
 ) -> OperatorMix:
     if timed.target_samples.failure or not timed.target_samples.seconds:
         return OperatorMix()
@@ -159,7 +159,7 @@ def _left_out(
 def explain(
     request: Request,
     lab: Lab,
-    target: Side,
+    target: MxnetSide,
     reference: Reference,
     case: Case,
     left_out: Sequence[str] = (),
@@ -176,7 +176,12 @@ def _that_ran(case: Case) -> list[str]:
 
 
 def _investigation(
-    request: Request, lab: Lab, first: Side, second: Side | None, case: Case, gaps: dict[str, float]
+    request: Request,
+    lab: Lab,
+    first: MxnetSide,
+    second: MxnetSide | None,
+    case: Case,
+    gaps: dict[str, float],
 ) -> Investigation:
     investigation = Investigation(
         lab, first, second, _that_ran(case), request.keep_env, gaps, case.mix
@@ -188,7 +193,7 @@ def _investigation(
 
 
 def _conclude(
-    request: Request, lab: Lab, target: Side, reference: Side | None, case: Case
+    request: Request, lab: Lab, target: MxnetSide, reference: MxnetSide | None, case: Case
 ) -> _Conclusions:
     runs = _that_ran(case)
     behind, ahead = grading.gaps_of(case.results, "slower"), grading.gaps_of(case.results, "faster")

@@ -14,7 +14,7 @@ from buildcheck.model.results import Experiment, Finding, KernelResult, Samples
 from buildcheck.model.serving import Serving, ServingRow
 from buildcheck.targets import shell
 from buildcheck.targets.launch import Changes
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.bench import statistics
 from buildcheck.timing.workloads.pool import Run
 
@@ -25,15 +25,15 @@ BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS", "
 
 @dataclass(frozen=True)
 class Setting:
-    side: Side
+    side: MxnetSide
     threads: int | None
     changes: Changes
 
 
 @dataclass(frozen=True)
 class Sweep:
-    target: Side
-    reference: Side | None
+    target: MxnetSide
+    reference: MxnetSide | None
     workers: int
     batch: int
     kept: frozenset[str]

@@ -14,12 +14,12 @@ from buildcheck.facts.failures import wrong_load
 from buildcheck.facts.survey import TALKATIVE, Survey, Timing, questions
 from buildcheck.model import variables
 from buildcheck.model.facts import Snapshot
-from buildcheck.targets.launch import Launch
+from buildcheck.targets.launch import Changes, Launch
 from buildcheck.targets.machines.machine import RemoteError
 
 
 @dataclass(frozen=True)
-class Side:
+class MxnetSide:
     """One MXNet: how to start it, and what it turned out to be."""
 
     launch: Launch
@@ -30,6 +30,10 @@ class Side:
     @property
     def threads(self) -> int:
         return max(self.snapshot.openmp.threads or 1, self.snapshot.blas.threads or 1)
+
+    def changed(self, variables: Changes) -> "MxnetSide":
+        """The same MXNet, started with these variables. It is not surveyed again."""
+        return replace_fields(self, launch=self.launch.changed(variables))
 
 
 def _plan(launch: Launch) -> dict[str, Any]:
@@ -61,7 +65,7 @@ def _survey(launch: Launch) -> Survey:
         ) from error
 
 
-def observe(launch: Launch) -> Side:
+def observe(launch: Launch) -> MxnetSide:
     survey = _survey(launch)
     named = Snapshot(
         spec=launch.spec,
@@ -77,4 +81,4 @@ def observe(launch: Launch) -> Side:
     if launch.library and re.search(r"\.so[\d.]*$", launch.spec):  # the user chose this very file
         seen = replace(seen, shadow=None)
     launch = replace_fields(launch, bridged=run.bridged, expected_library=seen.library)
-    return Side(launch, seen, run.process.environ if run.process else {}, survey.host_mark)
+    return MxnetSide(launch, seen, run.process.environ if run.process else {}, survey.host_mark)

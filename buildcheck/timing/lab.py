@@ -13,7 +13,7 @@ from buildcheck.model.results import KernelResult, WarmUp
 from buildcheck.progress import Progress, silent
 from buildcheck.targets.launch import Launch, Worker, WorkerFailed
 from buildcheck.targets.machines.machine import Machine
-from buildcheck.targets.observe import Side, observe
+from buildcheck.targets.observe import MxnetSide, observe
 from buildcheck.targets.spec import PipWheel
 from buildcheck.targets.wheels.store import Store
 from buildcheck.timing.bench import paired, statistics
@@ -36,12 +36,12 @@ class Lab:
     def workload_runs(self) -> Runs:
         return Runs(self.progress)
 
-    def observe(self, launch: Launch) -> Side:
+    def observe(self, launch: Launch) -> MxnetSide:
         return observe(launch)
 
     def compare(
         self,
-        sides: Sequence[Side],
+        sides: Sequence[MxnetSide],
         kernels: Sequence[str],
         title: str,
         *,
@@ -74,7 +74,7 @@ class Lab:
             results |= paired.measure(partial(fresh_round, sides), plan, self.progress)
         return results
 
-    def trace(self, side: Side, kernels: Sequence[str]) -> dict[str, mkldnn_log.Primitive]:
+    def trace(self, side: MxnetSide, kernels: Sequence[str]) -> dict[str, mkldnn_log.Primitive]:
         """For each kernel that MKLDNN serves, the primitive that it spends longest in."""
         self.progress("Reading MKLDNN's verbose log")
         found = {}
@@ -93,7 +93,7 @@ class Lab:
                     found[name] = primitive
         return found
 
-    def warm_up(self, side: Side, role: Literal["target", "reference"]) -> WarmUp | None:
+    def warm_up(self, side: MxnetSide, role: Literal["target", "reference"]) -> WarmUp | None:
         self.progress("Timing the first call")
         launch = side.launch
         with Worker(launch) as worker, contextlib.suppress(WorkerFailed):
@@ -102,10 +102,10 @@ class Lab:
             return WarmUp(role, **worker.call("warm_up", name="resnet-inference", **where))
         return None  # the kernel fails again when it is timed, and is reported then
 
-    def meter(self, side: Side) -> "NoiseMeter":
+    def meter(self, side: MxnetSide) -> "NoiseMeter":
         return NoiseMeter(side.launch.machine)
 
-    def borrowed_blas(self, side: Side) -> str | None:
+    def borrowed_blas(self, side: MxnetSide) -> str | None:
         """An official wheel's OpenBLAS, which can be preloaded into another build."""
         try:
             return side.launch.machine.stage(self.store.wheel(BLAS_LENDER)) + BLAS_IN_LENDER

@@ -8,7 +8,7 @@ from buildcheck.facts.failures import miscomputed
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure
 from buildcheck.targets.launch import Worker, ask, load_together
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.bench.paired import Failed, Skipped
 
 # From this many CPUs on, `import mxnet` times its own threads to tune its operators.
@@ -18,7 +18,7 @@ CPUS_THAT_TUNE_THREADS = 4
 class _Runner:
     """After a crash it starts another worker, so that the rest of the round still runs."""
 
-    def __init__(self, side: Side) -> None:
+    def __init__(self, side: MxnetSide) -> None:
         self.side = side
         self.worker, self.scratch = Worker(side.launch), side.launch.machine.scratch
         self.load_failure: Failure | None = None
@@ -81,7 +81,7 @@ class _Round:
 
 
 @contextlib.contextmanager
-def fresh_round(sides: Sequence[Side]) -> Iterator[_Round]:
+def fresh_round(sides: Sequence[MxnetSide]) -> Iterator[_Round]:
     processes = _Round()
     try:
         for side in sides:

@@ -15,7 +15,7 @@ from buildcheck.model import kernels, variables
 from buildcheck.model.facts import Feature, Host, OpenMP
 from buildcheck.progress import silent
 from buildcheck.targets.launch import Launch
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.request import Request
 from buildcheck.timing.bench import paired
 
@@ -102,7 +102,7 @@ class SimulatedLab:
             mkldnn_active=facts.state("mkldnn") == "on"
             and environ.get("MXNET_MKLDNN_ENABLED") != "0",
         )
-        return Side(launch, seen, environ)
+        return MxnetSide(launch, seen, environ)
 
     def compare(self, sides, names, title, **plan):
         def timer(side):

@@ -8,7 +8,7 @@ from buildcheck.causes import fixes
 from buildcheck.causes.base import GEMM_BOUND, Case, Change, Explanation, Family, Search, Suspect
 from buildcheck.model.facts import Blas, Snapshot
 from buildcheck.targets import shell
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 
 # OpenBLAS's x86 kernels by the widest instructions that they need. Unlisted ones predate AVX.
 KERNEL_NEEDS = {
@@ -86,7 +86,7 @@ def _preload(search: Search) -> Change | None:
     if usable and lender.threading == "pthreads" and lender.threads:
         variables["OPENBLAS_NUM_THREADS"] = str(lender.threads)
 
-    def confirm(side: Side) -> str | None:
+    def confirm(side: MxnetSide) -> str | None:
         blas = side.snapshot.blas
         return f"GEMM binds to {blas.title} ({donor})" if blas.library == donor else None
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from buildcheck.causes.base import Change, Search
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.workloads import profiling
 
 
@@ -15,7 +15,7 @@ def another_way(
 ) -> Change:
     """`probes/scripts/rewrites.py` reads the variable. `took` finds the change in such a run."""
 
-    def confirm(side: Side) -> str | None:
+    def confirm(side: MxnetSide) -> str | None:
         seen = profiling.contents(search.lab.workload_runs, side)
         return took(seen) if seen else None
 

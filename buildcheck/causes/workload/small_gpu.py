@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from buildcheck.causes.base import Explanation, Family, Search, Suspect
 from buildcheck.causes.workload.rewriting import another_way
@@ -31,8 +30,8 @@ def crossover(rows: int | None, gpu_over_cpu: Callable[[int], float | None]) -> 
 
 
 def _gpu_over_cpu(search: Search, factor: int) -> float | None:
-    larger = search.target.launch.changed({BATCH_TIMES: str(factor)})
-    sides = [replace(search.target, launch=one) for one in (larger, larger.changed({ON_CPU: "1"}))]
+    larger = search.target.changed({BATCH_TIMES: str(factor)})
+    sides = [larger, larger.changed({ON_CPU: "1"})]
     title = f"Trying batches {factor} times as large"
     return search.lab.compare(sides, [WORKLOAD], title, max_pairs=1)[WORKLOAD].ratio
 

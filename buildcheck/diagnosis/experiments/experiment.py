@@ -11,7 +11,7 @@ from buildcheck.diagnosis.experiments.investigation import Investigation
 from buildcheck.model import kernels
 from buildcheck.model.results import Experiment, KernelResult, Outcome
 from buildcheck.targets import shell
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.bench.statistics import SMALLEST_DIFFERENCE
 
 NO_EFFECT = "the change did not take effect"
@@ -23,7 +23,7 @@ ATTEMPTS, LARGE_EFFECT = 2, 2.0
 @dataclass(frozen=True)
 class Trial:
     experiment: Experiment
-    changed: Side | None = None
+    changed: MxnetSide | None = None
 
     @property
     def helped(self) -> list[KernelResult]:
@@ -94,7 +94,9 @@ def run(investigation: Investigation, change: Change, names: Sequence[str], for_
         return Trial(record("not-applied", f"the script sets {wording.listing(own)} itself"))
     title = f"Experiment: {change.description}"
     investigation.lab.progress(title)
-    after = Side(launch, before.snapshot) if change.rewrites else investigation.lab.observe(launch)
+    after = (
+        MxnetSide(launch, before.snapshot) if change.rewrites else investigation.lab.observe(launch)
+    )
     if failure := after.snapshot.failure:
         return Trial(record("harmful", f"MXNet then does not start: {failure.message}"))
     confirmation = change.confirm(after)

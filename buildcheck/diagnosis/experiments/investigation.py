@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from buildcheck import wording
@@ -11,7 +11,7 @@ from buildcheck.model.facts import Failure
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Finding
 from buildcheck.targets.launch import Changes
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.bench.statistics import SMALLEST_DIFFERENCE
 from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads import profiling
@@ -27,8 +27,8 @@ class Investigation:
     """Gaps are logarithms of time ratios, so that the shares of several causes add up."""
 
     lab: Lab
-    target: Side
-    reference: Side | None
+    target: MxnetSide
+    reference: MxnetSide | None
     kernels: Sequence[str]  # the chosen kernels that ran
     kept: frozenset[str] = frozenset()
     gaps: dict[str, float] = field(default_factory=dict)
@@ -87,7 +87,7 @@ class Investigation:
         usable = [name for name in self.kernels if name in possible]
         return [name for name in usable if name in preferred] or usable[:STAND_INS]
 
-    def keep(self, changed: Side, on_target: bool, names: Collection[str]) -> None:
+    def keep(self, changed: MxnetSide, on_target: bool, names: Collection[str]) -> None:
         if on_target:
             self.target = changed
         else:
@@ -115,7 +115,7 @@ class Investigation:
         self, changes: Changes, kernels: Sequence[str], recheck_above: float = math.inf
     ) -> dict[str, float] | Failure:
         """A quick look at what a change gains the target. It picks suspects, and proves nothing."""
-        changed = replace(self.target, launch=self.target.launch.changed(changes))
+        changed = self.target.changed(changes)
         title = f"Trying {wording.listing(changes, 1)}"
         gains: dict[str, float] = {}
         for _ in range(2):  # noise rarely fakes a gain twice

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from dataclasses import replace as replace_fields
 
 from msgspec.structs import replace
 
@@ -35,7 +34,7 @@ def _share(rows: Sequence[OperatorRow]) -> float:
 def _alone(investigation: Investigation, name: str, gap_seconds: float) -> Experiment:
     assert investigation.reference
     sides = [
-        replace_fields(side, launch=side.launch.changed({"BUILDCHECK_ONLY_OPERATOR": name}))
+        side.changed({"BUILDCHECK_ONLY_OPERATOR": name})
         for side in (investigation.target, investigation.reference)
     ]
     change = f"running {name} alone"

@@ -1,12 +1,11 @@
 """Is this speed normal? A matrix product beside NumPy's, on one thread and on all."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 from buildcheck.causes.settings.threads import set_threads
 from buildcheck.model.kernels import GEMM_LARGE_FLOPS
 from buildcheck.model.results import Samples, ThroughputRow
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.lab import Lab
 
 PRODUCTS = ("gemm-large", "numpy-gemm")
@@ -18,7 +17,7 @@ def _gflops(samples: Samples) -> float | None:
     return round(GEMM_LARGE_FLOPS / min(blocks) / 1e9, 1) if blocks else None
 
 
-def measure(lab: Lab, target: Side, kept: Collection[str]) -> tuple[ThroughputRow, ...]:
+def measure(lab: Lab, target: MxnetSide, kept: Collection[str]) -> tuple[ThroughputRow, ...]:
     build = target.snapshot
     assert build.host
     # Every BLAS, NumPy's included, follows OMP_NUM_THREADS once its own variable is unset.
@@ -27,9 +26,7 @@ def measure(lab: Lab, target: Side, kept: Collection[str]) -> tuple[ThroughputRo
     if set(kept) & {*set_threads(build, 1), *own_counts}:
         counts = [None]
     sides = [
-        replace(target, launch=target.launch.changed({**set_threads(build, count), **own_counts}))
-        if count
-        else target
+        target.changed({**set_threads(build, count), **own_counts}) if count else target
         for count in counts
     ]
     timed = lab.compare(

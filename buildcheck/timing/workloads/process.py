@@ -7,7 +7,7 @@ from typing import Any
 from buildcheck.facts.failures import failure_of, wrong_load
 from buildcheck.model.facts import Failure
 from buildcheck.targets.launch import Worker, ask
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.bench.paired import Exhausted, Failed, Skipped
 from buildcheck.timing.workloads.schedule import Schedule
 
@@ -35,7 +35,7 @@ def _failure(failed: Mapping[str, Any], log: str) -> Failure:
 
 
 class Process:
-    def __init__(self, side: Side, entry: Mapping[str, Any]) -> None:
+    def __init__(self, side: MxnetSide, entry: Mapping[str, Any]) -> None:
         self.side, self._entry = side, entry
         self.worker = Worker(side.launch)
         self._schedule, self._blocks = Schedule(""), 0

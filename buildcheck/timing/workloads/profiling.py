@@ -3,7 +3,6 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from statistics import median
 from typing import Any
 
@@ -14,7 +13,7 @@ from buildcheck.facts import mkldnn_log
 from buildcheck.model.operators import OperatorTable
 from buildcheck.model.results import KernelResult
 from buildcheck.profiles import matching, profile
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.bench.paired import Exhausted, Failed, Skipped
 from buildcheck.timing.bench.statistics import MIN_BLOCKS
 from buildcheck.timing.workloads.process import ENDED_SOONER
@@ -61,7 +60,7 @@ class Contents(Struct, frozen=True):
         return self.values.get(kind, 0) / (self.values.get(of) or 1)
 
 
-def _watched(runs: Runs, sides: Sequence[Side], watch: str) -> list[dict[str, Any]]:
+def _watched(runs: Runs, sides: Sequence[MxnetSide], watch: str) -> list[dict[str, Any]]:
     """The sides take turns. Each report gains the `batches` that it covers, and their `seconds`."""
     assert runs.schedule
     batches, blocks = runs.schedule.batches, min(runs.schedule.blocks, MIN_BLOCKS)
@@ -74,14 +73,14 @@ def _watched(runs: Runs, sides: Sequence[Side], watch: str) -> list[dict[str, An
         ]
 
 
-def counts(runs: Runs, side: Side) -> Counts | None:
+def counts(runs: Runs, side: MxnetSide) -> Counts | None:
     runs.progress("Counting the workload's calls and waits")
     with contextlib.suppress(*TROUBLES):
         return msgspec.convert(_watched(runs, [side], "counts")[0], Counts)
     return None
 
 
-def contents(runs: Runs, side: Side) -> Contents | None:
+def contents(runs: Runs, side: MxnetSide) -> Contents | None:
     runs.progress("Scanning the workload's arrays")
     assert runs.schedule
     few = 2 if runs.schedule.unit == "batch" else SCANNED_CALLS
@@ -91,9 +90,9 @@ def contents(runs: Runs, side: Side) -> Contents | None:
     return None
 
 
-def costliest_primitive(runs: Runs, side: Side) -> mkldnn_log.Primitive | None:
+def costliest_primitive(runs: Runs, side: MxnetSide) -> mkldnn_log.Primitive | None:
     assert runs.schedule
-    logging = replace(side, launch=side.launch.changed(mkldnn_log.SWITCHES))
+    logging = side.changed(mkldnn_log.SWITCHES)
     with contextlib.suppress(*TROUBLES), runs.started(logging) as process:
         process.run(runs.schedule.batches)
         return mkldnn_log.parse(process.worker.log).costliest
@@ -104,11 +103,13 @@ def typical_seconds(timed: KernelResult) -> float:
     return math.exp(median(math.log(median(run)) for run in timed.target_samples.seconds))
 
 
-def operators(runs: Runs, sides: Sequence[Side], paces: Sequence[float]) -> OperatorTable | str:
+def operators(
+    runs: Runs, sides: Sequence[MxnetSide], paces: Sequence[float]
+) -> OperatorTable | str:
     """The table, or why there is none. `paces` are each side's seconds without the profiler."""
     runs.progress("Profiling the workload")
     assert runs.schedule
-    unbulked = [replace(side, launch=side.launch.changed(matching.UNBULKED)) for side in sides]
+    unbulked = [side.changed(matching.UNBULKED) for side in sides]
     try:
         reports = _watched(runs, unbulked, "profile")
     except Failed as failed:

@@ -14,7 +14,7 @@ from buildcheck.model.workload import Start, WorkloadRun
 from buildcheck.progress import Progress, silent
 from buildcheck.targets.launch import Launch
 from buildcheck.targets.machines.machine import Machine
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.workloads.spec import Workload
 from buildcheck.timing.bench.paired import Failed, Skipped
 from buildcheck.timing.workloads import schedule as scheduling
@@ -28,7 +28,7 @@ SECOND_HANG = 30.0  # once one side has hung, the other is not waited for as lon
 @dataclass
 class _Round:
     runs: "Runs"
-    sides: Sequence[Side]
+    sides: Sequence[MxnetSide]
     stack: contextlib.ExitStack
     runners: list[Any] = field(default_factory=list)
 
@@ -62,14 +62,14 @@ class Runs:
     def own_variables(self) -> frozenset[str]:
         return frozenset(name for seen in self.first_runs for name in seen.variables)
 
-    def _process(self, side: Side) -> Process:
+    def _process(self, side: MxnetSide) -> Process:
         machine = side.launch.machine
         if machine not in self._entries:
             self._entries[machine] = _workload(side).entry(machine)
         self._count += 1
         return Process(side, self._entries[machine])
 
-    def _run_first(self, side: Side) -> FirstRun | Failure:
+    def _run_first(self, side: MxnetSide) -> FirstRun | Failure:
         seconds, patience = _workload(side).seconds, side.launch.machine.timeout
         longest = patience + 5 * seconds
         if any(
@@ -92,7 +92,7 @@ class Runs:
             )
         return seen
 
-    def run_first(self, sides: Sequence[Side]) -> None:
+    def run_first(self, sides: Sequence[MxnetSide]) -> None:
         """Only the first sides that are compared get a first run. Later ones are like them."""
         if self._first_outcomes:
             return
@@ -111,11 +111,11 @@ class Runs:
                     f"{self.first_runs[0].now:.0f} s; give it smaller batches, or raise --timeout"
                 )
 
-    def known_failure(self, side: Side) -> Failed | None:
+    def known_failure(self, side: MxnetSide) -> Failed | None:
         failures = (seen for launch, seen in self._first_outcomes if launch is side.launch)
         return next((Failed(seen) for seen in failures if isinstance(seen, Failure)), None)
 
-    def check_repeatable(self, side: Side, problem: Skipped | Failed) -> None:
+    def check_repeatable(self, side: MxnetSide, problem: Skipped | Failed) -> None:
         """A script that only our second start breaks is not broken, and nor is its build."""
         ran = any(launch is side.launch for launch, _ in self._first_outcomes)
         if self.repeated or not ran:
@@ -129,7 +129,7 @@ class Runs:
             )
 
     @contextlib.contextmanager
-    def started(self, side: Side, watch: str | None = None) -> Iterator[Process]:
+    def started(self, side: MxnetSide, watch: str | None = None) -> Iterator[Process]:
         """A run that is held before its first timed batch. Raises `Failed` or `Skipped`."""
         schedule = self.schedule
         assert schedule
@@ -140,11 +140,11 @@ class Runs:
             yield process
 
     @contextlib.contextmanager
-    def fresh_round(self, sides: Sequence[Side]) -> Iterator[_Round]:
+    def fresh_round(self, sides: Sequence[MxnetSide]) -> Iterator[_Round]:
         with contextlib.ExitStack() as stack:
             yield _Round(self, sides, stack, [None] * len(sides))
 
-    def describe(self, sides: Sequence[Side]) -> WorkloadRun | None:
+    def describe(self, sides: Sequence[MxnetSide]) -> WorkloadRun | None:
         if (schedule := self.schedule) is None or self.known_failure(sides[0]):
             return None
         return WorkloadRun(
@@ -163,7 +163,7 @@ class Runs:
         )
 
 
-def _workload(side: Side) -> Workload:
+def _workload(side: MxnetSide) -> Workload:
     assert side.launch.workload
     return side.launch.workload
 

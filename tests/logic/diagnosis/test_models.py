@@ -12,7 +12,7 @@ import buildcheck
 from buildcheck.cli import models
 from buildcheck.diagnosis import model_checks, outputs, serving
 from buildcheck.model.results import Finding
-from buildcheck.targets.observe import Side
+from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.workloads.model import Model
 from buildcheck.timing.workloads.pool import Run
 from tests.logic.simulation import HOST, build
@@ -100,7 +100,7 @@ def served(threads, seconds, workers=4, kept=(), noise=0.01):
     launch = SimpleNamespace(machine=SimpleNamespace(host=msgspec.structs.replace(HOST, **sizes)))
     snapshot = build(blas={"threads": threads})
     openmp = msgspec.structs.replace(snapshot.openmp, threads=threads)
-    side = Side(launch, msgspec.structs.replace(snapshot, openmp=openmp))
+    side = MxnetSide(launch, msgspec.structs.replace(snapshot, openmp=openmp))
     chance = random.Random(0)
 
     def serve(setting):
