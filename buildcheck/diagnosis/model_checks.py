@@ -11,7 +11,6 @@ from buildcheck.diagnosis.experiments.grading import rank
 from buildcheck.errors import TargetError
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Finding, KernelResult
-from buildcheck.probes.mx import exported
 from buildcheck.targets import shell
 from buildcheck.targets.launch import WorkerFailed
 from buildcheck.targets.observe import MxnetSide
@@ -19,23 +18,23 @@ from buildcheck.targets.request import Request
 from buildcheck.targets.workloads.model import Model
 from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads import pool
+from buildcheck.timing.workloads.process import ModelRefused
 
 THREAD_CODES = ("threads-underused", "threads-oversubscribed", "blas-threads")
 THREAD_COUNTS = {"OMP_NUM_THREADS", *serving.BLAS_THREADS}
 MEMORY_TO_USE = 0.8
-BAD_MODEL = f"{exported.BadModel.__name__}: "
 
 
 def _timed(document: Diagnosis) -> KernelResult | None:
     return next((result for result in document.kernels if result.name == WORKLOAD), None)
 
 
-def _refuse_bad_model(timed: KernelResult, alone: bool) -> None:
+def _refuse_bad_model(lab: Lab, sides: Sequence[MxnetSide]) -> None:
     """A model that no side takes is bad input. One that only the reference takes is a finding."""
-    failures = [timed.target_samples.failure, *[timed.reference_samples.failure] * (not alone)]
-    said = [failure.message.partition("\n")[0] if failure else "" for failure in failures]
-    if all(line.startswith(BAD_MODEL) for line in said):
-        raise TargetError(said[0].removeprefix(BAD_MODEL))
+    failures = [lab.workload_runs.known_failure(side) for side in sides]
+    reasons = [failed.reason for failed in failures if isinstance(failed, ModelRefused)]
+    if len(reasons) == len(sides):
+        raise TargetError(reasons[0])
 
 
 def _with_outputs(
@@ -60,7 +59,7 @@ def for_workers(findings: Sequence[Finding], threads: int) -> Iterator[Finding]:
 
 
 def _lack_of_memory(model: Model, target: MxnetSide, workers: int) -> str | None:
-    host = target.launch.machine.host
+    host = target.machine.host
     room = min(filter(None, [host.memory_available_bytes, host.memory_limit_bytes]), default=None)
     one = pool.serve(model, target.launch, 1, 0).memory_bytes
     if room and one and one * workers > MEMORY_TO_USE * room:
@@ -78,8 +77,9 @@ def _with_serving(
     def serve(setting: serving.Setting) -> pool.Run:
         threads = wording.count(setting.threads or 1, "thread")
         lab.progress(f"Serving: {wording.count(workers, 'worker')} with {threads} each")
-        launch = setting.side.launch.changed(setting.changes)
-        return pool.serve(model, launch, workers, model.seconds)
+        return pool.serve(
+            model, setting.side.changed(setting.changes).launch, workers, model.seconds
+        )
 
     again = shell.repeating("diagnose", changed(request, experiments=False))
     sweep = serving.Sweep(
@@ -112,7 +112,7 @@ def add(
     if not isinstance(model, Model) or not timed:
         return document
     if not timed.target_samples.seconds:
-        _refuse_bad_model(timed, alone=reference is None)
+        _refuse_bad_model(lab, [target, reference] if reference else [target])
         return document
     lab.progress("Comparing the model's outputs")
     document = _with_outputs(model, target, reference, document)

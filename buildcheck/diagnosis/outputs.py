@@ -1,21 +1,17 @@
 """Whether two builds give the same outputs for one model, with the same weights and input."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
 from buildcheck.model.results import Finding
 from buildcheck.model.serving import Outputs
 from buildcheck.targets.launch import Worker, WorkerFailed
 from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.replies import ModelOutputs, OutputValues
 from buildcheck.targets.workloads.model import Model
 
 # Orders of summation differ, and so does rounding: far more with half floats and on a GPU.
 TOLERANCE, LOW_PRECISION_TOLERANCE = 5e-3, 5e-2
 
-Sampled = Sequence[Sequence[float | None]]  # of each output; None is NaN or infinite
 
-
-def _error(ours: Sampled, theirs: Sampled) -> float:
+def _error(ours: OutputValues, theirs: OutputValues) -> float:
     """Over the values that are finite on both sides."""
     errors = [0.0]
     for one, other in zip(ours, theirs, strict=True):
@@ -25,39 +21,39 @@ def _error(ours: Sampled, theirs: Sampled) -> float:
     return max(errors)
 
 
-def _finite(sampled: Sampled) -> list[bool]:
+def _finite(sampled: OutputValues) -> list[bool]:
     return [value is not None for output in sampled for value in output]
 
 
-def judge(ours: Mapping[str, Any], theirs: Mapping[str, Any], on_gpu: bool = False) -> Outputs:
-    """From two answers of `probes/scripts/models.py`."""
-    if ours["digest"] != theirs["digest"]:
+def judge(ours: ModelOutputs, theirs: ModelOutputs, on_gpu: bool = False) -> Outputs:
+    if ours.digest != theirs.digest:
         return Outputs("not-compared", "the two builds do not have the same network by this name")
-    if ours["shapes"] != theirs["shapes"]:
-        return Outputs("differ", f"their shapes are {ours['shapes']} and {theirs['shapes']}")
-    tolerance = LOW_PRECISION_TOLERANCE if on_gpu or ours["half"] else TOLERANCE
-    if all(_error(side["values"], side["again"]) > tolerance for side in (ours, theirs)):
+    if ours.shapes != theirs.shapes:
+        return Outputs("differ", f"their shapes are {ours.shapes} and {theirs.shapes}")
+    tolerance = LOW_PRECISION_TOLERANCE if on_gpu or ours.half else TOLERANCE
+    if all(_error(side.values, side.again) > tolerance for side in (ours, theirs)):
         return Outputs("not-compared", "they change from call to call on both builds")
-    finite = _finite(ours["values"])
-    if finite != _finite(theirs["values"]):
+    finite = _finite(ours.values)
+    if finite != _finite(theirs.values):
         return Outputs("differ", "one build gives NaN or infinity where the other does not")
-    if not any(value for side in (ours, theirs) for output in side["values"] for value in output):
+    if not any(value for side in (ours, theirs) for output in side.values for value in output):
         return Outputs("not-compared", "both builds give only zeros or NaN for the test input")
-    error = _error(ours["values"], theirs["values"])
+    error = _error(ours.values, theirs.values)
     if error <= tolerance:
         return Outputs("same", None, error, tolerance)
     apart = f"they are up to {error:.1%} of the largest value apart"
-    if ours["chooses"]:
+    if ours.chooses:
         why = f"{apart}, but rounding alone can do that to a model that ranks or rounds"
         return Outputs("not-compared", why, error, tolerance)
     return Outputs("differ", f"{apart}, where rounding explains {tolerance:.1%}", error, tolerance)
 
 
-def _answer(model: Model, side: MxnetSide) -> Any:
+def _answer(model: Model, side: MxnetSide) -> ModelOutputs:
     launch = side.launch
     with Worker(launch) as worker:
         worker.load()
-        return worker.call("model_outputs", device=launch.device, **model.arguments(launch.machine))
+        arguments = model.arguments(launch.machine)
+        return worker.call("model_outputs", ModelOutputs, device=launch.device, **arguments)
 
 
 def compare(model: Model, target: MxnetSide, reference: MxnetSide | None) -> Outputs:

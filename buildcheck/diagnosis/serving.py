@@ -1,21 +1,22 @@
 """Sweeps the thread count of workers that share the cores, and proves the best one afresh."""
 
+import contextlib
 import math
-import random
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from statistics import median
 
 from buildcheck import wording
 from buildcheck.causes.settings.threads import set_threads
 from buildcheck.model.facts import Host
 from buildcheck.model.kernels import WORKLOAD
-from buildcheck.model.results import Experiment, Finding, KernelResult, Samples
+from buildcheck.model.results import Experiment, Finding, KernelResult
 from buildcheck.model.serving import Serving, ServingRow
 from buildcheck.targets import shell
 from buildcheck.targets.launch import Changes
 from buildcheck.targets.observe import MxnetSide
-from buildcheck.timing.bench import statistics
+from buildcheck.targets.replies import Block
+from buildcheck.timing.bench import paired
 from buildcheck.timing.workloads.pool import Run
 
 SWEEPS, MAX_PAIRS = 2, 6
@@ -28,6 +29,7 @@ class Setting:
     side: MxnetSide
     threads: int | None
     changes: Changes
+    runs: list[Run] = field(default_factory=list)  # every run so far, for its row of the table
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Sweep:
 
     @property
     def host(self) -> Host:
-        return self.target.launch.machine.host
+        return self.target.machine.host
 
     @property
     def share(self) -> int:
@@ -68,51 +70,59 @@ class Sweep:
         return found
 
 
+@dataclass
+class _Pool:
+    """A pool's whole life is one block, so that only one pool holds memory at a time."""
+
+    sweep: Sweep
+    setting: Setting
+    served: bool = False
+
+    def block(self, seconds: float) -> Block:
+        if self.served:
+            raise paired.Exhausted
+        run = self.sweep.serve(self.setting)
+        self.setting.runs.append(run)
+        self.served = True
+        return Block(1 / run.batches_per_second)
+
+
+@dataclass(frozen=True)
+class _Round:
+    runners: list[_Pool]
+
+    def prepare(self, kernel: str, verify: bool) -> list[None]:
+        return [None for _ in self.runners]
+
+
+@dataclass(frozen=True)
+class _Pools(paired.Work[Setting]):
+    sweep: Sweep
+
+    def fresh_round(self, sides: Sequence[Setting]) -> contextlib.nullcontext[_Round]:
+        return contextlib.nullcontext(_Round([_Pool(self.sweep, setting) for setting in sides]))
+
+
 def _percentile(ordered: Sequence[float], share: float) -> float:
     return ordered[math.ceil(share * len(ordered)) - 1]
 
 
-def _speed(runs: Sequence[Run]) -> float:
-    return median(run.batches_per_second for run in runs)
+def _speed(setting: Setting) -> float:
+    return median(run.batches_per_second for run in setting.runs)
 
 
-def _row(sweep: Sweep, setting: Setting, runs: Sequence[Run]) -> ServingRow:
+def _row(sweep: Sweep, setting: Setting) -> ServingRow:
+    runs = setting.runs
     latencies = sorted(seconds for run in runs for own in run.latencies for seconds in own)
     return ServingRow(
         side="target" if setting.side is sweep.target else "reference",
         threads=setting.threads,
         as_set=not setting.changes,
-        samples_per_second=sweep.batch * _speed(runs),
+        samples_per_second=sweep.batch * _speed(setting),
         p50_seconds=_percentile(latencies, 0.5),
         p99_seconds=_percentile(latencies, 0.99),
         batches=len(latencies),
         memory_bytes=max(run.memory_bytes or 0 for run in runs) or None,
-    )
-
-
-def _run_each(sweep: Sweep, settings: Mapping[int, Setting], runs: list[list[Run]]) -> None:
-    for index in random.sample(list(settings), len(settings)):
-        runs[index].append(sweep.serve(settings[index]))
-
-
-def _prove(sweep: Sweep, pair: Mapping[int, Setting], runs: list[list[Run]]) -> KernelResult:
-    """The first setting's time for a batch over the second's, on runs that chose nothing."""
-    for _ in range(MAX_PAIRS):
-        _run_each(sweep, pair, runs)
-        before, after = ([1 / r.batches_per_second for r in runs[i][SWEEPS:]] for i in pair)
-        ratios = [a / b for a, b in zip(before, after, strict=True)]
-        found = statistics.estimate(ratios, comparisons=1, max_pairs=MAX_PAIRS)
-        if found.status != "inconclusive":
-            break
-    return KernelResult(
-        name=WORKLOAD,
-        family=WORKLOAD,
-        status=found.status,
-        ratio=found.ratio,
-        low=found.low,
-        high=found.high,
-        target_samples=Samples(tuple((seconds,) for seconds in before)),
-        reference_samples=Samples(tuple((seconds,) for seconds in after)),
     )
 
 
@@ -155,22 +165,22 @@ def _finding(sweep: Sweep, best: Setting, result: KernelResult) -> Finding | Non
 
 
 def measure(sweep: Sweep) -> tuple[Serving, Finding | None]:
-    settings = dict(enumerate(sweep.settings()))
-    runs: list[list[Run]] = [[] for _ in settings]
-    for _ in range(SWEEPS):
-        _run_each(sweep, settings, runs)
-    fitting = [i for i, s in settings.items() if s.changes and (s.threads or 1) <= sweep.share]
-    best = max(fitting, key=lambda index: _speed(runs[index]), default=0)
+    settings, pools = sweep.settings(), _Pools(sweep)
+    paired.sample(settings, pools, paired.Plan({WORKLOAD: WORKLOAD}, max_pairs=SWEEPS))
+    as_set = settings[0]
+    fitting = [one for one in settings if one.changes and (one.threads or 1) <= sweep.share]
+    best = max(fitting, key=_speed, default=as_set)
     finding = None
-    if best and (sweep.target.threads > sweep.share or _speed(runs[best]) > _speed(runs[0])):
-        result = _prove(sweep, {0: settings[0], best: settings[best]}, runs)
-        finding = _finding(sweep, settings[best], result)
-    rows = [_row(sweep, setting, runs[index]) for index, setting in settings.items()]
+    if fitting and (sweep.target.threads > sweep.share or _speed(best) > _speed(as_set)):
+        # On new runs: those that chose the best would flatter it.
+        proof = paired.Plan({WORKLOAD: WORKLOAD}, max_pairs=MAX_PAIRS)
+        finding = _finding(sweep, best, paired.compare([as_set, best], pools, proof)[WORKLOAD])
+    rows = [_row(sweep, setting) for setting in settings]
     serving = Serving(
         workers=sweep.workers,
         usable_cpus=sweep.host.usable_cpus,
         batch=sweep.batch,
         rows=tuple(sorted(rows, key=lambda row: (row.side != "target", row.threads or 0))),
-        threads=settings[best if finding else 0].threads,
+        threads=best.threads if finding else as_set.threads,
     )
     return serving, finding

@@ -2,16 +2,34 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from buildcheck.errors import TargetError
 from buildcheck.facts.failures import failure_of, wrong_load
+from buildcheck.facts.survey import Loaded, Located
 from buildcheck.model.facts import Failure
 from buildcheck.model.variables import CLUSTER_PREFIXES
+from buildcheck.probes.core import protocol
 from buildcheck.targets.machines.machine import Machine, RemoteError
 from buildcheck.targets.workloads.spec import Workload
 
 Changes = Mapping[str, str | None]  # None unsets the variable
+Reply = TypeVar("Reply")
+
+
+@dataclass(frozen=True)
+class Command:
+    """A process to start on a machine. Nothing here is particular to MXNet."""
+
+    machine: Machine
+    argv: Sequence[str]
+    variables: Mapping[str, str]  # its whole environment
+
+    def spawn(self) -> int:
+        """Have the machine's agent start it. Gives its process id there."""
+        return int(self.machine.call("spawn", argv=self.argv, env=dict(self.variables)))
 
 
 @dataclass(frozen=True)
@@ -41,8 +59,10 @@ class Launch:
         return self.expected_library or self.library
 
     @property
-    def worker_environ(self) -> dict[str, str]:
-        return {k: v for k, v in self.environ.items() if not k.startswith(CLUSTER_PREFIXES)}
+    def command(self) -> Command:
+        """What starts a worker, which must not join the user's cluster."""
+        variables = {k: v for k, v in self.environ.items() if not k.startswith(CLUSTER_PREFIXES)}
+        return Command(self.machine, protocol.argv(self.python), variables)
 
     @property
     def environ(self) -> dict[str, str]:
@@ -66,9 +86,7 @@ class Worker:
         self.launch = launch
         self.log = ""  # what it printed during the last request
         try:
-            self._pid = launch.machine.call(
-                "spawn", python=launch.python, env=launch.worker_environ
-            )
+            self._pid = launch.command.spawn()
         except RemoteError as error:
             raise TargetError(
                 f"cannot start {launch.python} ({error}); name a working Python interpreter"
@@ -83,16 +101,18 @@ class Worker:
     def close(self) -> None:
         self.launch.machine.end_worker(self._pid)
 
-    def call(self, op: str, **args: Any) -> Any:
-        [answer] = ask([(self, op, args)])
+    def call(self, op: str, reply: type[Reply], **args: Any) -> Reply:
+        [answer] = ask([(self, op, args)], reply)
         if isinstance(answer, Failure):
             raise WorkerFailed(answer)
         return answer
 
     def locate(self) -> None:
         launch = self.launch
-        found = self.call("locate", package_root=launch.package_root, fallbacks=launch.fallbacks)
-        if found["package"] is None:
+        found = self.call(
+            "locate", Located, package_root=launch.package_root, fallbacks=launch.fallbacks
+        )
+        if found.package is None:
             raise WorkerFailed(Failure("absent", f"{launch.python} finds no module named mxnet"))
 
     def load(self) -> None:
@@ -102,9 +122,11 @@ class Worker:
 
 
 def ask(
-    requests: Sequence[tuple[Worker, str, Mapping[str, Any]]], timeout: float | None = None
-) -> list[Any]:
-    """Run one request in each worker, all at once. Each answer is a value or a `Failure`."""
+    requests: Sequence[tuple[Worker, str, Mapping[str, Any]]],
+    reply: type[Reply],
+    timeout: float | None = None,
+) -> list[Reply | Failure]:
+    """Run one request in each worker, all at once."""
     by_machine: dict[Machine, list[Any]] = {}
     for worker, op, args in requests:
         addressed = [worker._pid, {"op": op, "args": args}]
@@ -114,10 +136,14 @@ def ask(
     answered = {
         machine: iter(machine.finish(timeout and 2 * timeout + 60)) for machine in by_machine
     }
-    replies = [next(answered[worker.launch.machine]) for worker, _, _ in requests]
-    for (worker, _, _), reply in zip(requests, replies, strict=True):
-        worker.log = reply["log"]
-    return [reply["value"] if "value" in reply else failure_of(reply) for reply in replies]
+    answers: list[Reply | Failure] = []
+    for worker, _, _ in requests:
+        said = next(answered[worker.launch.machine])
+        worker.log = said["log"]
+        answers.append(
+            msgspec.convert(said["value"], reply) if "value" in said else failure_of(said)
+        )
+    return answers
 
 
 def _load_arguments(launch: Launch, quickly: bool) -> dict[str, Any]:
@@ -141,14 +167,15 @@ def load_together(workers: Sequence[Worker], quickly: bool = False) -> list[Fail
         except WorkerFailed as failed:
             failures[worker] = failed.failure
     going = [worker for worker in workers if worker not in failures]
-    for worker, answer in zip(going, ask([(w, "load_numpy", {}) for w in going]), strict=True):
-        if isinstance(answer, Failure):
-            failures[worker] = answer
+    versions = ask([(worker, "load_numpy", {}) for worker in going], object)
+    for worker, version in zip(going, versions, strict=True):
+        if isinstance(version, Failure):
+            failures[worker] = version
     going = [worker for worker in workers if worker not in failures]
     requests = [(worker, "load", _load_arguments(worker.launch, quickly)) for worker in going]
-    for worker, answer in zip(going, ask(requests), strict=True):
+    for worker, answer in zip(going, ask(requests, Loaded), strict=True):
         if isinstance(answer, Failure):
             failures[worker] = answer
         else:
-            failures[worker] = wrong_load(worker.launch.wanted_library, answer["library"])
+            failures[worker] = wrong_load(worker.launch.wanted_library, answer.library)
     return [failures[worker] for worker in workers]

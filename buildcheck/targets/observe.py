@@ -15,7 +15,7 @@ from buildcheck.facts.survey import TALKATIVE, Survey, Timing, questions
 from buildcheck.model import variables
 from buildcheck.model.facts import Snapshot
 from buildcheck.targets.launch import Changes, Launch
-from buildcheck.targets.machines.machine import RemoteError
+from buildcheck.targets.machines.machine import Machine, RemoteError
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,10 @@ class MxnetSide:
     snapshot: Snapshot
     environ: dict[str, str] = field(default_factory=dict)  # as its process saw it; never recorded
     host_mark: str | None = None
+
+    @property
+    def machine(self) -> Machine:
+        return self.launch.machine
 
     @property
     def threads(self) -> int:
@@ -39,7 +43,7 @@ class MxnetSide:
 def _plan(launch: Launch) -> dict[str, Any]:
     return {
         "python": launch.python,
-        "env": launch.worker_environ,
+        "env": launch.command.variables,
         "package_root": launch.package_root,
         "fallbacks": launch.fallbacks,
         "library": launch.library,

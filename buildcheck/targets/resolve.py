@@ -21,7 +21,7 @@ BACKPORTS = ("contextvars", "immutables", "typing_extensions")  # for MXNet 2.0 
 def _interpreter(machine: Machine, python: str) -> dict[str, Any]:
     with Worker(Launch(machine, python, python)) as worker:
         try:
-            return dict(worker.call("interpreter", modules=DEPENDENCIES + BACKPORTS))
+            return worker.call("interpreter", dict[str, Any], modules=DEPENDENCIES + BACKPORTS)
         except WorkerFailed as failed:
             raise TargetError(
                 f"{python} does not run as a Python 2.7 or 3 ({failed}); name a working interpreter"
@@ -101,7 +101,7 @@ class Resolver:
         """A library that lies alone is driven by the Python package of its version's wheel."""
         with Worker(launch) as worker:
             try:
-                number = worker.call("library_version", path=launch.library)
+                number = worker.call("library_version", int, path=launch.library)
             except WorkerFailed as failed:
                 if "MXGetVersion" in str(failed):
                     raise TargetError(

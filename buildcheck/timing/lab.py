@@ -2,8 +2,8 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from buildcheck.errors import BuildcheckError
@@ -17,11 +17,10 @@ from buildcheck.targets.observe import MxnetSide, observe
 from buildcheck.targets.spec import PipWheel
 from buildcheck.targets.wheels.store import Store
 from buildcheck.timing.bench import paired, statistics
-from buildcheck.timing.rounds import fresh_round
+from buildcheck.timing.rounds import BuiltInKernels
 from buildcheck.timing.workloads import profiling
 from buildcheck.timing.workloads.runs import Runs
 
-QUOTA_BLOCK_SECONDS = 0.2  # a cgroup quota bites only over its period, usually 0.1 s
 NOTICEABLE = 0.25  # of a core
 BLAS_LENDER = PipWheel("mxnet", "1.9.1")
 BLAS_IN_LENDER = "/mxnet/libopenblas.so.0"
@@ -51,27 +50,25 @@ class Lab:
         limit: float | None = None,
     ) -> dict[str, KernelResult]:
         """Each ratio is the first side's time over the second's."""
-        host = sides[0].launch.machine.host
-        threads = max(side.threads for side in sides)
-        throttled = host.cpu_quota and host.cpu_quota < min(threads, host.allowed_cpus)
-        built_in = [name for name in kernels if name != WORKLOAD]
-        plan = paired.Plan(
-            {name: KERNELS[name].family if name in KERNELS else "numpy" for name in built_in},
-            decisive=deciding(name for name in built_in if name in KERNELS),
-            until=until,
-            max_pairs=max_pairs,
-            block_seconds=QUOTA_BLOCK_SECONDS if throttled else block_seconds,
-            title=title,
-            limit=limit,
-        )
+        # A workload takes over its process, so it has rounds of its own.
+        works: dict[paired.Work[MxnetSide], list[str]] = {
+            self.workload_runs: [name for name in kernels if name == WORKLOAD],
+            BuiltInKernels(): [name for name in kernels if name != WORKLOAD],
+        }
         results: dict[str, KernelResult] = {}
-        if WORKLOAD in kernels:  # it takes over its process, so it has rounds of its own
-            alone = replace(plan, kernels={WORKLOAD: WORKLOAD}, decisive=())
-            self.workload_runs.run_first(sides)
-            rounds = partial(self.workload_runs.fresh_round, sides)
-            results |= paired.measure(rounds, alone, self.progress)
-        if built_in:
-            results |= paired.measure(partial(fresh_round, sides), plan, self.progress)
+        for work, names in works.items():
+            if not names:
+                continue
+            plan = paired.Plan(
+                {name: KERNELS[name].family if name in KERNELS else "numpy" for name in names},
+                decisive=deciding(name for name in names if name in KERNELS),
+                until=until,
+                max_pairs=max_pairs,
+                block_seconds=paired.block_length(sides, block_seconds),
+                title=title,
+                limit=limit,
+            )
+            results |= paired.compare(sides, work, plan, self.progress)
         return results
 
     def trace(self, side: MxnetSide, kernels: Sequence[str]) -> dict[str, mkldnn_log.Primitive]:
@@ -88,7 +85,9 @@ class Lab:
         with Worker(launch) as worker, contextlib.suppress(WorkerFailed):
             worker.load()
             for name in kernels:
-                worker.call("exercise", name=name, scratch=launch.machine.scratch, seconds=0)
+                worker.call(
+                    "exercise", object, name=name, scratch=launch.machine.scratch, seconds=0
+                )
                 if primitive := mkldnn_log.parse(worker.log).costliest:
                     found[name] = primitive
         return found
@@ -99,16 +98,17 @@ class Lab:
         with Worker(launch) as worker, contextlib.suppress(WorkerFailed):
             worker.load()
             where = {"scratch": launch.machine.scratch, "device": launch.device}
-            return WarmUp(role, **worker.call("warm_up", name="resnet-inference", **where))
+            seconds = worker.call("warm_up", dict[str, float], name="resnet-inference", **where)
+            return WarmUp(role, **seconds)
         return None  # the kernel fails again when it is timed, and is reported then
 
     def meter(self, side: MxnetSide) -> "NoiseMeter":
-        return NoiseMeter(side.launch.machine)
+        return NoiseMeter(side.machine)
 
     def borrowed_blas(self, side: MxnetSide) -> str | None:
         """An official wheel's OpenBLAS, which can be preloaded into another build."""
         try:
-            return side.launch.machine.stage(self.store.wheel(BLAS_LENDER)) + BLAS_IN_LENDER
+            return side.machine.stage(self.store.wheel(BLAS_LENDER)) + BLAS_IN_LENDER
         except BuildcheckError:
             return None
 

@@ -1,15 +1,17 @@
-"""Fresh MXNet workers, as `bench` sees them."""
+"""Rounds of fresh MXNet workers that run the built-in kernels."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+
+from msgspec.structs import asdict
 
 from buildcheck.facts.failures import miscomputed
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure
 from buildcheck.targets.launch import Worker, ask, load_together
 from buildcheck.targets.observe import MxnetSide
-from buildcheck.timing.bench.paired import Failed, Skipped
+from buildcheck.targets.replies import Block, Prepared
+from buildcheck.timing.bench.paired import Failed, Skipped, Work
 
 # From this many CPUs on, `import mxnet` times its own threads to tune its operators.
 CPUS_THAT_TUNE_THREADS = 4
@@ -20,7 +22,7 @@ class _Runner:
 
     def __init__(self, side: MxnetSide) -> None:
         self.side = side
-        self.worker, self.scratch = Worker(side.launch), side.launch.machine.scratch
+        self.worker, self.scratch = Worker(side.launch), side.machine.scratch
         self.load_failure: Failure | None = None
         self.spoilt = False  # even a plain error can leave MXNet's engine poisoned
 
@@ -33,21 +35,22 @@ class _Runner:
             [self.load_failure] = load_together([self.worker])
         return Failed(self.load_failure) if self.load_failure else None
 
-    def block(self, seconds: float) -> tuple[float, float]:
-        [timed] = ask([(self.worker, "block", {"seconds": seconds})])
+    def block(self, seconds: float) -> Block:
+        [timed] = ask([(self.worker, "block", {"seconds": seconds})], Block)
         if isinstance(timed, Failure):
             self.spoilt = True
             raise Failed(timed)
-        return timed["seconds"], timed["cores"]
+        return timed
 
-    def problem(self, answer: Any) -> Skipped | Failed | None:
+    def problem(self, answer: Prepared | Failure) -> Skipped | Failed | None:
         if isinstance(answer, Failure):
             self.spoilt = True
+            # By MXNet's own text, not the class: its binding wraps some in a RuntimeError.
             declined = answer.kind == "error" and "MXNetError" in answer.message
             return Skipped(answer.message) if declined else Failed(answer)
-        if "unsupported" in answer:
-            return Skipped(answer["unsupported"])
-        wrong = miscomputed(answer)
+        if answer.unsupported is not None:
+            return Skipped(answer.unsupported)
+        wrong = miscomputed(asdict(answer))
         return Failed(wrong) if wrong else None
 
 
@@ -59,7 +62,7 @@ class _Round:
         return [runners] if together else [[runner] for runner in runners]
 
     def load(self) -> None:
-        cpus = self.runners[0].side.launch.machine.host.allowed_cpus
+        cpus = self.runners[0].side.machine.host.allowed_cpus
         for group in self._groups(self.runners, together=cpus < CPUS_THAT_TUNE_THREADS):
             failures = load_together([runner.worker for runner in group], quickly=True)
             for runner, failure in zip(group, failures, strict=True):
@@ -74,20 +77,21 @@ class _Round:
         request = {"name": kernel, "verify": verify, "device": launch.device}
         # cuDNN picks its algorithms by timing them, so it needs the GPU to itself.
         for group in self._groups(ready, together=fit and not launch.on_gpu):
-            answers = ask([(r.worker, "prepare", {**request, "scratch": r.scratch}) for r in group])
-            for runner, answer in zip(group, answers, strict=True):
+            requests = [(r.worker, "prepare", {**request, "scratch": r.scratch}) for r in group]
+            for runner, answer in zip(group, ask(requests, Prepared), strict=True):
                 problems[runner] = runner.problem(answer)
         return list(problems.values())
 
 
-@contextlib.contextmanager
-def fresh_round(sides: Sequence[MxnetSide]) -> Iterator[_Round]:
-    processes = _Round()
-    try:
-        for side in sides:
-            processes.runners.append(_Runner(side))
-        processes.load()
-        yield processes
-    finally:
-        for runner in processes.runners:
-            runner.worker.close()
+class BuiltInKernels(Work[MxnetSide]):
+    @contextlib.contextmanager
+    def fresh_round(self, sides: Sequence[MxnetSide]) -> Iterator[_Round]:
+        processes = _Round()
+        try:
+            for side in sides:
+                processes.runners.append(_Runner(side))
+            processes.load()
+            yield processes
+        finally:
+            for runner in processes.runners:
+                runner.worker.close()

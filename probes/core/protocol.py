@@ -16,6 +16,11 @@ STARTER = "import sys;exec(eval(getattr(sys.stdin,'buffer',sys.stdin).readline()
 MOST_FRAMES = 20
 
 
+def argv(python):
+    # type: (str) -> List[str]
+    return [python, "-c", STARTER]
+
+
 def each_string(value, convert):
     # type: (Any, Callable[[Any], Any]) -> Any
     if isinstance(value, dict):

@@ -45,11 +45,11 @@ def isolate():
 
 
 class Worker(object):
-    def __init__(self, python, env, program, folder):
-        # type: (str, Dict[str, str], bytes, str) -> None
+    def __init__(self, argv, env, program, folder):
+        # type: (List[str], Dict[str, str], bytes, str) -> None
         self.log = tempfile.TemporaryFile(dir=folder)
         self.process = subprocess.Popen(
-            [python, "-c", protocol.STARTER], env=env, bufsize=0, close_fds=True,
+            argv, env=env, bufsize=0, close_fds=True,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log, preexec_fn=isolate,
         )  # type: Any
         self.unsent = program
@@ -129,9 +129,9 @@ class Agent(object):
                 "boot": host.contents("/proc/sys/kernel/random/boot_id"),
                 "inflates": scratch.inflates()}
 
-    def spawn(self, python, env):
-        # type: (str, Dict[str, str]) -> int
-        worker = Worker(python, env, self.program, self.scratch)
+    def spawn(self, argv, env):
+        # type: (List[str], Dict[str, str]) -> int
+        worker = Worker(argv, env, self.program, self.scratch)
         self.workers[worker.process.pid] = worker
         return worker.process.pid
 

@@ -7,7 +7,7 @@ import re
 import signal
 
 from ..core import files, host
-from ..core.protocol import native
+from ..core.protocol import argv, native
 from ..mx import layout
 from ..native import binaries, instructions
 
@@ -34,7 +34,7 @@ class Asker(object):
     def __init__(self, agent, plan):
         # type: (Any, Dict[str, Any]) -> None
         self.agent, self.timeout = agent, plan["timeout"]
-        self.pid = agent.spawn(plan["python"], plan["env"])
+        self.pid = agent.spawn(argv(plan["python"]), plan["env"])
         self.log = ""
 
     def __call__(self, op, **args):

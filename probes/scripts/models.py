@@ -214,17 +214,18 @@ def start_serving(device, **arguments):
 
 
 def serve(seconds):
-    # type: (float) -> List[float]
+    # type: (float) -> Dict[str, List[float]]
     """How long each batch took, with the next one always waiting."""
     marks = [clock()]
     while len(marks) <= FEWEST_BATCHES or marks[-1] - marks[0] < seconds:
         current["model"].batch()
         marks.append(clock())
-    return np.diff(marks).tolist()
+    return {"latencies": np.diff(marks).tolist()}
 
 
 def memory():
-    # type: () -> Optional[int]
+    # type: () -> Dict[str, Optional[int]]
     """Bytes, with pages that several processes share divided among them."""
     maps = host.contents("/proc/self/smaps_rollup") or host.contents("/proc/self/smaps") or ""
-    return sum(int(size) for size in re.findall(r"(?m)^Pss:\s+(\d+)", maps)) * 1024 or None
+    kibibytes = sum(int(size) for size in re.findall(r"(?m)^Pss:\s+(\d+)", maps))
+    return {"size": kibibytes * 1024 or None}

@@ -15,7 +15,7 @@ import time
 import traceback
 
 from ..core.protocol import text
-from ..mx import importing, loading
+from ..mx import exported, importing, loading
 from .replies import Replies
 
 MYPY = False
@@ -185,7 +185,8 @@ class Run(object):
             where = places(traceback.extract_tb(sys.exc_info()[2]))
             if isinstance(error, SyntaxError):
                 where.append(text("%s, line %s" % (error.filename, error.lineno)))
-            return {"error": text(said), "places": where}
+            bad_model = text(error.args[0]) if isinstance(error, exported.BadModel) else None
+            return {"error": text(said), "places": where, "bad_model": bad_model}
         return None
 
     def finish(self, failed):

@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from buildcheck.targets.launch import Worker
+from buildcheck.targets.replies import Block, Prepared
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import parse_requirement
 from buildcheck.targets.wheels.cache import Cache, default_root
@@ -32,9 +33,11 @@ def test_five_roles_sum_correctly_on_loopback_alone_and_end(machine, wheel, pyth
     launch = resolver.launch(parse_requirement(wheel), need_python(python), CLUSTER)
     with Worker(launch) as worker:
         worker.load()
-        checked = worker.call("prepare", name="kvstore", scratch=machine.scratch, verify=True)
-        assert checked["error"] < checked["tolerance"]
-        assert worker.call("block", seconds=0.01)["seconds"] > 0
+        checked = worker.call(
+            "prepare", Prepared, name="kvstore", scratch=machine.scratch, verify=True
+        )
+        assert checked.error < checked.tolerance
+        assert worker.call("block", Block, seconds=0.01).seconds > 0
         roles = psutil.Process(worker._pid).children()
         addresses = [[c.laddr.ip for c in role.net_connections("inet")] for role in roles]
     assert [set(its) for its in addresses] == [{"127.0.0.1"}] * 5

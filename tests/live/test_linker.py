@@ -19,7 +19,7 @@ from tests.support import need_program, need_python
 def resolve(machine):
     def ask(path, python=sys.executable, **environ):
         with Worker(Launch(machine, "", python, changes=environ)) as worker:
-            return worker.call("resolve", library=str(path), with_symbols=True)
+            return worker.call("resolve", dict, library=str(path), with_symbols=True)
 
     return ask
 

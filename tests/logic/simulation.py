@@ -16,6 +16,7 @@ from buildcheck.model.facts import Feature, Host, OpenMP
 from buildcheck.progress import silent
 from buildcheck.targets.launch import Launch
 from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.replies import Block
 from buildcheck.targets.request import Request
 from buildcheck.timing.bench import paired
 
@@ -49,7 +50,7 @@ class ScriptedRound:
     @property
     def runners(self):
         def runner(side):
-            return SimpleNamespace(block=lambda seconds: (next(self.blocks[side]), 1.0))
+            return SimpleNamespace(block=lambda seconds: Block(next(self.blocks[side]), 1.0))
 
         return [runner(side) for side in range(len(self.timers))]
 
@@ -64,11 +65,13 @@ class ScriptedRound:
         return problems
 
 
-def measure(timers, plan, seed=0):
-    def fresh():
-        return contextlib.nullcontext(ScriptedRound(timers))
+class ScriptedWork(paired.Work):
+    def fresh_round(self, sides):
+        return contextlib.nullcontext(ScriptedRound(sides))
 
-    return paired.measure(fresh, plan, rng=random.Random(seed))
+
+def measure(timers, plan, seed=0):
+    return paired.compare(timers, ScriptedWork(), plan, rng=random.Random(seed))
 
 
 class SimulatedLab:

@@ -1,20 +1,28 @@
-"""Times kernels on two sides in turn, in pairs of fresh processes, until each is settled."""
+"""Times work on several sides in turn, in rounds of fresh processes.
+
+`sample` takes the times, for any number of sides. `compare` is the case of two: it turns their
+times into ratios, and stops when each ratio is settled.
+"""
 
 import random
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from statistics import median
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeVar
 
 from buildcheck.model.facts import Failure
 from buildcheck.model.results import KernelResult, Samples, Status
 from buildcheck.progress import Progress, silent
+from buildcheck.targets.launch import Changes
+from buildcheck.targets.machines.machine import Machine
+from buildcheck.targets.replies import Block
 from buildcheck.timing.bench import statistics
 
 LONG_CALL, PLAIN_GAP = 0.1, 3  # a call this long, and this many times the other's, is timed once
 # How many pairs an unsettled kernel gets when it does not look set to change the answer.
 PATIENCE_IF_DECISIVE, PATIENCE_IF_DIFFERENT, PATIENCE_OTHERWISE = 12, 9, 6
+QUOTA_BLOCK_SECONDS = 0.2  # a cgroup quota bites only over its period, usually 0.1 s
 
 
 class Skipped(Exception):
@@ -30,11 +38,24 @@ class Failed(Exception):
         self.failure = failure
 
 
+class Side(Protocol):
+    """One of the things that are timed against each other."""
+
+    @property
+    def machine(self) -> Machine: ...
+
+    @property
+    def threads(self) -> int: ...
+
+    def changed(self, variables: Changes) -> "Side":
+        """The same side, started with these variables."""
+
+
 class Runner(Protocol):
     """One fresh process, off the CPU between calls."""
 
-    def block(self, seconds: float) -> tuple[float, float]:
-        """Seconds per call, and the cores kept busy."""
+    def block(self, seconds: float) -> Block:
+        """Repeat the prepared kernel for about this long."""
 
 
 class Round(Protocol):
@@ -47,10 +68,25 @@ class Round(Protocol):
         """Get every side ready for a kernel. Nothing is timed, so they may work at once."""
 
 
+S = TypeVar("S", contravariant=True)  # the kind of side that a work knows how to start
+
+
+class Work(Protocol[S]):
+    """What is timed: the built-in kernels, a script, or a pool of workers that serve a model."""
+
+    def get_ready(self, sides: Sequence[S]) -> None:
+        """Whatever must happen once, before the first round."""
+        return
+
+    def fresh_round(self, sides: Sequence[S]) -> AbstractContextManager[Round]: ...
+
+
 # What must be settled before timing stops: every kernel, every decisive one, or only one
 # decisive kernel as slower with no other leaning the opposite way; that also gives up early.
 Until = Literal["all", "decisive", "one-slower"]
-FreshRound = Callable[[], AbstractContextManager[Round]]
+Sampled = dict[str, list[Samples]]  # for each kernel, the samples of each side
+# From the samples so far and the number of rounds, the kernels that need another round.
+Unsettled = Callable[[Sampled, int], list[str]]
 
 
 @dataclass(frozen=True)
@@ -84,12 +120,18 @@ class _Series:
         return Samples(tuple(self.processes), busy, self.skipped, self.failure)
 
 
-def _enough(blocks: Sequence[Sequence[float]]) -> bool:
-    if len(blocks) == 1:
-        return True
-    fast, slow = sorted(map(min, blocks))
+def block_length(sides: Sequence[Side], usual: float) -> float:
+    """Seconds for a block: longer where a CPU quota would throttle the sides' threads."""
+    host = sides[0].machine.host
+    threads = max(side.threads for side in sides)
+    throttled = host.cpu_quota and host.cpu_quota < min(threads, host.allowed_cpus)
+    return QUOTA_BLOCK_SECONDS if throttled else usual
+
+
+def _enough_blocks(first: Sequence[float], other: Sequence[float]) -> bool:
+    fast, slow = sorted([min(first), min(other)])
     # A slow build must not be slow to diagnose.
-    return (slow > LONG_CALL and slow > PLAIN_GAP * fast) or statistics.blocks_agree(*blocks)
+    return (slow > LONG_CALL and slow > PLAIN_GAP * fast) or statistics.blocks_agree(first, other)
 
 
 def _time_kernel(
@@ -105,10 +147,11 @@ def _time_kernel(
     try:
         for _ in range(statistics.MAX_BLOCKS):
             for index in rng.sample(range(len(sides)), len(sides)):
-                seconds, cores = processes.runners[index].block(plan.block_seconds)
-                blocks[index].append(seconds)
-                sides[index].cores.append(cores)
-            if _enough(blocks):
+                timed = processes.runners[index].block(plan.block_seconds)
+                blocks[index].append(timed.seconds)
+                if timed.cores is not None:
+                    sides[index].cores.append(timed.cores)
+            if all(_enough_blocks(blocks[0], other) for other in blocks[1:]):
                 break
     except (Skipped, Failed) as problem:
         sides[index].stop(problem)
@@ -118,8 +161,35 @@ def _time_kernel(
             sides[index].stop(Skipped("it ended before one block was timed"))
             return
     paired = min(map(len, blocks))
-    for side, timed in zip(sides, blocks, strict=True):
-        side.processes.append(tuple(timed[:paired]))
+    for side, seconds in zip(sides, blocks, strict=True):
+        side.processes.append(tuple(seconds[:paired]))
+
+
+def sample(
+    sides: Sequence[S],
+    work: Work[S],
+    plan: Plan,
+    unsettled: Unsettled | None = None,
+    progress: Progress = silent,
+    rng: random.Random | None = None,
+) -> Sampled:
+    """Without `unsettled`, every kernel gets all of the plan's rounds."""
+    rng = rng or random.Random()
+    series = {name: [_Series() for _ in sides] for name in plan.kernels}
+    sampled: Sampled = {}
+    names = list(plan.kernels)
+    work.get_ready(sides)
+    for rounds in range(1, plan.max_pairs + 1):
+        step = f"{plan.title}, round {rounds}"
+        progress(step, 0, len(names))
+        with work.fresh_round(sides) as processes:
+            for done, name in enumerate(rng.sample(names, len(names)), 1):
+                _time_kernel(name, processes, series[name], plan, rng)
+                progress(step, done, len(names))
+        sampled = {name: [side.samples() for side in its] for name, its in series.items()}
+        if unsettled and not (names := unsettled(sampled, rounds)):
+            break
+    return sampled
 
 
 def _wants_another(result: KernelResult, pairs: int, decisive: bool, answered: bool) -> bool:
@@ -161,8 +231,8 @@ def _first_line(text: str) -> str:
     return text.partition("\n")[0]
 
 
-def _result(name: str, sides: Sequence[_Series], plan: Plan) -> KernelResult:
-    target, reference = sides[0], sides[1] if len(sides) > 1 else _Series()
+def _result(name: str, sides: Sequence[Samples], plan: Plan) -> KernelResult:
+    target, reference = sides[0], sides[1] if len(sides) > 1 else Samples()
     status: Status = "skipped"
     reason: str | None = "there is no second build to time it against"
     numbers = {}
@@ -172,8 +242,8 @@ def _result(name: str, sides: Sequence[_Series], plan: Plan) -> KernelResult:
     for label, side in (("reference", reference), ("target", target)):
         if side.failure:
             status, reason = "failed", f"on the {label}: {_first_line(side.failure.message)}"
-    if status != "failed" and reference.processes and not (target.skipped or reference.skipped):
-        ratios = list(map(statistics.pair_ratio, target.processes, reference.processes))
+    if status != "failed" and reference.seconds and not (target.skipped or reference.skipped):
+        ratios = list(map(statistics.pair_ratio, target.seconds, reference.seconds))
         found = statistics.estimate(ratios, len(plan.kernels), plan.max_pairs)
         status, reason = found.status, None
         numbers = {"ratio": found.ratio, "low": found.low, "high": found.high}
@@ -182,41 +252,37 @@ def _result(name: str, sides: Sequence[_Series], plan: Plan) -> KernelResult:
         family=plan.kernels[name],
         status=status,
         reason=reason,
-        target_samples=target.samples(),
-        reference_samples=reference.samples(),
+        target_samples=target,
+        reference_samples=reference,
         **numbers,
     )
 
 
-def measure(
-    fresh: FreshRound, plan: Plan, progress: Progress = silent, rng: random.Random | None = None
+def compare(
+    sides: Sequence[S],
+    work: Work[S],
+    plan: Plan,
+    progress: Progress = silent,
+    rng: random.Random | None = None,
 ) -> dict[str, KernelResult]:
-    """`fresh` starts the target and, if there is one, the reference."""
-    rng = rng or random.Random()
-    series: dict[str, list[_Series]] = {}
-    results: dict[str, KernelResult] = {}
-    unsettled, decisive = list(plan.kernels), plan.decisive or plan.kernels
-    for pair in range(1, plan.max_pairs + 1):
-        step = f"{plan.title}, round {pair}"
-        progress(step, 0, len(unsettled))
-        with fresh() as processes:
-            for done, name in enumerate(rng.sample(unsettled, len(unsettled)), 1):
-                sides = series.setdefault(name, [_Series() for _ in processes.runners])
-                _time_kernel(name, processes, sides, plan, rng)
-                results[name] = _result(name, sides, plan)
-                progress(step, done, len(unsettled))
+    """`sides` are the target and, if there is one, the reference."""
+    names, decisive = list(plan.kernels), plan.decisive or plan.kernels
+
+    def results_of(sampled: Sampled) -> dict[str, KernelResult]:
+        return {name: _result(name, its, plan) for name, its in sampled.items()}
+
+    def unsettled(sampled: Sampled, pairs: int) -> list[str]:
+        nonlocal names  # a kernel that was once settled is not timed again
+        results = results_of(sampled)
         if plan.limit:
             found = standings(results.values(), plan.limit, plan.max_pairs)
-            unsettled = [name for name in found if found[name] == "open"]
-            if not unsettled or "above" in found.values():
-                break
-            continue
+            return [] if "above" in found.values() else [n for n in found if found[n] == "open"]
         answered = any(results[name].status == "slower" for name in decisive)
-        unsettled = [
-            n for n in unsettled if _wants_another(results[n], pair, n in decisive, answered)
-        ]
-        if not set(unsettled) & set(plan.kernels if plan.until == "all" else decisive):
-            break
-        if plan.until == "one-slower" and _gain_decided([results[name] for name in decisive], pair):
-            break
-    return {name: results[name] for name in plan.kernels}
+        names = [n for n in names if _wants_another(results[n], pairs, n in decisive, answered)]
+        if not set(names) & set(plan.kernels if plan.until == "all" else decisive):
+            return []
+        if plan.until == "one-slower" and _gain_decided([results[n] for n in decisive], pairs):
+            return []
+        return names
+
+    return results_of(sample(sides, work, plan, unsettled, progress, rng))

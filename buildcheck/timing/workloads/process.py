@@ -4,16 +4,27 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from buildcheck.facts.failures import failure_of, wrong_load
 from buildcheck.model.facts import Failure
 from buildcheck.targets.launch import Worker, ask
 from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.replies import Block, ScriptFailure, ScriptState
 from buildcheck.timing.bench.paired import Exhausted, Failed, Skipped
-from buildcheck.timing.workloads.schedule import Schedule
+from buildcheck.timing.workloads.schedule import FirstRun, Schedule
 
 ENDED_SOONER = "the script ended sooner than in its first run; does it resume from a checkpoint?"
 LAST_WORDS = 3
 SLACK = 20  # an experiment may slow a block this many times over
+
+
+class ModelRefused(Failed):
+    """This build does not take the model. `reason` says what to change."""
+
+    def __init__(self, failure: Failure, reason: str) -> None:
+        super().__init__(failure)
+        self.reason = reason
 
 
 def _error_line(text: str) -> str:
@@ -22,16 +33,16 @@ def _error_line(text: str) -> str:
     return re.sub(r"\[\d\d:\d\d:\d\d\] \S+: ", "", line) or text.strip()[:400]
 
 
-def _failure(failed: Mapping[str, Any], log: str) -> Failure:
+def _failure(failed: ScriptFailure, log: str) -> Failure:
     """The first line says what happened, and any others where."""
-    places = [f"at {place}" for place in failed.get("places", ())]
-    if "idle" in failed:
-        what = f"it gave MXNet nothing to do for {failed['idle']:g} s"
+    places = [f"at {place}" for place in failed.places]
+    if failed.idle is not None:
+        what = f"it gave MXNet nothing to do for {failed.idle:g} s"
         return Failure("hang", "\n".join([what, *places]))
-    if "status" in failed:
+    if failed.status is not None:
         said = [line.strip()[:300] for line in log.splitlines() if line.strip()][-LAST_WORDS:]
-        return Failure("error", "\n".join([f"it exited with status {failed['status']}", *said]))
-    return Failure("error", "\n".join([_error_line(failed["error"]), *places]))
+        return Failure("error", "\n".join([f"it exited with status {failed.status}", *said]))
+    return Failure("error", "\n".join([_error_line(failed.error), *places]))
 
 
 class Process:
@@ -46,19 +57,23 @@ class Process:
     def __exit__(self, *exception: object) -> None:
         self.worker.close()
 
-    def _ask(self, more_seconds: float = 0, **arguments: Any) -> dict[str, Any]:
-        timeout = self.side.launch.machine.timeout + more_seconds
-        [answer] = ask([(self.worker, "workload", arguments)], timeout)
+    def _ask(self, more_seconds: float = 0, **arguments: Any) -> tuple[ScriptState, Any]:
+        """How the script stands, and the whole answer, whose other fields depend on the request."""
+        timeout = self.side.machine.timeout + more_seconds
+        [answer] = ask([(self.worker, "workload", arguments)], dict[str, Any], timeout)
         if isinstance(answer, Failure):
             raise Failed(answer)
-        if answer.get("failed"):
-            raise Failed(_failure(answer["failed"], self.worker.log))
-        wanted = self.side.launch.wanted_library
-        if answer["library"] and (wrong := wrong_load(wanted, answer["library"])):
+        state = msgspec.convert(answer, ScriptState)
+        if failed := state.failed:
+            failure = _failure(failed, self.worker.log)
+            raise ModelRefused(failure, failed.bad_model) if failed.bad_model else Failed(failure)
+        if state.library and (wrong := wrong_load(self.side.launch.wanted_library, state.library)):
             raise Failed(wrong)
-        return dict(answer)
+        return state, answer
 
-    def _begin(self, more_seconds: float, quickly: bool, **arguments: Any) -> dict[str, Any]:
+    def _begin(
+        self, more_seconds: float, quickly: bool, **arguments: Any
+    ) -> tuple[ScriptState, Any]:
         launch = self.side.launch
         wanted = ("package_root", "fallbacks", "library", "bridged", "device")
         return self._ask(
@@ -69,10 +84,11 @@ class Process:
             **arguments,
         )
 
-    def run_first(self, patience: float, **rules: Any) -> dict[str, Any]:
+    def run_first(self, patience: float, **rules: Any) -> FirstRun:
         """The probe tells where a script hangs; the agent's limit is for one that cannot."""
         longest = rules["longest"] + patience
-        return self._begin(longest, quickly=False, first_run=rules, patience=patience)
+        _, answer = self._begin(longest, quickly=False, first_run=rules, patience=patience)
+        return msgspec.convert(answer, FirstRun)
 
     def start(
         self, schedule: Schedule, lead_in: float, lengths: Sequence[int | None], watch: str | None
@@ -81,27 +97,28 @@ class Process:
         self._schedule = schedule
         blocks = {"marker": schedule.marker, "skip": schedule.skip, "whole": schedule.whole}
         blocks |= {"lengths": lengths, "watch": watch}
-        if self._begin(SLACK * lead_in, quickly=True, blocks=blocks).get("ended"):
+        state, _ = self._begin(SLACK * lead_in, quickly=True, blocks=blocks)
+        if state.ended:
             raise Skipped(ENDED_SOONER)
 
-    def run(self, batches: int) -> dict[str, Any]:
+    def run(self, batches: int) -> Block:
         schedule = self._schedule
         expected = schedule.pace * (schedule.lead + batches)
-        answer = self._ask(SLACK * expected, lead=schedule.lead, batches=batches)
-        if "unsupported" in answer:
-            raise Skipped(_error_line(answer["unsupported"]))
-        if answer.get("ended"):
+        state, answer = self._ask(SLACK * expected, lead=schedule.lead, batches=batches)
+        if state.unsupported is not None:
+            raise Skipped(_error_line(state.unsupported))
+        if state.ended:
             raise Exhausted
-        return answer
+        return msgspec.convert(answer, Block)
 
-    def block(self, seconds: float) -> tuple[float, float]:
+    def block(self, seconds: float) -> Block:
         """The schedule sets a block's length in batches, so that both sides do equal work."""
         if self._blocks >= self._schedule.blocks:
             raise Exhausted
         self._blocks += 1
-        timed = self.run(self._schedule.batches)
-        return timed["seconds"], timed["cores"]
+        return self.run(self._schedule.batches)
 
     def report(self) -> dict[str, Any]:
         """What the watch saw in the blocks so far."""
-        return self._ask()
+        _, answer = self._ask()
+        return dict(answer)

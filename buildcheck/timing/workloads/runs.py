@@ -5,18 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-import msgspec
-
 from buildcheck.errors import TargetError
 from buildcheck.model import variables
-from buildcheck.model.facts import Failure
 from buildcheck.model.workload import Start, WorkloadRun
 from buildcheck.progress import Progress, silent
 from buildcheck.targets.launch import Launch
 from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.workloads.spec import Workload
-from buildcheck.timing.bench.paired import Failed, Skipped
+from buildcheck.timing.bench.paired import Failed, Skipped, Work
 from buildcheck.timing.workloads import schedule as scheduling
 from buildcheck.timing.workloads.process import Process
 from buildcheck.timing.workloads.schedule import IMPORT, FirstRun, Schedule
@@ -45,11 +42,11 @@ class _Round:
         return list(problems)
 
 
-class Runs:
+class Runs(Work[MxnetSide]):
     def __init__(self, progress: Progress = silent) -> None:
         self.progress = progress
         self.schedule: Schedule | None = None
-        self._first_outcomes: list[tuple[Launch, FirstRun | Failure]] = []
+        self._first_outcomes: list[tuple[Launch, FirstRun | Failed]] = []
         self._entries: dict[Machine, dict[str, Any]] = {}
         self._count = 0
         self.repeated = False  # every side has been started a second time
@@ -63,27 +60,27 @@ class Runs:
         return frozenset(name for seen in self.first_runs for name in seen.variables)
 
     def _process(self, side: MxnetSide) -> Process:
-        machine = side.launch.machine
+        machine = side.machine
         if machine not in self._entries:
             self._entries[machine] = _workload(side).entry(machine)
         self._count += 1
         return Process(side, self._entries[machine])
 
-    def _run_first(self, side: MxnetSide) -> FirstRun | Failure:
-        seconds, patience = _workload(side).seconds, side.launch.machine.timeout
+    def _run_first(self, side: MxnetSide) -> FirstRun | Failed:
+        seconds, patience = _workload(side).seconds, side.machine.timeout
         longest = patience + 5 * seconds
         if any(
-            isinstance(seen, Failure) and seen.kind == "hang" for _, seen in self._first_outcomes
+            isinstance(seen, Failed) and seen.failure.kind == "hang"
+            for _, seen in self._first_outcomes
         ):
             patience = min(patience, SECOND_HANG)
         marker = scheduling.marker_of(self.first_runs, seconds) if self.first_runs else None
         enough = scheduling.enough(seconds, marker)
         with self._process(side) as process:
             try:
-                answer = process.run_first(patience, longest=longest, enough=enough)
+                seen = process.run_first(patience, longest=longest, enough=enough)
             except Failed as failed:
-                return failed.failure
-        seen = msgspec.convert(answer, FirstRun)
+                return failed
         if seen.first() is None:
             did = "ran no MXNet operator" if IMPORT in seen.marks else "never imported MXNet"
             raise TargetError(
@@ -92,7 +89,7 @@ class Runs:
             )
         return seen
 
-    def run_first(self, sides: Sequence[MxnetSide]) -> None:
+    def get_ready(self, sides: Sequence[MxnetSide]) -> None:
         """Only the first sides that are compared get a first run. Later ones are like them."""
         if self._first_outcomes:
             return
@@ -112,8 +109,8 @@ class Runs:
                 )
 
     def known_failure(self, side: MxnetSide) -> Failed | None:
-        failures = (seen for launch, seen in self._first_outcomes if launch is side.launch)
-        return next((Failed(seen) for seen in failures if isinstance(seen, Failure)), None)
+        outcomes = (seen for launch, seen in self._first_outcomes if launch is side.launch)
+        return next((seen for seen in outcomes if isinstance(seen, Failed)), None)
 
     def check_repeatable(self, side: MxnetSide, problem: Skipped | Failed) -> None:
         """A script that only our second start breaks is not broken, and nor is its build."""

@@ -13,6 +13,7 @@ from buildcheck.cli import models
 from buildcheck.diagnosis import model_checks, outputs, serving
 from buildcheck.model.results import Finding
 from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.replies import ModelOutputs
 from buildcheck.targets.workloads.model import Model
 from buildcheck.timing.workloads.pool import Run
 from tests.logic.simulation import HOST, build
@@ -71,7 +72,7 @@ def test_what_is_no_graph_is_refused(text, tmp_path):
 
 def answer(values, **changes):
     plain = {"digest": "a", "shapes": [[2]], "half": False, "chooses": False}
-    return plain | {"values": [values], "again": [values]} | changes
+    return ModelOutputs(**plain | {"values": [values], "again": [values]} | changes)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +128,14 @@ def test_workers_that_compete_are_given_their_share_of_the_cores():
     best = table.rows[1]
     assert best.samples_per_second == pytest.approx(4 * 2 / (0.011 * 52 / 50), rel=0.03)
     assert (best.p50_seconds, best.p99_seconds) == pytest.approx((0.011, 0.033), rel=0.03)
+
+
+def test_the_best_count_is_proven_on_new_runs_of_one_block_each():
+    table, finding = served(4, {1: 0.02, 2: 0.011, 4: 0.05, 8: 0.2})
+    [result] = finding.experiment.kernels
+    assert [len(blocks) for blocks in result.target_samples.seconds] == [1, 1, 1]
+    assert result.target_samples.busy_cores is None
+    assert [row.batches // 200 for row in table.rows] == [2, 5, 5, 2]
 
 
 def test_no_count_is_advised_that_oversubscribes_however_fast_it_ran():

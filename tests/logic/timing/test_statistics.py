@@ -11,7 +11,7 @@ from buildcheck.diagnosis import verdict
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure
 from buildcheck.timing.bench import paired, statistics
-from tests.logic.simulation import measure
+from tests.logic.simulation import ScriptedWork, measure
 from tests.support import SAMPLES
 
 ratios = st.lists(st.floats(0.01, 100), min_size=3, max_size=statistics.MAX_PAIRS)
@@ -124,4 +124,13 @@ def test_a_kernel_that_fails_or_is_skipped_leaves_the_others_timed():
         ("failed", "on the target: killed by SIGSEGV"),
         ("skipped", "on the target: built without it"),
         ("on-par", None),
+    ]
+
+
+def test_any_number_of_sides_get_the_same_rounds_and_blocks():
+    timers = [lambda kernel, level=level: [level] * 10 for level in (0.001, 0.002, 0.004)]
+    plan = paired.Plan({"only": "family"}, max_pairs=2)
+    sampled = paired.sample(timers, ScriptedWork(), plan)["only"]
+    assert [side.seconds for side in sampled] == [
+        ((level,) * statistics.MIN_BLOCKS,) * 2 for level in (0.001, 0.002, 0.004)
     ]
