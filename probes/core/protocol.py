@@ -73,9 +73,9 @@ def frames():
     return [text("%s, line %s, in %s" % (row[0], row[1], row[2])) for row in rows[-MOST_FRAMES:]]
 
 
-def serve(operations):
-    # type: (Dict[str, Callable[..., Any]]) -> None
-    """Answer requests until the input ends."""
+def serve(operations, details):
+    # type: (Dict[str, Callable[..., Any]], Callable[[BaseException], Dict[str, Any]]) -> None
+    """Answer requests until the input ends. `details` adds to the reply for an error."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever MXNet prints goes to the log
     requests = getattr(sys.stdin, "buffer", sys.stdin)  # type: Any
@@ -85,6 +85,6 @@ def serve(operations):
             reply = encode({"value": operations[request["op"]](**request["args"])})
         except (Exception, SystemExit) as error:
             summary = "".join(traceback.format_exception_only(type(error), error))
-            reply = encode({"error": text(summary), "frames": frames()})
+            reply = encode(dict(details(error), error=text(summary)))
         replies.write(MARK + reply)
         replies.flush()

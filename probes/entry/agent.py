@@ -194,6 +194,11 @@ def stop(number, frame):
     raise InputEnded()
 
 
+def error_details(error):
+    # type: (BaseException) -> Dict[str, Any]
+    return {"reason": protocol.text(str(error)), "out_of_memory": isinstance(error, OutOfMemory)}
+
+
 def main():
     # type: () -> None
     signal.signal(signal.SIGTERM, stop)
@@ -206,7 +211,7 @@ def main():
             "cpu_seconds": host.cpu_seconds, "put": scratch.put, "stat": files.stat,
             "pace": partial(node_timing.take, agent),
             "named_python": pythons.named, "usual_python": partial(pythons.usual, agent),
-        })
+        }, error_details)
     except (InputEnded, IOError, ValueError):  # the last: a request that was cut short
         pass
     finally:

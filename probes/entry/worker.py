@@ -56,5 +56,6 @@ def main():
     for name in ("model_outputs", "start_serving", "serve", "memory"):
         operations[name] = from_module("scripts.models", name)
     operations["workload"] = partial(from_module("scripts.workload", "run"), replies=os.dup(1))
-    protocol.serve(dict((name, flushing(run)) for name, run in operations.items()))
+    protocol.serve(dict((name, flushing(run)) for name, run in operations.items()),
+                   lambda error: {"frames": protocol.frames()})
     os._exit(0)  # MXNet's own shutdown can hang

@@ -21,6 +21,10 @@ REQUESTS_PER_CALL = 20  # a survey asks its workers many things, each with the w
 class RemoteError(OSError):
     """The agent could not do what was asked, such as read a file."""
 
+    def __init__(self, summary: str, reason: str) -> None:
+        super().__init__(summary)
+        self.reason = reason or summary  # without the name of the exception's class
+
 
 class NoRoom(TargetError):
     """A file could not be copied to the other machine."""
@@ -67,7 +71,7 @@ class Machine:
         except BaseException as error:
             channel.close()
             if isinstance(error, RemoteError):
-                raise TargetError(f"{self.name} cannot be examined: {_reason(error)}") from error
+                raise TargetError(f"{self.name} cannot be examined: {error.reason}") from error
             raise
         self.environ: dict[str, str] = greeting["environ"]
         self.scratch: str = greeting["scratch"]
@@ -117,10 +121,9 @@ class Machine:
         self._answer_pending = False
         if "error" not in reply:
             return reply["value"]
-        error = RemoteError(reply["error"].strip())
-        if "OutOfMemory: " in str(error):
-            raise TargetError(f"in {self.name}, {_reason(error)}")
-        raise error
+        if reply["out_of_memory"]:
+            raise TargetError(f"in {self.name}, {reply['reason']}")
+        raise RemoteError(reply["error"].strip(), reply["reason"])
 
     def call(self, op: str, **args: Any) -> Any:
         self.begin(op, **args)
@@ -156,13 +159,8 @@ class Machine:
                     self.call("put", folder=folder, pieces=batch, deflated=self._inflates)
             except RemoteError as error:
                 raise NoRoom(
-                    f"cannot copy {path.name} to {self.name} ({_reason(error)}); "
+                    f"cannot copy {path.name} to {self.name} ({error.reason}); "
                     "set TMPDIR there to a folder that has room and allows execution"
                 ) from error
             self._staged[path] = f"{folder}/{path.name}"
         return self._staged[path]
-
-
-def _reason(error: RemoteError) -> str:
-    """Without the name of the exception's class."""
-    return str(error).partition(": ")[2] or str(error)
