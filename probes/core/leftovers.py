@@ -7,20 +7,35 @@ from . import host
 
 MYPY = False
 if MYPY:
-    from typing import Dict, Iterable
+    from typing import Dict, Iterable, Iterator, Tuple
 
-PR_SET_CHILD_SUBREAPER = 36
+PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+def die_with_parent():
+    # type: () -> None
+    """The signal reaches a stopped process too."""
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+def adopt_orphans():
+    # type: () -> None
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def processes():
+    # type: () -> Iterator[Tuple[int, int, int]]
+    """The id, parent and process group of every process."""
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        fields = host.contents("/proc/%s/stat" % name).rpartition(")")[2].split()
+        if len(fields) > 2:
+            yield int(name), int(fields[1]), int(fields[2])
 
 
 def children():
     # type: () -> Dict[int, int]
     """The process group of each child of this process."""
-    found = {}
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        fields = host.contents("/proc/%s/stat" % name).rpartition(")")[2].split()
-        if len(fields) > 2 and int(fields[1]) == os.getpid():
-            found[int(name)] = int(fields[2])
-    return found
+    return dict((pid, group) for pid, parent, group in processes() if parent == os.getpid())
 
 
 class Guardian(object):
@@ -28,7 +43,7 @@ class Guardian(object):
 
     def __init__(self):
         # type: () -> None
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        adopt_orphans()
         self.inherited = set(children())  # from a wrapper script that ended in exec
 
     def end_leftovers(self, workers):
@@ -36,7 +51,7 @@ class Guardian(object):
         spared = set(workers) | set([os.getpgrp()])
         while True:
             leftovers = [pid for pid, group in children().items()
-                      if group not in spared and pid not in self.inherited]
+                         if group not in spared and pid not in self.inherited]
             try:
                 for pid in leftovers:
                     os.kill(pid, signal.SIGKILL)

@@ -32,11 +32,10 @@ class OutOfMemory(Exception):
 def isolate():
     # type: () -> None
     """Give a worker its own process group, no core file, and death with the agent."""
-    import ctypes
     import resource
     os.setpgid(0, 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))  # PR_SET_PDEATHSIG reaches stopped ones too
+    leftovers.die_with_parent()
     try:
         with open("/proc/self/oom_score_adj", "w") as stream:
             stream.write("1000")  # if memory runs out, it goes before the user's own processes

@@ -1,6 +1,7 @@
 """What every kernel is made of, and the inputs that they share."""
 import os
 
+import mxnet as mx
 import numpy as np
 
 MYPY = False
@@ -26,6 +27,13 @@ class Kernel(object):
         self.run = run
         self.expected = expected
         self.tolerance = tolerance  # of the largest error, over the largest expected value
+
+
+def context(device):
+    # type: (str) -> Any
+    """From "cpu", "gpu" or "gpu:1"."""
+    kind, _, number = device.partition(":")
+    return mx.Context(kind, int(number or 0))
 
 
 def numbers(seed, *shape):

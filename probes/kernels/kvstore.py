@@ -1,5 +1,4 @@
 """Push and pull through MXNet's own parameter server, with every role on the loopback address."""
-import ctypes
 import os
 import re
 import select
@@ -11,11 +10,12 @@ import time
 import mxnet as mx
 import numpy as np
 
+from ..core import leftovers
 from .kernel import Kernel, Unsupported, numbers
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, List
+    from typing import Any, Callable, Dict, List
 
 SERVERS, WORKERS = 2, 2
 # From a million numbers on, an array is split over the servers. Smaller ones go whole to one.
@@ -78,7 +78,7 @@ def become(role, settings, link):
     # type: (str, Dict[str, str], Any) -> None
     """In a forked child, which never returns. Five imports would cost more than the timing."""
     try:
-        ctypes.CDLL(None).prctl(1, int(signal.SIGKILL))
+        leftovers.die_with_parent()
         os.environ.pop("PORT", None)  # every role would take that one
         os.environ.update(settings, DMLC_ROLE=role)
         work(link) if role == "worker" else serve()
@@ -149,3 +149,6 @@ def kernel(scratch):
     cluster.answers(START_SECONDS)
     summed = sum(sample(gradients(rank)) for rank in range(WORKERS))
     return Kernel(cluster.exchange, lambda: [summed] * WORKERS)
+
+
+KERNELS = {"kvstore": kernel}  # type: Dict[str, Callable[[str], Kernel]]

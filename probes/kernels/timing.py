@@ -1,4 +1,8 @@
-"""Prepares, checks and times one kernel at a time."""
+"""Prepares, checks and times one kernel at a time.
+
+To add a kernel, put its builder in `KERNELS` of one of the modules listed below, and its name in
+`buildcheck/model/kernels.py`.
+"""
 import glob
 import time
 
@@ -7,7 +11,7 @@ import numpy as np
 
 from ..core import host
 from . import gpu_kernels, images, kvstore, networks, operators
-from .kernel import Unsupported
+from .kernel import Kernel, Unsupported, context
 
 MYPY = False
 if MYPY:
@@ -15,7 +19,8 @@ if MYPY:
 
 wall_clock = getattr(time, "perf_counter", time.time)
 cpu_clock = getattr(time, "process_time", None) or getattr(time, "clock")  # noqa: B009
-BUILDERS = dict(operators.KERNELS, **dict(networks.KERNELS, **gpu_kernels.KERNELS))
+DEVICE_MODULES = (operators, networks, gpu_kernels)  # their builders run on the chosen device
+CPU_MODULES = (images, kvstore)  # theirs always use the CPU, and are given a scratch folder
 GPU_LENIENCE = 10  # recent GPUs multiply float32 with a 10-bit mantissa
 current = {}  # type: Dict[str, Any]
 
@@ -34,7 +39,7 @@ def check(outputs):
               if got.shape == want.shape else np.inf
               for got, want in zip(outputs, kernel.expected())]
     error = float(np.max(errors)) if np.isfinite(errors).all() else 1e30
-    return {"error": error, "tolerance": kernel.tolerance * current["lenience"]}
+    return {"error": error, "tolerance": kernel.tolerance}
 
 
 def let_threads_sleep():
@@ -47,10 +52,17 @@ def let_threads_sleep():
             return
 
 
-def context(device):
-    # type: (str) -> Any
-    kind, _, number = device.partition(":")
-    return mx.Context(kind, int(number or 0))
+def build(name, scratch, device):
+    # type: (str, str, str) -> Kernel
+    for module in CPU_MODULES:
+        if name in module.KERNELS:
+            return module.KERNELS[name](scratch)
+    builders = dict(item for module in DEVICE_MODULES for item in module.KERNELS.items())
+    with context(device):
+        kernel = builders[name]()
+    if device.startswith("gpu"):
+        kernel.tolerance *= GPU_LENIENCE
+    return kernel
 
 
 def prepare(name, scratch, verify=False, device="cpu"):
@@ -59,16 +71,9 @@ def prepare(name, scratch, verify=False, device="cpu"):
     if "numpy-gemm" in (name, current.get("name")):
         let_threads_sleep()
     current.clear()
-    current.update(name=name, lenience=1)
+    current["name"] = name
     try:
-        if name in images.KERNELS:
-            current["kernel"] = images.KERNELS[name](scratch)
-        elif name == "kvstore":
-            current["kernel"] = kvstore.kernel(scratch)
-        else:
-            current["lenience"] = GPU_LENIENCE if device.startswith("gpu") else 1
-            with context(device):
-                current["kernel"] = BUILDERS[name]()
+        current["kernel"] = build(name, scratch, device)
     except Unsupported as reason:
         return {"unsupported": str(reason)}
     started = wall_clock()

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..core import host
 from ..core.protocol import text
-from ..kernels.kernel import numbers
+from ..kernels.kernel import context, numbers
 from ..mx import exported
 from ..mx.exported import BadModel
 
@@ -121,8 +121,7 @@ class Model(object):
             getattr(mx, "set_np_shape", bool)(True)
         symbol = (getattr(mx.sym, "load_json", None) or mx.sym.fromjson)(json.dumps(self.graph))
         stored = stored_in(params)
-        kind, _, number = device.partition(":")
-        self.context = mx.Context(kind, int(number or 0))
+        self.context = context(device)
         self.fill(symbol, shapes, stored, params)
         self.call, self.train = mx.nd.CachedOp(symbol), train
         self.heads = []  # type: List[Any]

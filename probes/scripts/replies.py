@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 
-from ..core import host, leftovers, protocol
+from ..core import leftovers, protocol
 
 MYPY = False
 if MYPY:
@@ -37,11 +37,11 @@ def has_children():
 
 def descendants():
     # type: () -> List[int]
+    if not has_children():
+        return []
     family = {}  # type: Dict[int, List[int]]
-    for name in filter(str.isdigit, os.listdir("/proc") if has_children() else []):
-        fields = host.contents("/proc/%s/stat" % name).rpartition(")")[2].split()
-        if len(fields) > 1:
-            family.setdefault(int(fields[1]), []).append(int(name))
+    for pid, parent, _ in leftovers.processes():
+        family.setdefault(parent, []).append(pid)
     found = [os.getpid()]
     for pid in found:
         found += family.pop(pid, [])
@@ -68,7 +68,7 @@ class Replies(object):
         os.dup2(self.nothing, 0)  # a script that asks a question gets no answer, at once
         self.exit = os._exit
         # A daemon's parent leaves at once. Adopted, it can still be found and paused.
-        ctypes.CDLL(None).prctl(leftovers.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        leftovers.adopt_orphans()
 
     def let_go(self):
         # type: () -> None
