@@ -58,7 +58,10 @@ def repeating(command: str, request: Request, more: Iterable[str] = ()) -> str:
     words += [f"{option} {shlex.quote(value)}" for option, value in valued.items() if value]
     words += _variable_options(request.env, "--")
     words += _variable_options(request.against_env, "--against-")
-    words += ["--thorough"] * request.thorough + ["--no-experiments"] * (not request.experiments)
+    if request.thorough:
+        words.append("--thorough")
+    if not request.experiments:
+        words.append("--no-experiments")
     words += [*request.access.words(remote.Docker, remote.Ssh), *more]
     words += request.workload.words() if request.workload else []
     return " ".join(words)
@@ -75,7 +78,8 @@ def comparing(first: Launch, second: Launch, kernels: Iterable[str]) -> str:
     words += machine.options
     words += _variable_options(_effective(first), "--")
     words += _variable_options(_effective(second), "--against-")
-    words += ["--device", first.device] * first.on_gpu
+    if first.on_gpu:
+        words += ["--device", first.device]
     if first.workload:
         return " ".join([*words, "--no-experiments", *first.workload.words()])
     return " ".join([*words, "--kernels", ",".join(kernels), "--no-experiments"])

@@ -134,6 +134,9 @@ class NoiseMeter:
     def describe(self) -> str | None:
         """None if the machine was otherwise idle."""
         others, stolen = self._cores()
-        sources = [f"other processes kept {others:.1f} cores busy"] * (others >= NOTICEABLE)
-        sources += [f"the hypervisor took {stolen:.0%} of a core"] * (stolen >= NOTICEABLE / 5)
+        sources = []
+        if others >= NOTICEABLE:
+            sources.append(f"other processes kept {others:.1f} cores busy")
+        if stolen >= NOTICEABLE / 5:
+            sources.append(f"the hypervisor took {stolen:.0%} of a core")
         return " and ".join(sources) or None

@@ -59,7 +59,9 @@ def invented(seed, shape, is_input, node, position):
         return abs(values)
     if len(shape) > 1:
         return values * np.float32(np.sqrt(6.0 / np.prod(shape[1:])))
-    return values / 16 + ("Norm" in node.get("op", "") and position in (1, 4))
+    if "Norm" in node.get("op", "") and position in (1, 4):  # a scale or a variance
+        return values / 16 + 1
+    return values / 16
 
 
 def stored_in(path):
@@ -145,7 +147,8 @@ class Model(object):
             else:
                 values = invented(seed, found[name], is_input, *used.get(name, ({}, 0)))
                 array = mx.nd.array(values, self.context, types.get(name) or "float32")
-                self.invented += not is_input
+                if not is_input:
+                    self.invented += 1
             self.arrays.append(array)
             if not is_input and name not in states and np.dtype(array.dtype).kind == "f":
                 self.weights.append(array)

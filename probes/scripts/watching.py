@@ -87,7 +87,8 @@ class Counts(Watch):
             if kind == events.INPUT:
                 events.finish_work()  # or a loader that waits for the engine would seem slow
             self.counts[kind] += 1
-            self.counts["recorded"] += kind == events.OPERATOR and mx.autograd.is_recording()
+            if kind == events.OPERATOR and mx.autograd.is_recording():
+                self.counts["recorded"] += 1
 
     def see(self, block):
         # type: (Any) -> None
@@ -98,7 +99,8 @@ class Counts(Watch):
         # type: (bool) -> None
         self.on = on
         for index, source in enumerate(self.loaders.sources):
-            self.waited[index] += source.waited * (not on)
+            if not on:
+                self.waited[index] += source.waited
             source.waited = 0.0
         if not on:  # beside each block, since the machine's speed varies
             with mx.autograd.pause():
@@ -127,8 +129,11 @@ class Contents(Watch):
         with events.unseen():
             for array in arrays:
                 size = int(array.size)
-                self.values.update({"all": size, "float64": size * rewrites.is_double(array.dtype),
-                                    "on_gpu": size * (array.context.device_type == "gpu")})
+                self.values["all"] += size
+                if rewrites.is_double(array.dtype):
+                    self.values["float64"] += size
+                if array.context.device_type == "gpu":
+                    self.values["on_gpu"] += size
                 found = self.values["scanned"] < MOST_SCANNED and rewrites.tiny_values(array)
                 if found:
                     self.values.update(scanned=size, tiny=int(found[1].sum()))

@@ -90,7 +90,8 @@ class Mount:
     writable: bool = False
 
     def __str__(self) -> str:
-        return f"{self.source}:{self.destination}" + ":rw" * self.writable
+        paths = f"{self.source}:{self.destination}"
+        return f"{paths}:rw" if self.writable else paths
 
 
 def parse_mount(text: str) -> Mount:
@@ -139,7 +140,8 @@ class Access:
         """An option that nothing would obey is an error: the user would trust a limit not set."""
         for kind, prefix in ((Docker, "docker:"), (Ssh, "ssh:")):
             given = [option for option, _ in self._settings(kind)]
-            given += ["--pull"] * (self.pull and kind is Docker)
+            if self.pull and kind is Docker:
+                given.append("--pull")
             if given and not any(isinstance(place, kind) for place in places):
                 raise TargetError(f"{given[0]} is for {prefix} targets, and none is; leave it out")
         if self.pull and offline:

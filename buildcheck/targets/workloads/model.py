@@ -66,12 +66,11 @@ class Model(Workload):
     def naming_words(self) -> list[str]:
         shapes = (f"{name}={','.join(map(str, shape))}" for name, shape in self.shapes)
         counts = {"--batch": self.batch, "--workers": self.workers}
-        return [
-            f"--model {shlex.quote(self.name)}",
-            *(f"--shape {shlex.quote(shape)}" for shape in shapes),
-            *["--train"] * self.train,
-            *(f"{option} {count}" for option, count in counts.items() if count),
-        ]
+        words = [f"--model {shlex.quote(self.name)}"]
+        words += [f"--shape {shlex.quote(shape)}" for shape in shapes]
+        if self.train:
+            words.append("--train")
+        return words + [f"{option} {count}" for option, count in counts.items() if count]
 
     def check_here(self) -> None:
         if self.zoo:

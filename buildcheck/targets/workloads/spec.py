@@ -36,5 +36,6 @@ class Workload(ABC):
 
     def words(self) -> list[str]:
         """The quoted options that ask for it again. They go last on a command line."""
-        longer = [f"--workload-seconds {self.seconds:g}"] * (self.seconds != DEFAULT_SECONDS)
-        return [*longer, *self.naming_words()]
+        if self.seconds == DEFAULT_SECONDS:
+            return self.naming_words()
+        return [f"--workload-seconds {self.seconds:g}", *self.naming_words()]

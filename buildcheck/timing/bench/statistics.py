@@ -32,7 +32,7 @@ class Estimate:
 
 
 def pair_ratio(first: Sequence[float], second: Sequence[float]) -> float:
-    """One pair of processes' ratio. Neighbouring blocks share the machine's mood, so they pair."""
+    """One pair of processes' ratio. Blocks close in time meet the same noise, so they pair."""
     return math.exp(median(math.log(a / b) for a, b in zip(first, second, strict=True)))
 
 

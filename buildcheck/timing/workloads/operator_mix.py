@@ -12,7 +12,7 @@ from buildcheck.model import kernels
 from buildcheck.model.operators import OperatorRow, OperatorTable
 
 NOTICEABLE = 0.05  # of the time
-LIKES = (
+SIMILAR_KERNELS = (  # by a pattern in the operator's name; the first match counts
     (r"convolution", kernels.named("conv", "gemm")),
     (r"fullyconnected", kernels.named("dense", "gemm")),
     (r"rnn", kernels.named("rnn", "gemm")),
@@ -31,7 +31,7 @@ class OperatorMix:
     table: OperatorTable | None = None  # with none, any cause may bear on the workload
     may_decode_images: bool = False
 
-    def _likes(self, row: OperatorRow) -> set[str]:
+    def _similar_kernels(self, row: OperatorRow) -> set[str]:
         if row.kind == "outside":
             return {"dispatch", *(kernels.named("image") if self.may_decode_images else ())}
         if not row.operators:
@@ -39,17 +39,19 @@ class OperatorMix:
         return {
             kernel
             for name in row.operators
-            for kernel in next(likes for sign, likes in LIKES if re.search(sign, name.lower()))
+            for kernel in next(
+                similar for pattern, similar in SIMILAR_KERNELS if re.search(pattern, name.lower())
+            )
         }
 
     def _rows(self, predicted: Collection[str]) -> list[OperatorRow]:
         rows = self.table.rows if self.table else ()
-        return [row for row in rows if not self._likes(row).isdisjoint(predicted)]
+        return [row for row in rows if not self._similar_kernels(row).isdisjoint(predicted)]
 
     def time_in(self, predicted: Collection[str]) -> float:
         """The share of the time in work like those kernels, on the side where it is larger."""
         if self.table is None:
-            return float(bool(predicted))
+            return 1.0 if predicted else 0.0
         rows = self._rows(predicted)
         ours = sum(row.target.seconds for row in rows) / self.table.target_seconds
         theirs = sum(row.reference.seconds for row in rows if row.reference)

@@ -32,13 +32,15 @@ class _Round:
     def prepare(self, kernel: str, verify: bool) -> list[Skipped | Failed | None]:
         """One after the other: two copies of a script may download or write the same files."""
         problems = [self.runs.known_failure(side) for side in self.sides]
-        for index, side in enumerate(self.sides if not any(problems) else ()):
+        if any(problems):
+            return list(problems)
+        for index, side in enumerate(self.sides):
             try:
                 self.runners[index] = self.stack.enter_context(self.runs.started(side))
             except (Skipped, Failed) as problem:
                 self.runs.check_repeatable(side, problem)
                 return [problem if each is side else None for each in self.sides]
-        self.runs.repeated |= not any(problems)
+        self.runs.repeated = True
         return list(problems)
 
 
@@ -144,11 +146,14 @@ class Runs(Work[MxnetSide]):
     def describe(self, sides: Sequence[MxnetSide]) -> WorkloadRun | None:
         if (schedule := self.schedule) is None or self.known_failure(sides[0]):
             return None
+        skipped = schedule.skip
+        if schedule.marker == "step":  # the first update ends a batch
+            skipped += 1
         return WorkloadRun(
             title=_workload(sides[0]).title,
             unit=schedule.unit,
             boundary=schedule.boundary,
-            skipped=schedule.skip + (schedule.marker == "step"),  # the first update ends a batch
+            skipped=skipped,
             per_block=schedule.batches,
             runs=self._count,
             starts=tuple(
