@@ -185,8 +185,8 @@ def sample(
         with work.fresh_round(sides) as processes:
             for done, name in enumerate(rng.sample(names, len(names)), 1):
                 _time_kernel(name, processes, series[name], plan, rng)
+                sampled[name] = [side.samples() for side in series[name]]
                 progress(step, done, len(names))
-        sampled = {name: [side.samples() for side in its] for name, its in series.items()}
         if unsettled and not (names := unsettled(sampled, rounds)):
             break
     return sampled
@@ -285,4 +285,5 @@ def compare(
             return []
         return names
 
-    return results_of(sample(sides, work, plan, unsettled, progress, rng))
+    results = results_of(sample(sides, work, plan, unsettled, progress, rng))
+    return {name: results[name] for name in plan.kernels}
