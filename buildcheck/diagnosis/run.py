@@ -145,7 +145,8 @@ def _left_out(
     request: Request, reference: Reference, facts: Case, results: Mapping[str, KernelResult]
 ) -> list[str]:
     untimed = [f"anything against {reference.why_not_timed}"] if reference.why_not_timed else []
-    untimed += ["the kernels that --kernels leaves out"] * bool(request.kernels)
+    if request.kernels:
+        untimed.append("the kernels that --kernels leaves out")
     if request.workload:
         return untimed
     network = "the network"
@@ -202,7 +203,7 @@ def _conclude(
             *grading.grade(case, (), behind, searched=False),
             *target_faster.findings(case, (), ahead),
         ]
-        return _Conclusions(findings, not_tested=["experiments (--no-experiments)"] * bool(runs))
+        return _Conclusions(findings, not_tested=["experiments (--no-experiments)"] if runs else [])
 
     investigation = _investigation(request, lab, target, reference, case, behind)
     tested = search.explain_gap(investigation)

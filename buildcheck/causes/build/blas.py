@@ -49,7 +49,9 @@ def _slow_library(case: Case, change: Change | None = None) -> Suspect:
     cmake = "-DBLAS=Open" if fixes.release(target) < (1, 5) else "-DUSE_BLAS=open"
     rebuild = fixes.rebuild(target, "USE_BLAS=openblas", cmake)[0]
     fix = [f"install OpenBLAS (Debian: libopenblas-dev); {rebuild}"]
+    subjects = [where or target.blas.title]
     if entry := _preloaded(target):
+        subjects.append("LD_PRELOAD")
         fix = [f"remove {entry} from LD_PRELOAD"]
     elif target.origin == "wheel" and slow:
         fix = [f"reinstall the wheel: the official one does not use {slow}"]
@@ -61,7 +63,7 @@ def _slow_library(case: Case, change: Change | None = None) -> Suspect:
         summary=f"Matrix products run on {slow or target.blas.title}"
         + (f" ({where})" if where else "")
         + ("" if slow else ", which is slower here"),
-        subjects=(where or target.blas.title, *["LD_PRELOAD"] * bool(_preloaded(target))),
+        subjects=tuple(subjects),
         predicts=GEMM_BOUND,
         change=change,
         fix=tuple(fix),

@@ -88,16 +88,16 @@ def _architectures(target: Snapshot) -> Iterator[Suspect]:
     ):
         affected = [each for each in gpus if _support(target, each) == support]
         if affected and target.gpu_code:
-            cache = "export CUDA_CACHE_MAXSIZE=4294967296"
+            fix = _native_fix(target, affected)
+            if support == "jit":
+                cache = "export CUDA_CACHE_MAXSIZE=4294967296"
+                fix += (f"meanwhile, let the driver keep the result: {cache}",)
             yield Suspect(
                 code=code,
                 summary=summary.format(wording.listing(gpus[each] for each in affected)),
                 subjects=tuple(affected),
                 details=(_holds(target.gpu_code),),
-                fix=(
-                    *_native_fix(target, affected),
-                    *[f"meanwhile, let the driver keep the result: {cache}"] * (support == "jit"),
-                ),
+                fix=fix,
                 untimed="blocker" if kind == "blocker" else "slowdown",
             )
 
@@ -201,7 +201,8 @@ def _no_cuda(case: Case) -> Iterator[Suspect]:
     requirement = wheel.requirement if wheel else case.reference and case.reference.official_wheel
     ways = [*fixes.rebuild(target, "USE_CUDA=1 USE_CUDNN=1", "-DUSE_CUDA=ON -DUSE_CUDNN=ON")]
     if requirement and (wheel or not gpus):
-        ways.insert(int(target.origin != "wheel"), fixes.install_wheel(target, requirement))
+        install = fixes.install_wheel(target, requirement)
+        ways = [install, *ways] if target.origin == "wheel" else [*ways, install]
     yield Suspect(
         code="cuda-missing",
         summary=f"Built without CUDA, so it cannot use {wording.listing(gpus.values()) or 'a GPU'}",
@@ -212,31 +213,34 @@ def _no_cuda(case: Case) -> Iterator[Suspect]:
     )
 
 
+def _no_cudnn(case: Case) -> Suspect:
+    target = case.target
+    timed = case.on_gpu and case.lacks("cudnn")
+    take_away = Change("reference", "switching cuDNN off", CUDNN_OFF, variables_arrived(CUDNN_OFF))
+    silent = "CMake drops the option without an error when it does not find cuDNN."
+    fix = fixes.enable(case, "cudnn", "USE_CUDNN=1", "-DUSE_CUDNN=ON")
+    dropped = any(option.startswith("USE_CUDNN=") for option in target.contradicted_options)
+    if dropped and target.build_system == "cmake":
+        find = "it was asked for, so first install cuDNN and name its folder with -DCUDNN_ROOT"
+        fix = (find, *fix)
+    return Suspect(
+        code="cudnn-missing",
+        summary="Built with CUDA, but without cuDNN",
+        subjects=("cudnn",),
+        details=() if target.build_system == "make" else (silent,),
+        predicts=TAKES_CUDNN_OFF if timed else (),
+        change=take_away if timed else None,
+        fix=fix,
+        differs=timed,
+        untimed="slowdown",
+        needs_rebuild=True,
+    )
+
+
 def _libraries(case: Case) -> Iterator[Suspect]:
     target, reference = case.target, case.reference
-    timed = case.on_gpu and case.lacks("cudnn")
     if target.state("cudnn") == "off":
-        take_away = Change(
-            "reference", "switching cuDNN off", CUDNN_OFF, variables_arrived(CUDNN_OFF)
-        )
-        dropped = any(option.startswith("USE_CUDNN=") for option in target.contradicted_options)
-        find = "it was asked for, so first install cuDNN and name its folder with -DCUDNN_ROOT"
-        yield Suspect(
-            code="cudnn-missing",
-            summary="Built with CUDA, but without cuDNN",
-            subjects=("cudnn",),
-            details=("CMake drops the option without an error when it does not find cuDNN.",)
-            * (target.build_system != "make"),
-            predicts=TAKES_CUDNN_OFF if timed else (),
-            change=take_away if timed else None,
-            fix=(
-                *[find] * (dropped and target.build_system == "cmake"),
-                *fixes.enable(case, "cudnn", "USE_CUDNN=1", "-DUSE_CUDNN=ON"),
-            ),
-            differs=timed,
-            untimed="slowdown",
-            needs_rebuild=True,
-        )
+        yield _no_cudnn(case)
     ours, theirs = _version(target, "cudnn"), _version(reference, "cudnn")
     if ours and theirs:
         versions = zip(compatibility.numbers(ours), compatibility.numbers(theirs), strict=False)

@@ -58,12 +58,12 @@ def _fix(case: Case) -> tuple[str, ...]:
 def detect(case: Case) -> Iterator[Suspect]:
     if case.reference and case.lacks("mkldnn"):
         disabled = case.reference.mkldnn_active is False
+        untimed = "It is switched off in the reference, so its worth was not timed."
         yield Suspect(
             code="mkldnn-missing",
             summary="Built without MKLDNN",
             subjects=("mkldnn",),
-            details=("It is switched off in the reference, so its worth was not timed.",)
-            * disabled,
+            details=(untimed,) if disabled else (),
             predicts=ACCELERATED,
             change=_switch_off(case.reference, "reference"),
             fix=_fix(case),

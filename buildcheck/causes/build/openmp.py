@@ -16,12 +16,12 @@ def _missing(case: Case) -> Suspect:
     reference = case.reference
     single = reference is not None and reference.openmp.threads == 1
     differs = case.lacks("openmp")
+    unseen = "The reference runs one thread here too; with more, it would pull ahead."
     return Suspect(
         code="openmp-missing",
         summary="Built without OpenMP, so each operator runs on one core",
         subjects=("openmp",),
-        details=("The reference runs one thread here too; with more, it would pull ahead.",)
-        * single,
+        details=(unseen,) if single else (),
         predicts=() if single else THREADED,
         change=use_threads(reference, 1, on_reference=True) if reference and differs else None,
         fix=fixes.enable(case, "openmp", "USE_OPENMP=1", "-DUSE_OPENMP=ON"),

@@ -43,7 +43,7 @@ def _script(shadow: Shadow) -> Suspect:
         code="library-shadowed",
         summary=f"`import mxnet` finds {found}, which is not MXNet",
         subjects=(found,),
-        details=(behind,) * bool(shadow.hidden),
+        details=(behind,) if shadow.hidden else (),
         fix=(f"mv -n {shlex.quote(found)} {shlex.quote(renamed)}",),
         untimed="blocker",
     )

@@ -75,7 +75,8 @@ def _fix(target: Snapshot, wanted: tuple[str, ...], library: str | None) -> tupl
         path = target.instructions and target.instructions.library
         bundled = target.origin == "wheel" and dirname(path or "") == dirname(target.library or "?")
         wheel = _older_wheel(target, wanted) if bundled else ()
-        return (*wheel, f"{'or ' * len(wheel)}use a {library} that was built for this CPU")
+        another = f"use a {library} that was built for this CPU"
+        return (*wheel, f"or {another}") if wheel else (another,)
     if target.architecture not in X86:
         return _fix_off_x86(target)
     rebuild = fixes.rebuild(target, "USE_F16C=0", "-DUSE_F16C=OFF")[0]

@@ -122,7 +122,7 @@ def _too_new(target: Snapshot, details: tuple[str, ...]) -> Suspect:
 
 
 def _needs_bridge(target: Snapshot, failure: Failure) -> Suspect:
-    details = (failure.message, *[BRIDGED] * (not target.failure))
+    details = (failure.message,) if target.failure else (failure.message, BRIDGED)
     if failure.message.startswith("SyntaxError"):
         return Suspect(
             code="import-failed",

@@ -24,6 +24,10 @@ def _is_mxnet(path: str | None) -> bool:
     return path is None or basename(path).startswith("libmxnet")
 
 
+def _if_incomplete(build: Snapshot) -> tuple[str, ...]:
+    return () if build.linking.complete else (ONLY_THE_FIRST,)
+
+
 def _described(library: MissingLibrary, source: Supplier | None) -> str:
     asker = "" if _is_mxnet(library.needed_by) else f", for {basename(library.needed_by or '')}"
     if library.versions:
@@ -102,7 +106,7 @@ def _missing(target: Snapshot) -> Suspect:
         subjects=names,
         details=(
             *(_described(library, source) for library, source in sources.items()),
-            *[ONLY_THE_FIRST] * (not target.linking.complete),
+            *_if_incomplete(target),
         ),
         fix=tuple(_remedies(target, sources)),
         untimed="blocker",
@@ -148,7 +152,7 @@ def _undefined(target: Snapshot) -> Suspect:
         subjects=tuple(readable.values()),
         details=(
             *(f"{name} ({_whose(symbol)})" for symbol, name in readable.items()),
-            *[ONLY_THE_FIRST] * (not target.linking.complete),
+            *_if_incomplete(target),
         ),
         fix=tuple(fix),
         untimed="blocker",

@@ -26,7 +26,7 @@ from buildcheck.targets.machines.remote import Docker
 WORTH_PROVING = math.log(1.12)
 ALONE_UP_TO = 6  # beyond this many inherited variables, those of one prefix are tried together
 PROBE_KERNELS = 4
-ATTEMPTS = 3  # noise can hide a gain from one short trial, and an innocent would share the blame
+ATTEMPTS = 3  # noise can hide a gain from one short trial, and a harmless variable be blamed
 OF_THE_PLACE = ("HOSTNAME", "HOME", "PATH", "PYTHONHOME", "SSH_CLIENT", "SSH_CONNECTION")
 MKLDNN_SWITCHES = ("MXNET_MKLDNN_ENABLED", "MXNET_ONEDNN_ENABLED")
 
@@ -68,12 +68,12 @@ def _suspect(
     shown = wording.listing(_shown(search.target.snapshot, n, n in environ) for n in changes)
     cleared = all(value is None for value in changes.values())
     names = wording.listing(changes)
+    hidden = "Both sides inherit it, so the comparison between them does not show it."
     return Suspect(
         code="env-slowdown",
         summary=f"Slowed by {shown}",
         subjects=tuple(changes),
-        details=("Both sides inherit it, so the comparison between them does not show it.",)
-        * (not differs and search.reference is not None),
+        details=(hidden,) if search.reference and not differs else (),
         predicts=tuple(predicts),
         change=Change(
             "target",
@@ -173,7 +173,7 @@ def search_gain(search: Search) -> Iterator[Suspect]:
     groups = [[name] for name in names]
     if len(names) > ALONE_UP_TO:
         groups = [list(group) for _, group in groupby(names, lambda name: name.split("_")[0])]
-    innocent: list[str] = []
+    harmless: list[str] = []
     while groups and trial:
         group = groups.pop(0)
         cleared = dict.fromkeys(group)
@@ -184,13 +184,13 @@ def search_gain(search: Search) -> Iterator[Suspect]:
             else:
                 yield _needed(group[0], gains)
         elif helped := [name for name, gain in gains.items() if gain >= WORTH_PROVING]:
-            guilty = bisect(group, _helper(search, cleared, helped, WORTH_PROVING))
-            yield _suspect(search, dict.fromkeys(guilty), trial, differs=False)
-            groups += filter(None, [[name for name in group if name not in guilty]])
+            harmful = bisect(group, _helper(search, cleared, helped, WORTH_PROVING))
+            yield _suspect(search, dict.fromkeys(harmful), trial, differs=False)
+            groups += filter(None, [[name for name in group if name not in harmful]])
         else:
-            innocent += group
-    if innocent:
-        search.rule_out("env-slowdown", innocent, "Clearing these gained nothing in a short trial")
+            harmless += group
+    if harmless:
+        search.rule_out("env-slowdown", harmless, "Clearing these gained nothing in a short trial")
 
 
 def detect(case: Case) -> Iterator[Suspect]:

@@ -17,8 +17,9 @@ def _fix(loader: Loader) -> tuple[str, ...]:
     if "Loader" in loader.name:
         more = f"more than num_workers={loader.workers}" if loader.workers else "num_workers"
         return (f"give the DataLoader {more} if cores are idle", f"or {ONCE}")
-    ahead = ("or read ahead, with mx.io.PrefetchingIter",) * (not loader.queue)
-    return (ONCE, *ahead)
+    if loader.queue:
+        return (ONCE,)
+    return (ONCE, "or read ahead, with mx.io.PrefetchingIter")
 
 
 def search_gain(search: Search) -> Iterator[Suspect]:

@@ -42,9 +42,10 @@ def detect(case: Case) -> Iterator[Suspect]:
     alike = theirs is not None and theirs.kind == failure.kind
     alike = alike and (failure.kind == "hang" or _gist(theirs) == _gist(failure))
     ending = ENDINGS.get(failure.kind, "fails")
-    where = "both builds" + ", in different ways" * (not alike) if theirs else "this build"
+    where = "both builds" if theirs else "this build"
     details = [*failure.message.splitlines(), *crashes.likely_reason(failure)]
     if theirs and not alike:
+        where += ", in different ways"
         details.append(f"On the reference it fails otherwise: {_said(theirs)}")
     yield Suspect(
         code="workload-failed",

@@ -143,7 +143,9 @@ def _unproven(
             return replace(finding, kind="note", fix=())
     if suspect.differs and (but := _cost_to_workload(suspect, case)):
         return replace(finding, kind="note", summary=f"{suspect.summary}, {but}")
-    predicted = {*suspect.predicts, *[WORKLOAD] * case.mix.touched_by(suspect.predicts)}
+    predicted = set(suspect.predicts)
+    if case.mix.touched_by(suspect.predicts):
+        predicted.add(WORKLOAD)
     statuses = {r.status for name, r in case.results.items() if name in predicted and r.ratio}
     slow = {name: part for name, part in left.items() if name in predicted}
     if suspect.untimed == "blocker":
@@ -226,7 +228,7 @@ def grade(
             yield proven_finding(entry, gap, case)
         elif entry.suspect.unsettled and not entry.refuted:
             found = _finding(entry.suspect, "slowdown", entry.suspect.unsettled, entry.experiment)
-            yield replace(found, kernels=(WORKLOAD,) * (found.grade == "measured"))
+            yield replace(found, kernels=(WORKLOAD,)) if found.grade == "measured" else found
         elif entry.experiment is None and entry.suspect.untimed:
             yield _finding(entry.suspect, entry.suspect.untimed, "observed", None)
     for family in causes.applicable(causes.FAMILIES, case.on_gpu):

@@ -72,7 +72,8 @@ class Investigation:
 
     def slow(self, predicted: Collection[str]) -> list[str]:
         """Those of these kernels on which the target is still behind."""
-        predicted = {*predicted, *[WORKLOAD] * self.mix.touched_by(predicted)}
+        if self.mix.touched_by(predicted):
+            predicted = {*predicted, WORKLOAD}
         if self._estimated and any(name in predicted for name in self.gaps):
             self._retime()
         return [name for name in self.gaps if name in predicted]
@@ -83,7 +84,7 @@ class Investigation:
     def among(self, preferred: Collection[str], possible: Collection[str]) -> list[str]:
         """A few of the chosen kernels to try a change on."""
         if WORKLOAD in self.kernels:
-            return [WORKLOAD] * self.mix.touched_by(possible)
+            return [WORKLOAD] if self.mix.touched_by(possible) else []
         usable = [name for name in self.kernels if name in possible]
         return [name for name in usable if name in preferred] or usable[:STAND_INS]
 

@@ -130,7 +130,8 @@ def seek_gains(investigation: Investigation) -> list[Tested]:
         if change.rewrites:  # a second way to prove one cause replaces the first
             tested = [earlier for earlier in tested if earlier.suspect.code != suspect.code]
         tested.append(entry)
-        investigation.proven.update([suspect.code] * entry.proven)
+        if entry.proven:
+            investigation.proven.add(suspect.code)
         if (
             entry.proven
             and done.changed

@@ -156,7 +156,8 @@ def test_only_a_blas_kernel_that_the_cpu_can_run_is_advised(flags, advice):
     old = build(blas={"kernel": "Barcelona"}, host=replace(HOST, cpu_flags=flags))
     result = diagnose(lab(old_kernel_cost, old, old))
     tuning = [(f.code, f.grade, f.settings) for f in result.findings if f.kind == "tuning"]
-    assert tuning == [("blas-wrong-kernel", "proven", {"OPENBLAS_CORETYPE": advice})] * bool(advice)
+    advised = ("blas-wrong-kernel", "proven", {"OPENBLAS_CORETYPE": advice})
+    assert tuning == ([advised] if advice else [])
 
 
 def test_a_setting_that_changes_a_result_is_never_advised():
