@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from buildcheck.causes.base import Case
 from buildcheck.causes.build import gpu
+from buildcheck.causes.build.gpu_libraries import CUDNN_OFF
 from buildcheck.facts import catalogue, gpus
 from buildcheck.facts.gpus import Device, Nvml
 from buildcheck.model import compatibility
@@ -178,7 +179,7 @@ def on_gpu(monkeypatch, cost):
 
 def test_switching_cudnn_off_in_the_reference_proves_its_lack(monkeypatch):
     def cost(facts, environ, kernel):
-        without = facts.state("cudnn") == "off" or gpu.CUDNN_OFF.items() <= environ.items()
+        without = facts.state("cudnn") == "off" or CUDNN_OFF.items() <= environ.items()
         return 4 if without and kernel != "mlp" else 1
 
     result = on_gpu(monkeypatch, cost)

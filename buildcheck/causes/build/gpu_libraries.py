@@ -1,0 +1,130 @@
+"""NVIDIA's libraries that a build lacks: CUDA itself, cuDNN and NCCL."""
+
+from collections.abc import Iterator
+
+from buildcheck import wording
+from buildcheck.causes import fixes
+from buildcheck.causes.base import Case, Change, Explanation, Suspect, variables_arrived
+from buildcheck.causes.build.gpu_architectures import judged_gpus, version_of, wheel_for
+from buildcheck.model import compatibility, kernels
+
+CUDNN_OFF = {"BUILDCHECK_CUDNN_OFF": "1"}  # read by the kernels: cuDNN has no switch of its own
+TAKES_CUDNN_OFF = kernels.named(
+    "resnet-inference", "resnet-training", "mnist-cnn", "resnet50", "conv", "pooling", "batchnorm"
+)
+USES_CUDNN = (*TAKES_CUDNN_OFF, "lstm")  # which has no other GPU code to fall back on
+
+
+def _no_cuda(case: Case) -> Iterator[Suspect]:
+    target, gpus = case.target, judged_gpus(case.target)
+    if not gpus and not case.lacks("cuda"):
+        return
+    wheel = wheel_for(target, list(gpus)) if gpus else None
+    requirement = wheel.requirement if wheel else case.reference and case.reference.official_wheel
+    ways = [*fixes.rebuild(target, "USE_CUDA=1 USE_CUDNN=1", "-DUSE_CUDA=ON -DUSE_CUDNN=ON")]
+    if requirement and (wheel or not gpus):
+        install = fixes.install_wheel(target, requirement)
+        ways = [install, *ways] if target.origin == "wheel" else [*ways, install]
+    yield Suspect(
+        code="cuda-missing",
+        summary=f"Built without CUDA, so it cannot use {wording.listing(gpus.values()) or 'a GPU'}",
+        subjects=("cuda",),
+        fix=(ways[0], *(f"or {way}" for way in ways[1:])),
+        # Beside a CPU reference it explains no gap, and a CPU build may be what was meant.
+        untimed="slowdown" if gpus and case.lacks("cuda") else "note",
+    )
+
+
+def _no_cudnn(case: Case) -> Suspect:
+    target = case.target
+    timed = case.on_gpu and case.lacks("cudnn")
+    take_away = Change("reference", "switching cuDNN off", CUDNN_OFF, variables_arrived(CUDNN_OFF))
+    silent = "CMake drops the option without an error when it does not find cuDNN."
+    fix = fixes.enable(case, "cudnn", "USE_CUDNN=1", "-DUSE_CUDNN=ON")
+    dropped = any(option.startswith("USE_CUDNN=") for option in target.contradicted_options)
+    if dropped and target.build_system == "cmake":
+        find = "it was asked for, so first install cuDNN and name its folder with -DCUDNN_ROOT"
+        fix = (find, *fix)
+    return Suspect(
+        code="cudnn-missing",
+        summary="Built with CUDA, but without cuDNN",
+        subjects=("cudnn",),
+        details=() if target.build_system == "make" else (silent,),
+        predicts=TAKES_CUDNN_OFF if timed else (),
+        change=take_away if timed else None,
+        fix=fix,
+        differs=timed,
+        untimed="slowdown",
+        needs_rebuild=True,
+    )
+
+
+def _libraries(case: Case) -> Iterator[Suspect]:
+    target, reference = case.target, case.reference
+    if target.state("cudnn") == "off":
+        yield _no_cudnn(case)
+    ours, theirs = version_of(target, "cudnn"), version_of(reference, "cudnn")
+    if ours and theirs:
+        versions = zip(compatibility.numbers(ours), compatibility.numbers(theirs), strict=False)
+        if next((a < b for a, b in versions if a != b), False):
+            yield Suspect(
+                code="cudnn-version",
+                summary=f"cuDNN {ours} is older than the reference's {theirs}",
+                subjects=("cudnn",),
+                predicts=USES_CUDNN if case.on_gpu else (),
+                fix=(f"install cuDNN {theirs}; for another major version, rebuild against it",),
+                differs=case.on_gpu,
+                untimed="note",
+            )
+    if case.lacks("nccl"):
+        way = fixes.enable(case, "nccl", "USE_NCCL=1", "-DUSE_NCCL=ON")
+        yield Suspect(
+            code="nccl-missing",
+            summary="No NCCL, which has no effect on one GPU",
+            subjects=("nccl",),
+            fix=(f"only for the nccl kvstore on several GPUs: {way[0]}",),
+            untimed="note",
+        )
+
+
+def detect(case: Case) -> Iterator[Suspect]:
+    if case.target.state("cuda") == "off":
+        yield from _no_cuda(case)
+    elif case.target.state("cuda") == "on":
+        yield from _libraries(case)
+
+
+EXPLANATIONS = (
+    Explanation(
+        "cuda-missing",
+        "Built without CUDA",
+        "There is a GPU, or the reference has CUDA, and this build cannot use one.",
+        "None: it is read from the binary.",
+        "Install the mxnet-cu wheel for your GPU, or rebuild with USE_CUDA=1 and USE_CUDNN=1.",
+    ),
+    Explanation(
+        "cudnn-missing",
+        "A CUDA build without cuDNN",
+        "Convolution, pooling and BatchNorm fall back on MXNet's own GPU kernels, and the "
+        "fused RNN operator does not run on the GPU at all. Make leaves cuDNN off by default, "
+        "and CMake drops it silently when it is not found.",
+        "With --device gpu, the reference's Convolution, Pooling and BatchNorm are timed with "
+        "cudnn_off=True.",
+        "Install cuDNN, and rebuild with USE_CUDNN=1 or -DUSE_CUDNN=ON.",
+    ),
+    Explanation(
+        "cudnn-version",
+        "An older cuDNN than the reference's",
+        "Each cuDNN release adds algorithms, mostly for newer GPUs and for float16.",
+        "None. With --device gpu it is `measured` when only the kernels that use cuDNN are slow.",
+        "Install the newer cuDNN. Within one major version, a dynamically linked one needs no "
+        "rebuild.",
+    ),
+    Explanation(
+        "nccl-missing",
+        "No NCCL",
+        "Only kvstore='nccl' uses it, to sum gradients across several GPUs.",
+        "None: it is read from the binary.",
+        "Only if you use that kvstore, rebuild with USE_NCCL=1 or -DUSE_NCCL=ON.",
+    ),
+)
