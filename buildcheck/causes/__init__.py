@@ -1,47 +1,45 @@
-"""One module per family of causes: detection, predicted kernels, experiment, fix, explanation."""
+"""One module per family of causes: detection, predicted kernels, experiment, fix, explanation.
+
+To add a family, write a module that defines `FAMILY` (see `base.Family`), and name it in `MODULES`.
+"""
 
 from dataclasses import replace
+from importlib import import_module
 
-from buildcheck.causes import remainder
 from buildcheck.causes.base import Explanation, Family, Suspect
-from buildcheck.causes.build import (
-    blas,
-    capabilities,
-    compiler,
-    gpu,
-    images,
-    mkldnn,
-    openmp,
-    pasted,
-)
-from buildcheck.causes.install import conflicts, crashes, failures, linking
-from buildcheck.causes.settings import environment, threads
-from buildcheck.causes.workload import (
-    dispatch,
-    layout,
-    loading,
-    models,
-    numbers,
-    scripts,
-    small_gpu,
-)
 from buildcheck.model.results import Kind
 
-OF_WORKLOADS = (scripts, loading, numbers, layout, dispatch, small_gpu)
-# Experiments run in this order, each with the proven changes before it in place. Threads come
-# first because they scale everything else; the catch-all search of the environment comes last.
-FAMILIES = tuple(
-    module.FAMILY
-    for module in (
-        conflicts, linking, crashes, failures, gpu, openmp, threads, blas, mkldnn, images,
-        environment, compiler, capabilities, pasted, *OF_WORKLOADS, models, remainder,
-    )
-)  # fmt: skip
-# For the target alone, harmful variables go before tuning is measured on top of them.
-GAIN_ORDER = tuple(
-    module.FAMILY for module in (*OF_WORKLOADS, openmp, blas, environment, threads, mkldnn)
-)  # fmt: skip
-CPU_ONLY = tuple(module.FAMILY for module in (openmp, threads, blas, mkldnn, compiler))
+# Experiments on a gap run in this order, each with the proven changes before it in place, so the
+# order decides the shares. Threads come first because they scale everything else; the catch-all
+# search of the environment comes last.
+MODULES = (
+    "install.conflicts",
+    "install.linking",
+    "install.crashes",
+    "install.failures",
+    "build.gpu",
+    "build.openmp",
+    "settings.threads",
+    "build.blas",
+    "build.mkldnn",
+    "build.images",
+    "settings.environment",
+    "build.compiler",
+    "build.capabilities",
+    "build.pasted",
+    "workload.scripts",
+    "workload.loading",
+    "workload.numbers",
+    "workload.layout",
+    "workload.dispatch",
+    "workload.small_gpu",
+    "workload.models",
+    "remainder",
+)
+FAMILIES: tuple[Family, ...] = tuple(import_module(f"{__name__}.{name}").FAMILY for name in MODULES)
+EXPLANATIONS: dict[str, Explanation] = {
+    explanation.code: explanation for family in FAMILIES for explanation in family.explanations
+}
 
 
 def _untimed(suspect: Suspect) -> Suspect:
@@ -50,15 +48,15 @@ def _untimed(suspect: Suspect) -> Suspect:
     return replace(suspect, details=details, predicts=(), change=None, differs=False, untimed=kind)
 
 
-def _beside_the_point(family: Family) -> Family:
+def _as_notes(family: Family) -> Family:
     return Family(family.explanations, lambda case: map(_untimed, family.detect(case)))
 
 
-def applicable(families: tuple[Family, ...], on_gpu: bool) -> tuple[Family, ...]:
+def families(on_gpu: bool) -> list[Family]:
     """On a GPU, what slows only the CPU's kernels is a fact, and never a suspect."""
-    return tuple(_beside_the_point(f) if on_gpu and f in CPU_ONLY else f for f in families)
+    return [_as_notes(family) if on_gpu and family.cpu_only else family for family in FAMILIES]
 
 
-EXPLANATIONS: dict[str, Explanation] = {
-    explanation.code: explanation for family in FAMILIES for explanation in family.explanations
-}
+def families_by_stage(on_gpu: bool) -> list[Family]:
+    """The order of the experiments on the target alone."""
+    return sorted(families(on_gpu), key=lambda family: family.stage)

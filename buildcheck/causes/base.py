@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Literal, Protocol
 
 from buildcheck.model import kernels
@@ -121,13 +122,25 @@ def _nothing(_: object) -> Iterable[Suspect]:
     return ()
 
 
+class Stage(IntEnum):
+    """When a family's experiments on the target alone run. `causes.MODULES` breaks ties."""
+
+    WORKLOAD = 1  # first, to time the script as the user runs it
+    FAULTS = 2
+    TUNING = 3  # last, so that it is measured with the harmful settings gone
+
+
 @dataclass(frozen=True)
 class Family:
+    """What a module of causes offers, as its `FAMILY`."""
+
     explanations: tuple[Explanation, ...]
     detect: Callable[[Case], Iterable[Suspect]] = _nothing
     # These two may run MXNet to find their suspects: for the gap, and for the target alone.
     search_gap: Callable[[Search], Iterable[Suspect]] = _nothing
     search_gain: Callable[[Search], Iterable[Suspect]] = _nothing
+    stage: Stage = Stage.FAULTS
+    cpu_only: bool = False  # it slows no kernel that runs on a GPU
 
 
 def variables_arrived(wanted: Mapping[str, str | None]) -> Callable[[MxnetSide], str | None]:

@@ -206,6 +206,7 @@ FAMILY = Family(
     detect=detect,
     search_gap=search_gap,
     search_gain=search_gain,
+    cpu_only=True,
     explanations=(
         Explanation(
             "blas-slow",

@@ -85,6 +85,7 @@ def detect(case: Case) -> Iterator[Suspect]:
 
 FAMILY = Family(
     detect=detect,
+    cpu_only=True,
     explanations=(
         Explanation(
             "debug-build",

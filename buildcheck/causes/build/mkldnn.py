@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Change, Explanation, Family, Search, Suspect
+from buildcheck.causes.base import Case, Change, Explanation, Family, Search, Stage, Suspect
 from buildcheck.facts.mkldnn_log import Primitive
 from buildcheck.model import kernels
 from buildcheck.model.facts import Snapshot
@@ -134,6 +134,8 @@ FAMILY = Family(
     detect=detect,
     search_gap=search_gap,
     search_gain=search_gain,
+    stage=Stage.TUNING,
+    cpu_only=True,
     explanations=(
         Explanation(
             "mkldnn-missing",

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from buildcheck import wording
-from buildcheck.causes.base import Case, Change, Explanation, Family, Search, Suspect
+from buildcheck.causes.base import Case, Change, Explanation, Family, Search, Stage, Suspect
 from buildcheck.model import kernels
 from buildcheck.model.facts import Host, Snapshot
 from buildcheck.targets import shell
@@ -120,6 +120,8 @@ def search_gain(search: Search) -> Iterator[Suspect]:
 FAMILY = Family(
     detect=detect,
     search_gain=search_gain,
+    stage=Stage.TUNING,
+    cpu_only=True,
     explanations=(
         Explanation(
             "threads-underused",

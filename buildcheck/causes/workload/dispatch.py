@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from buildcheck import wording
-from buildcheck.causes.base import Change, Explanation, Family, Search, Suspect
+from buildcheck.causes.base import Change, Explanation, Family, Search, Stage, Suspect
 from buildcheck.causes.workload.rewriting import another_way
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.timing.workloads.profiling import Counts
@@ -73,6 +73,7 @@ def search_gain(search: Search) -> Iterator[Suspect]:
 
 FAMILY = Family(
     search_gain=search_gain,
+    stage=Stage.WORKLOAD,
     explanations=(
         Explanation(
             "dispatch-bound",

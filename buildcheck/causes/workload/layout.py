@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from buildcheck.causes.base import Explanation, Family, Search, Suspect
+from buildcheck.causes.base import Explanation, Family, Search, Stage, Suspect
 from buildcheck.causes.workload.rewriting import another_way
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.operators import OperatorTable
@@ -46,6 +46,7 @@ def search_gain(search: Search) -> Iterator[Suspect]:
 
 FAMILY = Family(
     search_gain=search_gain,
+    stage=Stage.WORKLOAD,
     explanations=(
         Explanation(
             "layout",

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 
-from buildcheck.causes.base import Explanation, Family, Search, Suspect
+from buildcheck.causes.base import Explanation, Family, Search, Stage, Suspect
 from buildcheck.causes.workload.rewriting import another_way
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.timing.workloads import profiling
@@ -60,6 +60,7 @@ def search_gain(search: Search) -> Iterator[Suspect]:
 
 FAMILY = Family(
     search_gain=search_gain,
+    stage=Stage.WORKLOAD,
     explanations=(
         Explanation(
             "gpu-too-small",

@@ -231,7 +231,7 @@ def grade(
             yield replace(found, kernels=(WORKLOAD,)) if found.grade == "measured" else found
         elif entry.experiment is None and entry.suspect.untimed:
             yield _finding(entry.suspect, entry.suspect.untimed, "observed", None)
-    for family in causes.applicable(causes.FAMILIES, case.on_gpu):
+    for family in causes.families(case.on_gpu):
         for suspect in family.detect(case):
             its = [entry for entry in tested if _same_matter(entry, suspect)]
             if suspect.untimed and not any(entry.proven for entry in its):

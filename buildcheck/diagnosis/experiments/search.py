@@ -43,7 +43,7 @@ def _closed(done: experiment.Trial, gaps: Mapping[str, float]) -> dict[str, floa
 
 
 def _gap_suspects(investigation: Investigation) -> Iterator[Suspect]:
-    for family in causes.applicable(causes.FAMILIES, investigation.case.on_gpu):
+    for family in causes.families(investigation.case.on_gpu):
         seen: set[str] = set()
         # Detect anew after each experiment: a proven change can remove the next suspect.
         while found := next(
@@ -103,7 +103,7 @@ def explain_gap(investigation: Investigation) -> list[Tested]:
 
 
 def _gain_suspects(investigation: Investigation) -> Iterable[Suspect]:
-    for family in causes.applicable(causes.GAIN_ORDER, investigation.case.on_gpu):
+    for family in causes.families_by_stage(investigation.case.on_gpu):
         yield from (
             s
             for s in family.detect(investigation.case)

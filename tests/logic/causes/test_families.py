@@ -1,0 +1,32 @@
+"""The list of families. Its two orders decide the shares; a new family may go anywhere."""
+
+from buildcheck import causes
+from tests.support import ROOT
+
+NAMES = dict(zip(causes.FAMILIES, causes.MODULES, strict=True))
+
+
+def order(families, among):
+    names = [NAMES[family].rpartition(".")[2] for family in families]
+    return [name for name in names if name in among]
+
+
+def test_a_gap_is_tried_on_threads_first_and_on_the_environment_last():
+    expected = ["gpu", "openmp", "threads", "blas", "mkldnn", "images", "environment", "compiler"]
+    assert order(causes.families(on_gpu=False), expected) == expected
+
+
+def test_the_target_alone_is_tried_on_its_workload_then_on_faults_then_on_tuning():
+    expected = ["loading", "numbers", "layout", "dispatch", "small_gpu"]
+    expected += ["openmp", "blas", "environment", "threads", "mkldnn"]
+    assert order(causes.families_by_stage(on_gpu=False), expected) == expected
+
+
+def test_every_module_with_a_family_is_listed():
+    folder = ROOT / "buildcheck" / "causes"
+    written = [
+        ".".join(path.relative_to(folder).with_suffix("").parts)
+        for path in folder.rglob("*.py")
+        if "\nFAMILY = " in path.read_text()
+    ]
+    assert sorted(written) == sorted(causes.MODULES)
