@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, Protocol
 
+from buildcheck.causes.workload.timed import TimedWorkload
+from buildcheck.facts.mkldnn_log import Primitive
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.results import Grade, KernelResult, Kind
 from buildcheck.targets.launch import Changes
 from buildcheck.targets.observe import MxnetSide
-from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads.operator_mix import OperatorMix
-from buildcheck.timing.workloads.profiling import Contents, Counts
 
 GEMM_BOUND = kernels.named("network", "gemm", "dense", "conv", "rnn")
 # Operators that are MXNet's own loops on every build.
@@ -59,6 +59,8 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class Suspect:
+    """A possible cause. Its experiment and the timings decide which finding it becomes, if any."""
+
     code: str
     summary: str
     subjects: tuple[str, ...] = ()
@@ -73,11 +75,13 @@ class Suspect:
     untimed: Kind | None = None  # what it is on the facts alone; None is a mere guess
     needs_rebuild: bool = False
     unsettled: Grade | None = None  # a workload's slowdown, if no experiment settles it
-    as_lead: str | None = None  # the summary when it is the reference that suffers from it
+    if_faster: str | None = None  # the summary when it is the reference that suffers from it
 
 
 @dataclass(frozen=True)
 class Explanation:
+    """What `buildcheck explain` says about a finding's code."""
+
     code: str
     title: str
     meaning: str
@@ -88,32 +92,65 @@ class Explanation:
 class Search(Protocol):
     """What a family may use of a running investigation, to find suspects by running MXNet."""
 
-    lab: Lab
-    target: MxnetSide  # with the proven changes in place
-    reference: MxnetSide | None
-    original: MxnetSide  # the target as the user has it
-    kernels: Sequence[str]
-    kept: frozenset[str]
-    mix: OperatorMix
-    pace: float
-    touched: set[str]
-    tried: set[str]
-    proven: set[str]
+    @property
+    def case(self) -> Case:
+        """The facts, with the proven changes in place."""
 
     @property
-    def case(self) -> Case: ...
+    def target(self) -> MxnetSide:
+        """With the proven changes in place, as is `reference`."""
+
     @property
-    def one_file_system(self) -> bool: ...
+    def reference(self) -> MxnetSide | None: ...
+
     @property
-    def counts(self) -> Counts | None: ...
+    def original(self) -> MxnetSide:
+        """The target as the user has it."""
+
     @property
-    def contents(self) -> Contents | None: ...
-    def gap(self, kernel: str) -> float: ...
-    def slow(self, predicted: Collection[str]) -> list[str]: ...
-    def among(self, preferred: Collection[str], possible: Collection[str]) -> list[str]: ...
+    def one_file_system(self) -> bool:
+        """Whether a path on one side means the same on the other."""
+
+    @property
+    def workload(self) -> TimedWorkload | None: ...
+
+    @property
+    def kernels(self) -> Sequence[str]:
+        """The chosen kernels that ran."""
+
+    @property
+    def kept(self) -> frozenset[str]:
+        """The variables that --keep-env protects."""
+
+    @property
+    def touched(self) -> frozenset[str]:
+        """The variables that proven changes have set."""
+
+    def slow(self, predicted: Collection[str]) -> list[str]:
+        """Those of these kernels on which the target is still behind."""
+
+    def gap(self, kernel: str) -> float:
+        """How far behind it is on a slow kernel: the logarithm of the ratio of the times."""
+
+    def among(self, preferred: Collection[str], possible: Collection[str]) -> list[str]:
+        """A few of the chosen kernels to try a change on."""
+
     def screen(
         self, changes: Changes, kernels: Sequence[str], recheck_above: float = ...
-    ) -> dict[str, float] | Failure: ...
+    ) -> dict[str, float] | Failure:
+        """A quick look at what a change gains the target. It picks suspects, and proves nothing."""
+
+    def quick_ratio(self, sides: Sequence[MxnetSide], kernel: str, title: str) -> float | None:
+        """The first side's time over the second's, from one pair of processes."""
+
+    def trace(self, side: MxnetSide, kernels: Sequence[str]) -> dict[str, Primitive]:
+        """For each kernel that MKLDNN serves, the primitive that it spends longest in."""
+
+    def borrowed_blas(self) -> str | None:
+        """The path of an official wheel's OpenBLAS, on the target's machine."""
+
+    def was_tried(self, code: str) -> bool: ...
+    def was_proven(self, code: str) -> bool: ...
     def rule_out(self, code: str, subjects: Sequence[str], reason: str) -> None: ...
     def untested(self, what: str) -> None: ...
 

@@ -1,4 +1,4 @@
-"""The codes for what no cause accounts for. `proof` makes these findings from what is left."""
+"""The codes for what no cause accounts for. The diagnosis makes these findings."""
 
 from buildcheck.causes.base import Explanation, Family
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from buildcheck import __version__, wording
 from buildcheck.causes.base import Case
 from buildcheck.causes.build import gpu
+from buildcheck.causes.workload.timed import TimedWorkload
 from buildcheck.diagnosis import model_checks, verdict
 from buildcheck.diagnosis.examination import Examined, Reference, examining
 from buildcheck.diagnosis.experiments import (
@@ -17,7 +18,7 @@ from buildcheck.diagnosis.experiments import (
     target_faster,
     throughput,
 )
-from buildcheck.diagnosis.experiments.investigation import Investigation
+from buildcheck.diagnosis.experiments.investigation import Gaps, Investigation
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Finding, KernelResult
 from buildcheck.privacy import secrets
@@ -184,13 +185,13 @@ def _investigation(
     case: Case,
     gaps: dict[str, float],
 ) -> Investigation:
-    investigation = Investigation(
-        lab, first, second, _that_ran(case), request.keep_env, gaps, case.mix
+    names, workload = _that_ran(case), None
+    if WORKLOAD in names:
+        pace = profiling.typical_seconds(case.results[WORKLOAD])
+        workload = TimedWorkload(lab.workload_runs, first, pace, lab.workload_runs.own_variables)
+    return Investigation(
+        lab, first, second, names, request.keep_env, case.mix, workload, Gaps(gaps)
     )
-    if WORKLOAD in investigation.kernels:
-        investigation.pace = profiling.typical_seconds(case.results[WORKLOAD])
-        investigation.pinned = lab.workload_runs.own_variables
-    return investigation
 
 
 def _conclude(
@@ -207,26 +208,25 @@ def _conclude(
 
     investigation = _investigation(request, lab, target, reference, case, behind)
     tested = search.explain_gap(investigation)
-    left = investigation.certain_gaps()
+    gaps, notes = investigation.gaps, investigation.notes
+    left = gaps.certain()
     operator = lone_operator.find(investigation, left[WORKLOAD]) if WORKLOAD in left else None
     tested += search.seek_gains(investigation)
     findings = list(grading.grade(case, tested, left))
     findings = list(operator.narrowing(findings)) if operator else findings
     if reference and ahead:
-        mirror = _investigation(request, lab, reference, target, case, ahead)
-        reasons = search.explain_gap(mirror)
-        findings += target_faster.findings(case, reasons, mirror.gaps, mirror.unsure)
-    not_tested = [*investigation.not_tested, *grading.unsettled(tested)]
-    if investigation.unsure & set(investigation.gaps):
-        noisy = wording.kernel_listing(sorted(investigation.unsure & set(investigation.gaps)), 3)
+        swapped = _investigation(request, lab, reference, target, case, ahead)
+        reasons = search.explain_gap(swapped)
+        findings += target_faster.findings(case, reasons, swapped.gaps.open, swapped.gaps.unsure)
+    not_tested = [*notes.not_tested, *grading.unsettled(tested)]
+    if unsure := gaps.unsure & set(gaps.open):
+        noisy = wording.kernel_listing(sorted(unsure), 3)
         not_tested.append(f"whether a gap remains on {noisy} (inconclusive)")
     elif 0 < (explained := sum(finding.share or 0 for finding in findings)) < WHOLE_GAP:
         not_tested.append(
             f"the other {1 - explained:.0%} of the gap (too small to tell from noise)"
         )
-    return _Conclusions(
-        findings, [*grading.ruled_out(tested), *investigation.ruled_out], not_tested
-    )
+    return _Conclusions(findings, [*grading.ruled_out(tested), *notes.ruled_out], not_tested)
 
 
 def _document(

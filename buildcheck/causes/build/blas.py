@@ -81,7 +81,7 @@ def _preload(search: Search) -> Change | None:
     lender = search.reference.snapshot.blas if search.reference else Blas()
     usable = lender.linkage == "dynamic" and lender.vendor != "unknown" and not _known_slow(lender)
     usable = usable and search.one_file_system
-    donor = lender.library if usable else search.lab.borrowed_blas(search.target)
+    donor = lender.library if usable else search.borrowed_blas()
     if not donor or donor == target.blas.library or any(mark in donor for mark in " :"):
         return None  # LD_PRELOAD splits on both
     variables = {"LD_PRELOAD": " ".join(filter(None, [donor, target.variables.get("LD_PRELOAD")]))}
@@ -168,7 +168,7 @@ def _fewer_threads(target: Snapshot, reference: Snapshot) -> Iterator[Suspect]:
     yield Suspect(
         code="blas-threads",
         summary=f"The BLAS runs {wording.count(ours, 'thread')}, the reference's {theirs}",
-        as_lead=f"Faster through extra BLAS threads: {theirs}, where the reference's runs {ours}",
+        if_faster=f"Faster through extra BLAS threads: {theirs}, where the reference's runs {ours}",
         subjects=tuple(variables),
         predicts=GEMM_BOUND,
         change=change if variables else None,

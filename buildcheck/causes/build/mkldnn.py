@@ -106,8 +106,8 @@ def search_gap(search: Search) -> Iterator[Suspect]:
     slow = search.slow(ACCELERATED) if target.snapshot.mkldnn_active else []
     if not slow or not reference:
         return
-    ours = search.lab.trace(target, slow)
-    theirs = search.lab.trace(reference, slow) if ours and reference.snapshot.mkldnn_active else {}
+    ours = search.trace(target, slow)
+    theirs = search.trace(reference, slow) if ours and reference.snapshot.mkldnn_active else {}
     # Another generated kernel, or none on the reference, is no evidence of a slow path unless
     # the experiment says so; against MKLDNN itself, only a fall to plain loops is.
     chosen = {
@@ -124,8 +124,8 @@ def search_gap(search: Search) -> Iterator[Suspect]:
 def search_gain(search: Search) -> Iterator[Suspect]:
     """A slow path that both sides take hides in the comparison."""
     layers = [name for name in search.kernels if name in (*ENTRY_LAYERS, kernels.WORKLOAD)]
-    if layers and search.target.snapshot.mkldnn_active and "mkldnn-slow-path" not in search.tried:
-        traced = search.lab.trace(search.target, layers)
+    if layers and search.target.snapshot.mkldnn_active and not search.was_tried("mkldnn-slow-path"):
+        traced = search.trace(search.target, layers)
         if generic := {name: primitive for name, primitive in traced.items() if primitive.generic}:
             yield _slow_path(search.target.snapshot, generic, {}, differs=False)
 

@@ -69,7 +69,7 @@ def detect(case: Case) -> Iterator[Suspect]:
         yield Suspect(
             code="threads-underused",
             summary=f"Runs {wording.count(threads, 'thread')} where the reference runs {theirs}",
-            as_lead=f"Faster with {theirs} threads where the reference runs {threads}",
+            if_faster=f"Faster with {theirs} threads where the reference runs {threads}",
             subjects=subjects,
             predicts=THREADED,
             change=change,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from buildcheck import wording
 from buildcheck.causes.base import Change, Explanation, Family, Search, Stage, Suspect
 from buildcheck.causes.workload.rewriting import another_way
+from buildcheck.causes.workload.timed import TimedWorkload
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.timing.workloads.profiling import Counts
 
@@ -22,12 +23,12 @@ ONE_GRAPH = Change(
 )
 
 
-def _suspect(search: Search, counts: Counts, change: Change, *fix: str) -> Suspect:
-    schedule, share = search.lab.workload_runs.schedule, counts.bare_share
-    calls, waits = counts.each("operator"), counts.each("sync") / search.pace
-    often = f"{calls / search.pace:,.0f} tiny operators a second"
-    if schedule and calls >= MANY_CALLS:
-        often = f"{calls:,.0f} tiny operators per {schedule.unit}"
+def _suspect(workload: TimedWorkload, counts: Counts, change: Change, *fix: str) -> Suspect:
+    share = counts.bare_share
+    calls, waits = counts.each("operator"), counts.each("sync") / workload.pace
+    often = f"{calls / workload.pace:,.0f} tiny operators a second"
+    if workload.unit and calls >= MANY_CALLS:
+        often = f"{calls:,.0f} tiny operators per {workload.unit}"
     details = [
         f"A call costs {counts.call_seconds * 1e6:.0f} microseconds here, however little it "
         f"computes. With gradients and waits, that is about {share:.0%} of the time."
@@ -48,7 +49,8 @@ def _suspect(search: Search, counts: Counts, change: Change, *fix: str) -> Suspe
 
 
 def search_gain(search: Search) -> Iterator[Suspect]:
-    if not (counts := search.counts):
+    workload = search.workload
+    if not workload or not (counts := workload.counts):
         return
     share = counts.bare_share
     if counts.unhybridized and share >= FOR_HYBRIDIZING:
@@ -63,12 +65,12 @@ def search_gain(search: Search) -> Iterator[Suspect]:
             ),
         )
         fix = "call hybridize() on the network and on the loss"
-        yield _suspect(search, counts, change, fix)
-        if "dispatch-bound" in search.proven:
+        yield _suspect(workload, counts, change, fix)
+        if search.was_proven("dispatch-bound"):
             return
     if share >= FOR_ONE_GRAPH:
         fix = "work on whole arrays in place of a Python loop, or put the loop in a HybridBlock"
-        yield _suspect(search, counts, ONE_GRAPH, f"{fix} and hybridize it")
+        yield _suspect(workload, counts, ONE_GRAPH, f"{fix} and hybridize it")
 
 
 FAMILY = Family(

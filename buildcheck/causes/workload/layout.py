@@ -23,7 +23,7 @@ def _time_in(table: OperatorTable, pattern: str) -> float:
 
 
 def search_gain(search: Search) -> Iterator[Suspect]:
-    table = search.mix.table
+    table = search.case.mix.table
     if not table or (share := _time_in(table, "transpose|swapax")) < SUSPICIOUS:
         return
     if fix := tuple(advice for users, advice in WANTED.items() if _time_in(table, users)):

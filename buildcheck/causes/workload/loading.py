@@ -23,7 +23,7 @@ def _fix(loader: Loader) -> tuple[str, ...]:
 
 
 def search_gain(search: Search) -> Iterator[Suspect]:
-    counts = search.counts
+    counts = search.workload.counts if search.workload else None
     if not counts or not counts.loaders:
         return
     share = min(1.0, sum(loader.waited for loader in counts.loaders) / counts.seconds)

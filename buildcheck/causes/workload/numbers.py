@@ -56,7 +56,7 @@ def _tiny(search: Search, share: float) -> Suspect:
 
 
 def search_gain(search: Search) -> Iterator[Suspect]:
-    if seen := search.contents:
+    if search.workload and (seen := search.workload.contents):
         if seen.share("float64") >= MANY_DOUBLES:
             yield _doubles(search, seen.share("float64"))
         if seen.share("tiny", "scanned") >= MANY_TINY:

@@ -16,7 +16,7 @@ def another_way(
     """`probes/scripts/rewrites.py` reads the variable. `took` finds the change in such a run."""
 
     def confirm(side: MxnetSide) -> str | None:
-        seen = profiling.contents(search.lab.workload_runs, side)
+        seen = search.workload.contents_on(side) if search.workload else None
         return took(seen) if seen else None
 
     # None lasts, so that each is measured by its cost to the script as it is.

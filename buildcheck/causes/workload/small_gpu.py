@@ -33,7 +33,7 @@ def _gpu_over_cpu(search: Search, factor: int) -> float | None:
     larger = search.target.changed({BATCH_TIMES: str(factor)})
     sides = [larger, larger.changed({ON_CPU: "1"})]
     title = f"Trying batches {factor} times as large"
-    return search.lab.compare(sides, [WORKLOAD], title, max_pairs=1)[WORKLOAD].ratio
+    return search.quick_ratio(sides, WORKLOAD, title)
 
 
 def _left_the_gpu(seen: profiling.Contents) -> str | None:
@@ -41,12 +41,16 @@ def _left_the_gpu(seen: profiling.Contents) -> str | None:
 
 
 def search_gain(search: Search) -> Iterator[Suspect]:
-    if not search.contents or search.contents.share("on_gpu") < 0.5 or search.pace > LONGEST_BATCH:
+    workload = search.workload
+    if not workload or not workload.contents:
+        return
+    if workload.contents.share("on_gpu") < 0.5 or workload.pace > LONGEST_BATCH:
         return
     gains = search.screen({ON_CPU: "1"}, [WORKLOAD])
     if not isinstance(gains, dict) or gains.get(WORKLOAD, -math.inf) <= 0:
         return
-    rows = next((loader.rows for loader in search.counts.loaders), None) if search.counts else None
+    loaders = workload.counts.loaders if workload.counts else ()
+    rows = loaders[0].rows if loaders else None
     yield Suspect(
         code="gpu-too-small",
         summary="The workload's batches are too small to repay the GPU",

@@ -90,8 +90,9 @@ def run(investigation: Investigation, change: Change, names: Sequence[str], for_
 
     if kept := sorted(investigation.kept & set(change.variables)):
         return Trial(record("not-applied", f"--keep-env protects {wording.listing(kept)}"))
-    if (own := sorted(investigation.pinned & set(change.variables))) and kernels.WORKLOAD in names:
-        return Trial(record("not-applied", f"the script sets {wording.listing(own)} itself"))
+    if investigation.workload and kernels.WORKLOAD in names:
+        if own := sorted(investigation.workload.own_variables & set(change.variables)):
+            return Trial(record("not-applied", f"the script sets {wording.listing(own)} itself"))
     title = f"Experiment: {change.description}"
     investigation.lab.progress(title)
     after = (

@@ -62,10 +62,11 @@ def _alone(investigation: Investigation, name: str, gap_seconds: float) -> Exper
 
 def _table(investigation: Investigation, gap: float) -> OperatorTable | None:
     """With the proven changes in place, so that what they explain is not counted again."""
-    assert investigation.reference
+    assert investigation.reference and investigation.workload
     if not investigation.touched:
         return investigation.mix.table
-    paces = [investigation.pace, investigation.pace / math.exp(gap)]
+    pace = investigation.workload.pace
+    paces = [pace, pace / math.exp(gap)]
     table = profiling.operators(
         investigation.lab.workload_runs, [investigation.target, investigation.reference], paces
     )

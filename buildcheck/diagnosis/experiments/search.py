@@ -67,20 +67,21 @@ def explain_gap(investigation: Investigation) -> list[Tested]:
     tested: list[Tested] = []
     lasting: list[Tested] = []
     passing: list[Tested] = []
-    whole = dict(investigation.gaps)
-    for suspect in _gap_suspects(investigation) if investigation.gaps else ():
+    gaps = investigation.gaps
+    whole = dict(gaps.open)
+    for suspect in _gap_suspects(investigation) if gaps.open else ():
         change = suspect.change
         if not change or not suspect.differs or not (slow := investigation.slow(suspect.predicts)):
             continue
         done = experiment.run(investigation, change, slow, for_gap=True)
-        investigation.tried.add(suspect.code)
+        investigation.notes.tried.add(suspect.code)
         entry = Tested(
             suspect, done.experiment, for_gap=True, after_others=bool(investigation.touched)
         )
         tested.append(entry)
         if not entry.proven or not done.changed:
             continue
-        closed = _closed(done, investigation.gaps)
+        closed = _closed(done, gaps.open)
         if not any(
             closed[r.name] >= SMALLEST_SHARE * investigation.gap(r.name) for r in done.helped
         ):
@@ -90,15 +91,13 @@ def explain_gap(investigation: Investigation) -> list[Tested]:
         (lasting if change.lasting else passing).append(entry)
         if change.lasting:
             investigation.keep(done.changed, change.side == "target", change.variables)
-            investigation.close(closed)
+            gaps.close(closed)
     investigation.slow(investigation.kernels)  # so that what is left was timed, not only estimated
-    _rescale(lasting, whole, investigation.timed_gaps)
+    _rescale(lasting, whole, gaps.timed)
     # A change that could not stay in place gets only what the lasting ones left over.
     for entry in passing:
-        entry.closed = {
-            n: min(part, investigation.gaps.get(n, 0)) for n, part in entry.closed.items()
-        }
-        investigation.close(entry.closed)
+        entry.closed = {n: min(part, gaps.open.get(n, 0)) for n, part in entry.closed.items()}
+        gaps.close(entry.closed)
     return tested
 
 
@@ -107,7 +106,7 @@ def _gain_suspects(investigation: Investigation) -> Iterable[Suspect]:
         yield from (
             s
             for s in family.detect(investigation.case)
-            if s.change and s.code not in investigation.tried
+            if s.change and not investigation.was_tried(s.code)
         )
         yield from family.search_gain(investigation)
 
@@ -125,13 +124,13 @@ def seek_gains(investigation: Investigation) -> list[Tested]:
             continue
         after_others = investigation.target is not investigation.original
         done = experiment.run(investigation, change, names, for_gap=False)
-        investigation.tried.add(suspect.code)
+        investigation.notes.tried.add(suspect.code)
         entry = Tested(suspect, done.experiment, for_gap=False, after_others=after_others)
         if change.rewrites:  # a second way to prove one cause replaces the first
             tested = [earlier for earlier in tested if earlier.suspect.code != suspect.code]
         tested.append(entry)
         if entry.proven:
-            investigation.proven.add(suspect.code)
+            investigation.notes.proven.add(suspect.code)
         if (
             entry.proven
             and done.changed

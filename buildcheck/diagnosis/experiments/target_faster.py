@@ -13,7 +13,8 @@ from buildcheck.model import kernels
 from buildcheck.model.results import Finding
 
 
-def _lead(entry: Tested, gap: Gap, case: Case, left: Mapping[str, float], alone: bool) -> Finding:
+def _reason(entry: Tested, gap: Gap, case: Case, left: Mapping[str, float], alone: bool) -> Finding:
+    """A cause that was proven to slow the reference, as a note about the target."""
     suspect = entry.suspect
     found = proven_finding(entry, gap, case)
     assert found.experiment
@@ -27,7 +28,7 @@ def _lead(entry: Tested, gap: Gap, case: Case, left: Mapping[str, float], alone:
         found,
         code=suspect.code if suspect.code == "blas-threads" else "target-faster",
         kind="note",
-        summary=suspect.as_lead or f"Faster, for a reason in the reference: {suspect.summary}",
+        summary=suspect.if_faster or f"Faster, for a reason in the reference: {suspect.summary}",
         subjects=(suspect.code, *found.subjects),
         details=tuple(details),
         fix=(),
@@ -44,7 +45,7 @@ def findings(
 ) -> Iterator[Finding]:
     gap = Gap(gaps_of(case.results, "faster"))
     proven = [entry for entry in tested if entry.proven]
-    yield from (_lead(entry, gap, case, left, alone=len(proven) == 1) for entry in proven)
+    yield from (_reason(entry, gap, case, left, alone=len(proven) == 1) for entry in proven)
     if certain := [name for name in left if name not in unsure]:
         in_part = {name for entry in proven for name in proven_finding(entry, gap, case).kernels}
         names = (
