@@ -213,7 +213,7 @@ def _conclude(
     operator = lone_operator.find(investigation, left[WORKLOAD]) if WORKLOAD in left else None
     tested += search.seek_gains(investigation)
     findings = list(grading.grade(case, tested, left))
-    findings = list(operator.narrowing(findings)) if operator else findings
+    findings = list(operator.narrowing(findings, case)) if operator else findings
     if reference and ahead:
         swapped = _investigation(request, lab, reference, target, case, ahead)
         reasons = search.explain_gap(swapped)

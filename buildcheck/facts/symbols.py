@@ -11,21 +11,22 @@ OWNERS = {
     r"(mxnet|mshadow|nnvm|dmlc|ps|tvm|MX[A-Z]\w+|NN[A-Z]\w+)$": MXNET,
     r"cv$|cv[A-Z]": "OpenCV",
     r"mkldnn|dnnl": "MKLDNN",
-    r"cblas_|openblas_|[sd](gemm|gemv|syrk|trmm|trsm)_$": "the BLAS",
+    r"cblas_|openblas_|[sd](gemm|gemv|syrk|trmm|trsm)_$": "BLAS",
     r"LAPACKE_|[sdcz](ge|or|po|sy|tr)[a-z]{2,3}_$": "LAPACK",
     r"MKL_|mkl_|v[sd][A-Z]": "Intel MKL",
-    r"GOMP_|omp_|__kmpc": "the OpenMP runtime",
+    r"GOMP_|omp_|__kmpc": "OpenMP runtime",
     r"_gfortran_": "GCC's Fortran runtime",
     r"cudnn": "cuDNN",
     r"nccl": "NCCL",
-    r"cu[A-Z]": "the NVIDIA driver",
-    r"_*cu(da|blas|fft|rand|solver|sparse)|nvrtc|nvtx": "the CUDA toolkit",
+    r"cu[A-Z]": "NVIDIA driver",
+    r"_*cu(da|blas|fft|rand|solver|sparse)|nvrtc|nvtx": "CUDA toolkit",
     r"jpeg_|tj[A-Z]": "libjpeg",
     r"curl_": "curl",
     r"zmq_": "ZeroMQ",
     r"google$": "protobuf",
-    r"std$|__cxa|__gnu_cxx$|__cxxabi": "the C++ library",
+    r"std$|__cxa|__gnu_cxx$|__cxxabi": "C++ library",
 }
+WITH_ARTICLE = ("BLAS", "OpenMP runtime", "NVIDIA driver", "CUDA toolkit", "C++ library")
 MAX_MANGLED = 4000  # the demangler recurses, and has no limit of its own in every release
 
 

@@ -10,10 +10,14 @@ from buildcheck.targets.machines import remote
 from buildcheck.targets.request import Request
 
 
+def _from_the_shell(name: str) -> bool:
+    return name not in ALLOW_LIST and bool(re.fullmatch(r"[A-Za-z_]\w*", name))
+
+
 def assignment(name: str, value: str) -> str:
     if name in ALLOW_LIST:
         return f"{name}={shlex.quote(STAGED.sub('/path/to/', value))}"
-    return f'{name}="${name}"' if re.fullmatch(r"[A-Za-z_]\w*", name) else shlex.quote(f"{name}=")
+    return f'{name}="${name}"' if _from_the_shell(name) else shlex.quote(f"{name}=")
 
 
 def applying(changes: Mapping[str, str | None]) -> tuple[str, ...]:
@@ -39,6 +43,12 @@ def _variable_options(changes: Changes, prefix: str) -> list[str]:
 def _effective(launch: Launch) -> Changes:
     inherited = launch.machine.environ
     return {name: value for name, value in launch.changes.items() if value != inherited.get(name)}
+
+
+def unrecorded(*launches: Launch) -> tuple[str, ...]:
+    """The variables whose values the command from `comparing` takes from the user's shell."""
+    names = [n for one in launches for n, value in _effective(one).items() if value is not None]
+    return tuple(dict.fromkeys(filter(_from_the_shell, names)))
 
 
 def repeating(command: str, request: Request, more: Iterable[str] = ()) -> str:

@@ -87,7 +87,7 @@ def test_the_undefined_symbols_are_those_that_ldd_lists(resolve, tmp_path, hashi
     assert found == sorted(re.findall(r"undefined symbol: (\S+)", listed))
     assert [(symbols.demangled(name), symbols.owner(name)) for name in found] == [
         ("float mxnet::twice<float>(float)", "MXNet"),
-        ("cblas_sgemm", "the BLAS"),
+        ("cblas_sgemm", "BLAS"),
     ]
 
 

@@ -1,6 +1,5 @@
 """A death by signal, and its likely reason."""
 
-import re
 from collections.abc import Iterator
 from os.path import basename, dirname
 
@@ -9,6 +8,7 @@ from buildcheck.causes import fixes
 from buildcheck.causes.base import Case, Explanation, Family, Suspect
 from buildcheck.facts import catalogue, instructions
 from buildcheck.model.facts import Failure, Snapshot
+from buildcheck.model.failures import signal_of
 from buildcheck.model.linking import Instructions
 from buildcheck.targets import shell
 
@@ -25,13 +25,6 @@ LIKELY = {
     "SIGSYS": "Most likely a sandbox forbids a system call.",
     "SIGXCPU": "It ran past the limit on CPU time (ulimit -t).",
 }
-
-
-def signal_of(failure: Failure) -> str | None:
-    if "Segmentation fault" in failure.message:  # MXNet's own handler says so, and exits
-        return "SIGSEGV"
-    found = re.match(r"killed by (SIG\w+)", failure.message)
-    return found[1] if found else None
 
 
 def likely_reason(failure: Failure) -> tuple[str, ...]:

@@ -9,6 +9,7 @@ from buildcheck.causes.base import Case, Explanation, Family, Suspect
 from buildcheck.causes.install import crashes, linking
 from buildcheck.facts import catalogue
 from buildcheck.model.facts import Failure, Snapshot
+from buildcheck.model.failures import exception_of
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.targets import shell
 from buildcheck.targets.machines import remote
@@ -60,7 +61,7 @@ def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
             f"or, on Python 3.11 or older: {pip} mxnet 'numpy<1.24'",
         )
     if TOO_NEW.search(failure.message):
-        return _too_new(target, (failure.message,))
+        return _too_new(target, failure, (failure.message,))
     if lacking := re.match(r"AttributeError: .*undefined symbol: ((?:MX|NN)\w+)", failure.message):
         return _blocker(
             "import-failed",
@@ -99,13 +100,15 @@ def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
     )
 
 
-def _too_new(target: Snapshot, details: tuple[str, ...]) -> Suspect:
+def _too_new(target: Snapshot, failure: Failure | None, details: tuple[str, ...]) -> Suspect:
+    """With no `failure`, the import has yet to get as far as NumPy."""
+    lacks_distutils = failure is not None and "distutils" in failure.message
     python = catalogue.release(target.python_version)
     install = "-m pip install 'numpy<1.24'"
     here, older = f"{fixes.python(target)} {install}", "use Python 3.11 or older"
     if python and python < (3, 12):
         fix: tuple[str, ...] = (here,)
-    elif python or "distutils" in details[0]:
+    elif python or lacks_distutils:
         fix = (f"{older}, and there: python {install}",)
     else:
         fix = (here, f"that NumPy does not install on Python 3.12 and later: there, {older}")
@@ -114,7 +117,7 @@ def _too_new(target: Snapshot, details: tuple[str, ...]) -> Suspect:
         code="numpy-incompatible",
         summary=" ".join(filter(None, ["MXNet", target.version, "does not import with", numpy]))
         + (f" on Python {target.python_version}" if python else ""),
-        subjects=target.bridged or ("distutils" if "distutils" in details[0] else "numpy",),
+        subjects=target.bridged or ("distutils" if lacks_distutils else "numpy",),
         details=details,
         fix=fix,
         untimed="blocker",
@@ -123,7 +126,7 @@ def _too_new(target: Snapshot, details: tuple[str, ...]) -> Suspect:
 
 def _needs_bridge(target: Snapshot, failure: Failure) -> Suspect:
     details = (failure.message,) if target.failure else (failure.message, BRIDGED)
-    if failure.message.startswith("SyntaxError"):
+    if exception_of(failure).name == "SyntaxError":
         return Suspect(
             code="import-failed",
             summary=f"MXNet {target.version} does not import on Python {target.python_version}",
@@ -131,7 +134,7 @@ def _needs_bridge(target: Snapshot, failure: Failure) -> Suspect:
             fix=("use Python 3.7 or older, or MXNet 1.3 or newer",),
             untimed="blocker",
         )
-    return _too_new(target, details)
+    return _too_new(target, failure, details)
 
 
 def _numpy_comes_next(target: Snapshot) -> bool:
@@ -149,7 +152,9 @@ def _start_failures(target: Snapshot) -> Iterator[Suspect]:
         return
     if linking.refused(target) or crashes.is_illegal(target, failure):  # each has its own finding
         if _numpy_comes_next(target) and not target.unbridged_failure:
-            yield _too_new(target, ("This will stop the import next, once the library loads.",))
+            yield _too_new(
+                target, None, ("This will stop the import next, once the library loads.",)
+            )
     elif not (target.pasted and target.shadow) and not (
         target.unbridged_failure and TOO_NEW.search(failure.message)
     ):

@@ -7,7 +7,7 @@ from os.path import basename
 from buildcheck import wording
 from buildcheck.causes import fixes
 from buildcheck.causes.base import Case, Explanation, Family, Suspect
-from buildcheck.causes.install.suppliers import Supplier, cuda_release, supplier
+from buildcheck.causes.install.suppliers import GLIBC, Supplier, cuda_release, supplier
 from buildcheck.facts import symbols
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.linking import MissingLibrary, UndefinedSymbol
@@ -79,7 +79,7 @@ def _remedies(target: Snapshot, sources: dict[MissingLibrary, Supplier | None]) 
             yield (
                 f"put a newer {library.name} first on LD_LIBRARY_PATH{newer}, or build MXNet "
                 "on this system"
-                if not source or source.title != "glibc"
+                if source != GLIBC
                 else "use a newer distribution, or build MXNet on this one"
             )
     if unknown := [lib.name for lib, source in absent.items() if not (source or lib.versions)]:
@@ -115,7 +115,8 @@ def _missing(target: Snapshot) -> Suspect:
 
 def _whose(symbol: UndefinedSymbol) -> str:
     owner = symbols.owner(symbol.name)
-    whose = "MXNet itself" if owner == symbols.MXNET else f"a dependency, {owner}"
+    named = f"the {owner}" if owner in symbols.WITH_ARTICLE else owner
+    whose = "MXNet itself" if owner == symbols.MXNET else f"a dependency, {named}"
     asker = "" if _is_mxnet(symbol.needed_by) else f"; {basename(symbol.needed_by or '')} needs it"
     return (f"belongs to {whose}" if owner else "its name does not tell whose it is") + asker
 
@@ -138,7 +139,7 @@ def _undefined(target: Snapshot) -> Suspect:
                 "(usually a -inl.h) there"
             )
     if others := [owner for owner in owners if owner != symbols.MXNET]:
-        names = wording.listing((owner or "library").removeprefix("the ") for owner in others)
+        names = wording.listing(owner or "library" for owner in others)
         fix.append(
             f"if it persists, another {names} loads in place of the wheel's: check "
             "LD_LIBRARY_PATH and LD_PRELOAD"

@@ -18,6 +18,9 @@ class Supplier:
 
 
 REINSTALL = "it comes with MXNet: reinstall the wheel, or keep it beside a library that you move"
+GLIBC = Supplier(
+    "glibc", otherwise="use a distribution with glibc, such as Debian; Alpine has musl"
+)
 SYSTEM = {
     r"libgomp\.so\.1": Supplier("GCC's OpenMP runtime", "libgomp1", "libgomp"),
     r"libquadmath\.so\.0": Supplier("GCC's quad-precision library", "libquadmath0"),
@@ -49,9 +52,7 @@ SYSTEM = {
     r"lib(armpl\w*|amath|astring)\.so.*": Supplier(
         "Arm Performance Libraries", otherwise="install Arm Performance Libraries from Arm"
     ),
-    r"(ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d)": Supplier(
-        "glibc", otherwise="use a distribution with glibc, such as Debian; Alpine has musl"
-    ),
+    r"(ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d)": GLIBC,
     r"lib(cuda|nvidia-ml)\.so(\.1)?": Supplier(
         "the NVIDIA driver",
         otherwise="install the NVIDIA driver (in a container: docker run --gpus all)",

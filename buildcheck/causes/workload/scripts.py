@@ -1,11 +1,11 @@
 """The workload itself fails, or one of its operators is slower for no reason that was found."""
 
-import re
 from collections.abc import Iterator
 
 from buildcheck.causes.base import Case, Explanation, Family, Suspect
 from buildcheck.causes.install import crashes
 from buildcheck.model.facts import Failure
+from buildcheck.model.failures import exception_of
 from buildcheck.model.kernels import WORKLOAD
 
 ENDINGS = {"hang": "hangs", "crash": "crashes", "wrong-load": "loads another MXNet"}
@@ -21,6 +21,13 @@ def _fix(failure: Failure, alike: bool) -> str:
     if alike:
         return "mend the script, or pass it the arguments that it needs after --"
     return "run it by itself on this build, to see the whole error"
+
+
+def _alike(ours: Failure, theirs: Failure) -> bool:
+    """Whatever the exception's class, which Python 2 and 3 name differently."""
+    if ours.kind != theirs.kind:
+        return False
+    return ours.kind == "hang" or exception_of(ours).text == exception_of(theirs).text
 
 
 def detect(case: Case) -> Iterator[Suspect]:
@@ -39,14 +46,14 @@ def detect(case: Case) -> Iterator[Suspect]:
                 untimed="note",
             )
         return
-    alike = theirs is not None and theirs.kind == failure.kind
-    alike = alike and (failure.kind == "hang" or _gist(theirs) == _gist(failure))
+    alike = theirs is not None and _alike(failure, theirs)
     ending = ENDINGS.get(failure.kind, "fails")
     where = "both builds" if theirs else "this build"
     details = [*failure.message.splitlines(), *crashes.likely_reason(failure)]
     if theirs and not alike:
         where += ", in different ways"
-        details.append(f"On the reference it fails otherwise: {_said(theirs)}")
+        first_line = theirs.message.partition("\n")[0]
+        details.append(f"On the reference it fails otherwise: {first_line}")
     yield Suspect(
         code="workload-failed",
         summary=f"The workload {ending} on {where}",
@@ -56,15 +63,6 @@ def detect(case: Case) -> Iterator[Suspect]:
         fix=(_fix(failure, alike),),
         untimed="blocker",
     )
-
-
-def _said(failure: Failure | None) -> str:
-    return failure.message.partition("\n")[0] if failure else ""
-
-
-def _gist(failure: Failure | None) -> str:
-    """Without the exception's class, which Python 2 and 3 name differently."""
-    return re.sub(r"^[\w.]+: ", "", _said(failure))
 
 
 FAMILY = Family(

@@ -1,9 +1,9 @@
 """One experiment: apply a change, confirm that it took effect, and time it on fresh samples."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from buildcheck import wording
 from buildcheck.causes.base import Change
@@ -14,7 +14,6 @@ from buildcheck.targets import shell
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.bench.statistics import SMALLEST_DIFFERENCE
 
-NO_EFFECT = "the change did not take effect"
 # A share of the gap needs every decisive kernel settled; a gain needs only to be shown.
 PAIRS_FOR_GAP, PAIRS_FOR_GAIN = 12, 6
 ATTEMPTS, LARGE_EFFECT = 2, 2.0
@@ -23,16 +22,17 @@ ATTEMPTS, LARGE_EFFECT = 2, 2.0
 @dataclass(frozen=True)
 class Trial:
     experiment: Experiment
-    changed: MxnetSide | None = None
+    unrecorded: tuple[str, ...]  # the variables that its command takes from the user's shell
+    changed: MxnetSide | None = None  # the side with the change, if it was timed
+    no_effect: bool = False  # the change was made, and nothing showed that it took
 
     @property
     def helped(self) -> list[KernelResult]:
         """The kernels that are slower with the suspect than without."""
         return [result for result in self.experiment.kernels if result.status == "slower"]
 
-
-def with_outcome(experiment: Experiment, outcome: Outcome) -> Experiment:
-    return replace(experiment, outcome=outcome)
+    def with_outcome(self, outcome: Outcome) -> "Trial":
+        return replace(self, experiment=structs.replace(self.experiment, outcome=outcome))
 
 
 def costs(experiment: Experiment) -> list[KernelResult]:
@@ -77,8 +77,8 @@ def run(investigation: Investigation, change: Change, names: Sequence[str], for_
     # The side with the suspect goes first, so that a ratio above 1 is always its cost.
     launches = (before.launch, launch) if on_target else (launch, before.launch)
 
-    def record(outcome: Outcome, why: str, results: Sequence[KernelResult] = ()) -> Experiment:
-        return Experiment(
+    def record(outcome: Outcome, why: str, results: Sequence[KernelResult] = ()) -> Trial:
+        experiment = Experiment(
             change=change.description,
             side=change.side,
             takes_away=not on_target,
@@ -87,22 +87,23 @@ def run(investigation: Investigation, change: Change, names: Sequence[str], for_
             command=shell.comparing(*launches, _telling(names, results)),
             kernels=tuple(results),
         )
+        return Trial(experiment, shell.unrecorded(*launches))
 
     if kept := sorted(investigation.kept & set(change.variables)):
-        return Trial(record("not-applied", f"--keep-env protects {wording.listing(kept)}"))
+        return record("not-applied", f"--keep-env protects {wording.listing(kept)}")
     if investigation.workload and kernels.WORKLOAD in names:
         if own := sorted(investigation.workload.own_variables & set(change.variables)):
-            return Trial(record("not-applied", f"the script sets {wording.listing(own)} itself"))
+            return record("not-applied", f"the script sets {wording.listing(own)} itself")
     title = f"Experiment: {change.description}"
     investigation.lab.progress(title)
     after = (
         MxnetSide(launch, before.snapshot) if change.rewrites else investigation.lab.observe(launch)
     )
     if failure := after.snapshot.failure:
-        return Trial(record("harmful", f"MXNet then does not start: {failure.message}"))
+        return record("harmful", f"MXNet then does not start: {failure.message}")
     confirmation = change.confirm(after)
     if confirmation is None:
-        return Trial(record("not-applied", NO_EFFECT))
+        return replace(record("not-applied", "the change did not take effect"), no_effect=True)
     sides = (before, after) if on_target else (after, before)
     meter = investigation.lab.meter(before)
     # Left unsettled, a gap's cause would give way to a vaguer one, and a workload's go unnamed.
@@ -117,9 +118,9 @@ def run(investigation: Investigation, change: Change, names: Sequence[str], for_
         outcome, harm = _judge(list(timed.values()), change)
         if outcome != "inconclusive" or not any(map(_promising, timed.values())):
             break
-    if outcome == "not-applied":
-        return Trial(record(outcome, harm or NO_EFFECT))
+    if outcome == "not-applied" and harm:
+        return record(outcome, harm)
     more = max(before.threads, after.threads)
     if outcome == "ruled-out" and before.threads != after.threads and not meter.left_room_for(more):
         outcome = "inconclusive"  # extra threads gain nothing on cores that are taken
-    return Trial(record(outcome, harm or confirmation, list(timed.values())), after)
+    return replace(record(outcome, harm or confirmation, list(timed.values())), changed=after)

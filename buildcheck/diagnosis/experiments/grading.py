@@ -1,7 +1,6 @@
 """Turns suspects, their experiments and the timings into graded, ranked findings."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from buildcheck import causes, wording
 from buildcheck.causes.base import Case, Suspect
-from buildcheck.diagnosis.experiments.experiment import NO_EFFECT, costs
+from buildcheck.diagnosis.experiments.experiment import Trial, costs
 from buildcheck.diagnosis.experiments.search import Tested
 from buildcheck.model import kernels
 from buildcheck.model.facts import FEATURE_TITLES
@@ -56,18 +55,20 @@ def _finding(suspect: Suspect, kind: Kind, grade: Grade, experiment: Experiment 
     )
 
 
-def _rebuild_outlook(helped: Sequence[str], case: Case) -> tuple[str, ...]:
+def _rebuild_outlook(helped: Sequence[str], case: Case, proven: bool) -> tuple[str, ...]:
     headline = [n for n, r in case.results.items() if r.ratio and kernels.KERNELS[n].headline]
     gains = [name for name in headline if name in helped] or helped
-    lines = [f"A rebuild would speed up {wording.kernel_listing(gains)}."]
+    verb = "would" if proven else "should"
+    lines = [f"A rebuild {verb} speed up {wording.kernel_listing(gains)}."]
     if others := [name for name in headline if name not in helped]:
         lines.append(f"It shows no gain for {wording.kernel_listing(others)}.")
     return (" ".join(lines),)
 
 
 def proven_finding(entry: Tested, gap: Gap, case: Case) -> Finding:
-    suspect, experiment, change = entry.suspect, entry.experiment, entry.suspect.change
-    assert experiment and change
+    suspect, trial, change = entry.suspect, entry.trial, entry.suspect.change
+    assert trial and change
+    experiment = trial.experiment
     helped = {r.name: r.ratio for r in experiment.kernels if r.status == "slower" and r.ratio}
     details = [*suspect.details, *(suspect.kernel_details.get(name, "") for name in helped)]
     slows = [] if entry.for_gap else costs(experiment)
@@ -75,9 +76,9 @@ def proven_finding(entry: Tested, gap: Gap, case: Case) -> Finding:
         slowed = wording.kernel_listing(result.name for result in slows)
         details.append(f"The change is a trade: it slows {slowed}.")
     if suspect.needs_rebuild:
-        details += _rebuild_outlook(list(helped), case)
-    if needed := re.findall(r'="\$(\w+)"', experiment.command):
-        names = wording.listing(dict.fromkeys(needed))
+        details += _rebuild_outlook(list(helped), case, proven=True)
+    if trial.unrecorded:
+        names = wording.listing(trial.unrecorded)
         details.append(f"To rerun it, first set {names} in your shell: values are not recorded.")
     if entry.after_others:
         details.append("Timed with the changes proven before it in place.")
@@ -130,16 +131,17 @@ def _cost_to_workload(suspect: Suspect, case: Case) -> str | None:
 
 
 def _unproven(
-    suspect: Suspect, experiment: Experiment | None, case: Case, gap: Gap, left: dict[str, float]
+    suspect: Suspect, trial: Trial | None, case: Case, gap: Gap, left: dict[str, float]
 ) -> Finding:
     """Grades a fact that no experiment proved. A `measured` one takes its part out of `left`."""
     assert suspect.untimed
+    experiment = trial.experiment if trial else None
     if experiment and experiment.outcome == "ruled-out":
         return _finding(suspect, "note", "observed", experiment)
     finding = _finding(suspect, suspect.untimed, "observed", experiment)
-    if experiment and suspect.change and suspect.fix == shell.applying(suspect.change.variables):
+    if trial and suspect.change and suspect.fix == shell.applying(suspect.change.variables):
         # The advice is the very setting that just did harm, or did nothing.
-        if experiment.outcome == "harmful" or experiment.confirmation == NO_EFFECT:
+        if trial.experiment.outcome == "harmful" or trial.no_effect:
             return replace(finding, kind="note", fix=())
     if suspect.differs and (but := _cost_to_workload(suspect, case)):
         return replace(finding, kind="note", summary=f"{suspect.summary}, {but}")
@@ -161,14 +163,14 @@ def _unproven(
         doubt = f"It may bear on {wording.kernel_listing(slow, 3)}, but nothing shows that it does."
         return replace(finding, kernels=tuple(slow), details=(*finding.details, doubt))
     left.clear()
-    outlook = _rebuild_outlook(list(slow), case) if suspect.needs_rebuild else ()
+    outlook = _rebuild_outlook(list(slow), case, proven=False) if suspect.needs_rebuild else ()
     return replace(
         finding,
         kind="slowdown",
         grade="measured",
         kernels=tuple(slow),
         share=gap.share(slow),
-        details=(*finding.details, *(line.replace("would", "should") for line in outlook)),
+        details=(*finding.details, *outlook),
     )
 
 
@@ -235,7 +237,7 @@ def grade(
         for suspect in family.detect(case):
             its = [entry for entry in tested if _same_matter(entry, suspect)]
             if suspect.untimed and not any(entry.proven for entry in its):
-                yield _unproven(suspect, its[-1].experiment if its else None, case, gap, left)
+                yield _unproven(suspect, its[-1].trial if its else None, case, gap, left)
     if left:
         yield _unexplained(case, gap, left, searched)
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from buildcheck import wording
+from buildcheck.causes.base import Case
 from buildcheck.diagnosis.experiments.experiment import PAIRS_FOR_GAIN
+from buildcheck.diagnosis.experiments.grading import remaining_differences
 from buildcheck.diagnosis.experiments.investigation import OPEN_GAP, Investigation
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.operators import OperatorRow, OperatorTable
@@ -81,15 +83,15 @@ class LoneOperator:
     gap: float
     experiment: Experiment
 
-    def narrowing(self, findings: Sequence[Finding]) -> Iterator[Finding]:
+    def narrowing(self, findings: Sequence[Finding], case: Case) -> Iterator[Finding]:
         """The findings, with this operator in the place of `unexplained`."""
         for finding in findings:
             if finding.code == "unexplained":
-                yield from self._parts_of(finding)
+                yield from self._parts_of(finding, case)
             else:
                 yield finding
 
-    def _parts_of(self, unexplained: Finding) -> Iterator[Finding]:
+    def _parts_of(self, unexplained: Finding, case: Case) -> Iterator[Finding]:
         whole = unexplained.share or 1
         yield replace(
             unexplained,
@@ -98,7 +100,7 @@ class LoneOperator:
             summary=f"{self.name} takes {wording.times(self.ratio)} as long as on the reference",
             subjects=(self.name,),
             kernels=(WORKLOAD,),
-            details=("No experiment showed why.", *unexplained.details[1:]),
+            details=("No experiment showed why.", *remaining_differences(case)),
             fix=(f"use the reference's version or build, or write that step without {self.name}",),
             experiment=self.experiment,
             share=round(self.share * whole, 3),

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from buildcheck import causes
 from buildcheck.causes.base import SENTINELS, Suspect
 from buildcheck.diagnosis.experiments import experiment
+from buildcheck.diagnosis.experiments.experiment import Trial
 from buildcheck.diagnosis.experiments.investigation import Investigation
 from buildcheck.model.results import Experiment, KernelResult
 
@@ -18,10 +19,14 @@ class Tested:
     """A suspect, its experiment, and how much of each kernel's gap it closed."""
 
     suspect: Suspect
-    experiment: Experiment | None
+    trial: Trial | None
     for_gap: bool
     closed: dict[str, float] = field(default_factory=dict)
     after_others: bool = False  # earlier proven changes were in place
+
+    @property
+    def experiment(self) -> Experiment | None:
+        return self.trial.experiment if self.trial else None
 
     @property
     def proven(self) -> bool:
@@ -38,7 +43,7 @@ def _effect(result: KernelResult) -> float:
     return max(0.0, math.log(ratio or 1))
 
 
-def _closed(done: experiment.Trial, gaps: Mapping[str, float]) -> dict[str, float]:
+def _closed(done: Trial, gaps: Mapping[str, float]) -> dict[str, float]:
     return {r.name: min(_effect(r), gaps[r.name]) for r in done.experiment.kernels}
 
 
@@ -75,9 +80,7 @@ def explain_gap(investigation: Investigation) -> list[Tested]:
             continue
         done = experiment.run(investigation, change, slow, for_gap=True)
         investigation.notes.tried.add(suspect.code)
-        entry = Tested(
-            suspect, done.experiment, for_gap=True, after_others=bool(investigation.touched)
-        )
+        entry = Tested(suspect, done, for_gap=True, after_others=bool(investigation.touched))
         tested.append(entry)
         if not entry.proven or not done.changed:
             continue
@@ -85,7 +88,7 @@ def explain_gap(investigation: Investigation) -> list[Tested]:
         if not any(
             closed[r.name] >= SMALLEST_SHARE * investigation.gap(r.name) for r in done.helped
         ):
-            entry.experiment = experiment.with_outcome(done.experiment, "inconclusive")
+            entry.trial = done.with_outcome("inconclusive")
             continue
         entry.closed = closed
         (lasting if change.lasting else passing).append(entry)
@@ -125,7 +128,7 @@ def seek_gains(investigation: Investigation) -> list[Tested]:
         after_others = investigation.target is not investigation.original
         done = experiment.run(investigation, change, names, for_gap=False)
         investigation.notes.tried.add(suspect.code)
-        entry = Tested(suspect, done.experiment, for_gap=False, after_others=after_others)
+        entry = Tested(suspect, done, for_gap=False, after_others=after_others)
         if change.rewrites:  # a second way to prove one cause replaces the first
             tested = [earlier for earlier in tested if earlier.suspect.code != suspect.code]
         tested.append(entry)

@@ -190,6 +190,7 @@ def test_bisection_finds_unknown_variables_and_keeps_their_values_secret():
     assert slowdowns(result) == [("env-slowdown", "proven")] * 2
     assert [f.subjects for f in result.findings[:2]] == [("APP_11",), ("APP_3",)]
     assert '--env APP_3="$APP_3"' in result.findings[1].experiment.command
+    assert "first set APP_0, APP_1, " in result.findings[0].details[0]
     assert "canary" not in to_json(result) + env_file(result)
 
 
