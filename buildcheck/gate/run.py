@@ -59,8 +59,13 @@ def _command(request: Request, policy: Policy) -> str:
 
 
 def judge(
-    result: Diagnosis, policy: Policy, request: Request, baseline: Diagnosis | None = None
+    result: Diagnosis,
+    policy: Policy,
+    request: Request,
+    baseline: Diagnosis | None = None,
+    untimed: str | None = None,
 ) -> Gate:
+    """`untimed` says why --max-slowdown has no timings, if it has none."""
     made: dict[str, Iterable[points.Point]] = {
         name: rule(result) for name, rule in defaults.RULES.items()
     }
@@ -70,7 +75,7 @@ def judge(
         made["baseline"] = drift.judge(result, baseline)
     if limit := policy.max_slowdown:
         diagnose = shell.repeating("diagnose", request)
-        made["max-slowdown"] = speed.judge(result, limit, bool(request.kernels), diagnose)
+        made["max-slowdown"] = speed.judge(result, limit, bool(request.kernels), diagnose, untimed)
     rules = tuple(points.rule(name, its, policy.ignore) for name, its in made.items())
     seen = {rule.status for rule in rules}
     return Gate(
@@ -94,11 +99,11 @@ def check(request: Request, policy: Policy, progress: Progress = silent) -> Diag
     )
     baseline = _baseline(policy.baseline) if policy.baseline else None
     if policy.max_slowdown:
-        result = speed.measure(request, policy.max_slowdown, progress)
+        result, untimed = speed.measure(request, policy.max_slowdown, progress)
     else:
-        result = inspect(request, progress)
+        result, untimed = inspect(request, progress), None
     result = _with_saved_blockers(result, request)
-    gate = judge(result, policy, request, baseline)
+    gate = judge(result, policy, request, baseline, untimed)
     # The command and the rules quote the request, the policy and the baseline, unscrubbed so far.
     changes = ({n: v for n, v in env.items() if v} for env in (request.env, request.against_env))
     judged = replace(result, gate=gate, command=_command(request, policy))

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from buildcheck import __version__, wording
+from buildcheck import wording
 from buildcheck.causes.base import Case
-from buildcheck.causes.build import gpu
-from buildcheck.diagnosis import model_checks, verdict
-from buildcheck.diagnosis.examination import Reference, examining
-from buildcheck.diagnosis.experiments import grading
+from buildcheck.diagnosis import run
+from buildcheck.diagnosis.conclusions import without_experiments
+from buildcheck.diagnosis.examination import examining
 from buildcheck.gate.points import Point
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis, KernelResult
@@ -20,57 +19,29 @@ from buildcheck.timing.bench import paired
 from buildcheck.timing.bench.statistics import MAX_PAIRS_FOR_LIMIT
 
 
-def measure(request: Request, limit: float, progress: Progress) -> Diagnosis:
-    """With no timings, the first entry of `not_measured` says why."""
+def measure(request: Request, limit: float, progress: Progress) -> tuple[Diagnosis, str | None]:
+    """The result; and if nothing could be timed, what was not and why."""
     names: Sequence[str] = timed_kernels(request)
     names = names if request.kernels else kernels.deciding(names)
-    on_gpu = request.device != "cpu"
     with examining(request, progress) as examiner:
-        target, lab = examiner.target(), examiner.lab
+        target = examiner.target()
         reference = examiner.reference(target, timing=True)
-        facts = Case(target.snapshot, reference.snapshot, on_gpu=on_gpu)
-        if not target.running:
-            why = "it does not run" if target.live else "only a live build can be timed"
-            document = _document(request, facts, reference, f"speed ({why})")
-        elif on_gpu and not gpu.usable(facts):
-            untimed = "speed (this build cannot run on the GPU)"
-            document = _document(request, facts, reference, untimed)
+        facts = Case(target.snapshot, reference.snapshot, on_gpu=request.device != "cpu")
+        untimed = None
+        if why := run.obstacle(request, target, facts):
+            untimed = f"speed ({why})"
         elif not reference.live:
             untimed = f"speed against {reference.why_not_timed}"
-            document = _document(request, facts, reference, untimed)
+        if untimed:
+            document = without_experiments(facts, reference, [untimed])
         else:
-            meter, sides = lab.meter(target.running), [target.running, reference.live]
-            if on_gpu:  # the first use may compile every kernel, which fills the driver's cache
-                lab.warm_up(target.running, "target")
-                lab.warm_up(reference.live, "reference")
-            results = lab.compare(
-                sides, names, "Timing", limit=limit, max_pairs=MAX_PAIRS_FOR_LIMIT
-            )
-            case = Case(facts.target, facts.reference, results, on_gpu)
-            document = replace(
-                _document(request, case, reference, "the other kernels"),
-                noise=meter.describe(),
-                workload=lab.workload_runs.describe(sides),
-            )
-            document = model_checks.add(request, lab, target.running, reference.live, document)
-    return secrets.scrubbed(document, examiner.environs)
-
-
-def _document(request: Request, case: Case, reference: Reference, untimed: str) -> Diagnosis:
-    gaps = grading.gaps_of(case.results, "slower")
-    findings = grading.rank(list(grading.grade(case, (), gaps, searched=False)))
-    return Diagnosis(
-        format_version=1,
-        buildcheck_version=__version__,
-        verdict=verdict.decide(case.results, findings),
-        target=case.target,
-        reference=case.reference,
-        match=reference.match,
-        kernels=tuple(case.results.values()),
-        findings=findings,
-        not_measured=(untimed, "operators on the CPU" if case.on_gpu else "GPUs", "the network"),
-        device=request.device,
-    )
+            document = run.measure(request, examiner.lab, target, reference, names, limit)
+    other_device = "operators on the CPU" if facts.on_gpu else "GPUs"
+    left_out = (untimed or "the other kernels", other_device, "the network")
+    result = replace(document, not_measured=left_out, device=request.device)
+    if untimed:  # it may quote an error of the machine, whose variables only the examiner knows
+        [untimed] = secrets.scrubbed(document, examiner.environs).not_measured
+    return secrets.scrubbed(result, examiner.environs), untimed
 
 
 def _takes(timed: KernelResult) -> str:
@@ -93,10 +64,12 @@ def _untimed(result: Diagnosis, timed: KernelResult, named: bool) -> Point:
     return Point("undecided", text, fix=("choose kernels that both sides run, with --kernels",))
 
 
-def judge(result: Diagnosis, limit: float, named: bool, diagnose: str) -> Iterator[Point]:
+def judge(
+    result: Diagnosis, limit: float, named: bool, diagnose: str, untimed: str | None
+) -> Iterator[Point]:
     """`named` kernels all count. `diagnose` is the command that would find a slowdown's cause."""
     if not result.kernels:
-        yield Point("undecided", f"Not measured: {result.not_measured[0]}")
+        yield Point("undecided", f"Not measured: {untimed or 'speed'}")
         return
     results = {timed.name: timed for timed in result.kernels}
     judged = [results[name] for name in (results if named else kernels.deciding(results))]

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from buildcheck.causes.base import Case
+from buildcheck.diagnosis.conclusions import from_facts
 from buildcheck.diagnosis.examination import Reference
-from buildcheck.diagnosis.run import _from_facts
 from buildcheck.facts import catalogue
 from buildcheck.gate import run
 from buildcheck.gate.policy import Policy
@@ -24,7 +24,7 @@ def seen(wheel="mxnet==1.9.1", **changes):
 def inspected(target):
     match = catalogue.match(target)
     stored = catalogue.find(match.wheel).build if match.wheel else None
-    return _from_facts(Case(target, stored), Reference(stored, None, match), "simulated")
+    return from_facts(Case(target, stored), Reference(stored, None, match), "simulated")
 
 
 def gated(result, baseline=None, **policy):

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from buildcheck.causes.base import Case
+from buildcheck.diagnosis.conclusions import explain
 from buildcheck.diagnosis.examination import Reference
-from buildcheck.diagnosis.run import explain
 from buildcheck.facts import catalogue
 from buildcheck.model import kernels, variables
 from buildcheck.model.facts import Feature, Host, OpenMP

@@ -1,0 +1,132 @@
+"""From facts and timings, through the experiments, to the result with its ranked findings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from buildcheck import __version__, wording
+from buildcheck.causes.base import Case
+from buildcheck.causes.workload.timed import TimedWorkload
+from buildcheck.diagnosis import verdict
+from buildcheck.diagnosis.examination import Reference
+from buildcheck.diagnosis.experiments import (
+    grading,
+    lone_operator,
+    search,
+    target_faster,
+)
+from buildcheck.diagnosis.experiments.investigation import Gaps, Investigation
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.results import Diagnosis, Finding
+from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.request import Request
+from buildcheck.timing.lab import Lab
+from buildcheck.timing.workloads import profiling
+
+WHOLE_GAP = 0.95
+
+
+@dataclass(frozen=True)
+class _Conclusions:
+    findings: Sequence[Finding]
+    ruled_out: Sequence[Finding] = ()
+    not_tested: Sequence[str] = ()
+
+
+def without_experiments(
+    case: Case, reference: Reference, left_out: Sequence[str] = ()
+) -> Diagnosis:
+    behind = grading.gaps_of(case.results, "slower")
+    findings = list(grading.grade(case, (), behind, searched=False))
+    return _document(case, reference, _Conclusions(findings), left_out)
+
+
+def from_facts(case: Case, reference: Reference, why_not_timed: str) -> Diagnosis:
+    return without_experiments(case, reference, [f"speed ({why_not_timed})"])
+
+
+def explain(
+    request: Request,
+    lab: Lab,
+    target: MxnetSide,
+    reference: Reference,
+    case: Case,
+    left_out: Sequence[str] = (),
+) -> Diagnosis:
+    """From the timings in `case`, through the experiments, to the ranked findings."""
+    conclusions = _conclude(request, lab, target, reference.live, case)
+    return _document(case, reference, conclusions, left_out)
+
+
+def kernels_that_ran(case: Case) -> list[str]:
+    timed = {name: result.target_samples for name, result in case.results.items()}
+    broken = WORKLOAD in timed and timed[WORKLOAD].failure
+    return [name for name in timed if timed[name].seconds and not (broken and name == WORKLOAD)]
+
+
+def _investigation(
+    request: Request,
+    lab: Lab,
+    first: MxnetSide,
+    second: MxnetSide | None,
+    case: Case,
+    gaps: dict[str, float],
+) -> Investigation:
+    names, workload = kernels_that_ran(case), None
+    if WORKLOAD in names:
+        pace = profiling.typical_seconds(case.results[WORKLOAD])
+        workload = TimedWorkload(lab.workload_runs, first, pace, lab.workload_runs.own_variables)
+    return Investigation(
+        lab, first, second, names, request.keep_env, case.mix, workload, Gaps(gaps)
+    )
+
+
+def _conclude(
+    request: Request, lab: Lab, target: MxnetSide, reference: MxnetSide | None, case: Case
+) -> _Conclusions:
+    runs = kernels_that_ran(case)
+    behind, ahead = grading.gaps_of(case.results, "slower"), grading.gaps_of(case.results, "faster")
+    if not request.experiments or not runs:
+        findings = [
+            *grading.grade(case, (), behind, searched=False),
+            *target_faster.findings(case, (), ahead),
+        ]
+        return _Conclusions(findings, not_tested=["experiments (--no-experiments)"] if runs else [])
+
+    investigation = _investigation(request, lab, target, reference, case, behind)
+    tested = search.explain_gap(investigation)
+    gaps, notes = investigation.gaps, investigation.notes
+    left = gaps.certain()
+    operator = lone_operator.find(investigation, left[WORKLOAD]) if WORKLOAD in left else None
+    tested += search.seek_gains(investigation)
+    findings = list(grading.grade(case, tested, left))
+    findings = list(operator.narrowing(findings, case)) if operator else findings
+    if reference and ahead:
+        swapped = _investigation(request, lab, reference, target, case, ahead)
+        reasons = search.explain_gap(swapped)
+        findings += target_faster.findings(case, reasons, swapped.gaps.open, swapped.gaps.unsure)
+    not_tested = [*notes.not_tested, *grading.unsettled(tested)]
+    if unsure := gaps.unsure & set(gaps.open):
+        noisy = wording.kernel_listing(sorted(unsure), 3)
+        not_tested.append(f"whether a gap remains on {noisy} (inconclusive)")
+    elif 0 < (explained := sum(finding.share or 0 for finding in findings)) < WHOLE_GAP:
+        not_tested.append(
+            f"the other {1 - explained:.0%} of the gap (too small to tell from noise)"
+        )
+    return _Conclusions(findings, [*grading.ruled_out(tested), *notes.ruled_out], not_tested)
+
+
+def _document(
+    case: Case, reference: Reference, conclusions: _Conclusions, not_measured: Sequence[str]
+) -> Diagnosis:
+    return Diagnosis(
+        format_version=1,
+        buildcheck_version=__version__,
+        verdict=verdict.decide(case.results, conclusions.findings),
+        target=case.target,
+        reference=case.reference,
+        match=reference.match,
+        kernels=tuple(case.results.values()),
+        findings=grading.rank(conclusions.findings, case.results.get(WORKLOAD)),
+        ruled_out=tuple(conclusions.ruled_out),
+        not_measured=(*not_measured, *conclusions.not_tested),
+    )
