@@ -15,9 +15,7 @@ from buildcheck.diagnosis.conclusions import (
     without_experiments,
 )
 from buildcheck.diagnosis.examination import Examined, Reference, examining
-from buildcheck.diagnosis.experiments import (
-    throughput,
-)
+from buildcheck.diagnosis.experiments import throughput
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, KernelResult, WarmUp
 from buildcheck.privacy import secrets
@@ -102,9 +100,8 @@ def measure(
         case = dataclasses.replace(facts, results=results)
         document = without_experiments(case, reference)
     else:
-        document = replace(
-            _investigate(request, lab, sides, reference, facts, results), warm_up=warm_up
-        )
+        document = _investigate(request, lab, sides, reference, facts, results)
+        document = replace(document, warm_up=warm_up)
     document = replace(
         document,
         workload=lab.workload_runs.describe(sides),

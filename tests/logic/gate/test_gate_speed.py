@@ -7,8 +7,12 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from buildcheck.gate import run
+from buildcheck.gate.policy import Policy
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure
+from buildcheck.render.documents import to_json
+from buildcheck.targets.request import Request
 from buildcheck.timing.bench import paired, statistics
 from tests.logic.gating import gated, inspected, rule, seen
 from tests.logic.simulation import measure
@@ -93,3 +97,12 @@ def test_a_build_without_opencv_needs_no_image_kernel_unless_it_is_named(named, 
     timers = [steady(record_iter=paired.Skipped("built without OpenCV")), steady()]
     found, _ = judged(timers, facts=inspected(seen(features={"opencv": "off"})), named=named)
     assert (found.status, "OpenCV" in found.explained()) == (status, True)
+
+
+def test_a_build_that_cannot_be_timed_is_undecided_and_the_rule_says_why(tmp_path):
+    saved = tmp_path / "saved.json"
+    saved.write_text(to_json(HEALTHY))
+    result = run.check(Request(target=str(saved)), Policy(max_slowdown=LIMIT))
+    found, why = rule(result, "max-slowdown"), "speed (only a live build can be timed)"
+    assert (found.status, found.summary) == ("undecided", f"Not measured: {why}")
+    assert result.not_measured == (why, "GPUs", "the network")
