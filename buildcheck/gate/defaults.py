@@ -6,6 +6,7 @@ from os.path import basename
 from buildcheck import wording
 from buildcheck.gate import gpu
 from buildcheck.gate.points import Point, failing, noting
+from buildcheck.model.differences import serving_vendor
 from buildcheck.model.facts import FEATURE_TITLES, Snapshot
 from buildcheck.model.results import Diagnosis, Finding
 
@@ -54,15 +55,6 @@ def unknown_feature(build: Snapshot, feature: str, code: str | None = None) -> P
     evidence = build.features[feature].evidence if feature in build.features else None
     why = why_unknown(build, evidence)
     return Point("undecided", f"Unknown whether it has {FEATURE_TITLES[feature]}: {why}", code)
-
-
-def serving_vendor(build: Snapshot) -> str | None:
-    """None unless it was seen to serve: an option says only what MXNet was compiled against."""
-    blas = build.blas
-    seen = blas.linkage == "static" or (blas.library and build.failure is None)
-    return (
-        blas.vendor if blas.vendor == "reference" or (seen and blas.vendor != "unknown") else None
-    )
 
 
 def serving_text(build: Snapshot) -> str:

@@ -3,6 +3,7 @@
 from buildcheck.gate import defaults
 from buildcheck.gate.points import Point
 from buildcheck.gate.policy import BLAS
+from buildcheck.model.differences import serving_vendor
 from buildcheck.model.facts import FEATURE_TITLES
 from buildcheck.model.results import Diagnosis
 
@@ -20,7 +21,7 @@ LOSING = {"debug": "debug-build", "int64": "int64-indexing"}
 
 
 def _vendor(result: Diagnosis, vendor: str, wanted: bool) -> Point:
-    serving, text = defaults.serving_vendor(result.target), defaults.serving_text(result.target)
+    serving, text = serving_vendor(result.target), defaults.serving_text(result.target)
     if serving is None:
         return Point("undecided", text)
     if serving == "flexiblas" != vendor:

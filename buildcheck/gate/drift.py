@@ -1,135 +1,103 @@
 """--baseline: what has changed since a saved result. Saved timings are never compared."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping
-from os.path import basename
+from collections.abc import Iterator, Mapping
 
 from buildcheck import wording
 from buildcheck.gate import defaults
 from buildcheck.gate.points import Point
-from buildcheck.model.facts import FEATURE_TITLES, Snapshot
+from buildcheck.model import differences
+from buildcheck.model.differences import Fact
+from buildcheck.model.facts import FEATURE_TITLES
 from buildcheck.model.results import Diagnosis
 
-Facts = Mapping[str, object]  # None: unknown
+Facts = Mapping[str, Fact]
 
+# A change in one of these fails the gate.
+LIBRARIES = (
+    "version", "commit", "wheel", "size", "compiler", "blas", "blas_version", "blas_threading",
+    "openmp_runtime", "cuda_libraries", "machine_code", "ptx",
+)  # fmt: skip
+# A change in one of these is only noted.
+SURROUNDINGS = (
+    "cpu", "usable_cpus", "blas_kernel", "mkldnn_isa", "openmp_threads", "blas_threads",
+    "gpu_models", "gpu_driver", "python", "numpy",
+)  # fmt: skip
+NO_ARTICLE = ("version", "commit", "size", "mkldnn_isa", "python", "numpy", *FEATURE_TITLES)
+VERSION_TITLES = {f"{key}_version": f"version of {title}" for key, title in FEATURE_TITLES.items()}
 BETTER_OFF = ("debug",)
-DRIVER = ("libcuda.", "libnvidia")  # these come with the host, not with the build
+MOST_UNKNOWN = 3
 ACCEPT = "restore the build, or save a new baseline: buildcheck inspect --json"
 SAVE_AGAIN = "save it again from a working build: buildcheck inspect --json"
 
 
-def _joined(names: Iterable[str]) -> str | None:
-    return ", ".join(sorted(set(names))) or None
+def _title(fact: Fact) -> str:
+    return VERSION_TITLES.get(fact.key, fact.title)
 
 
-def libraries(build: Snapshot) -> Facts:
-    """File names only, since a folder follows the installation and may be redacted."""
-    blas, vendor = build.blas, defaults.serving_vendor(build)
-    examined = build.library is not None and build.pasted is None
-    runtimes = _joined(re.split(r"[-.]", basename(path))[0] for path in build.openmp.runtimes)
-    cuda = [name for name in map(basename, build.cuda_libraries) if not name.startswith(DRIVER)]
-    code = build.gpu_code
-    return {
-        "MXNet's version": build.version,
-        "MXNet's commit": build.commit,
-        "The official wheel": build.official_wheel or ("none" if examined else None),
-        "libmxnet's size in bytes": build.library_size,
-        "The compiler": build.compiler,
-        "The BLAS": vendor,
-        "The BLAS version": blas.version if vendor else None,
-        "The BLAS threading": blas.threading if vendor and blas.threading != "unknown" else None,
-        "The OpenMP runtime": runtimes or ("none" if examined and not build.failure else None),
-        "The set of CUDA libraries": _joined(cuda),
-        "The GPU machine code": _joined(code.machine_code) if code else None,
-        "The PTX": _joined(code.ptx) if code else None,
-    }
+def _change_text(old: Fact, new: Fact, article: str) -> str:
+    subject = _title(old) if old.key in NO_ARTICLE else f"{article} {_title(old)}"
+    return f"{subject} was {old.value}, and is {'unknown' if new.value is None else new.value} now"
 
 
-def surroundings(build: Snapshot) -> Facts:
-    host, gpus = build.host, build.gpus
-    return {
-        "the CPU": host and host.cpu_model,
-        "the number of usable CPUs": host and host.usable_cpus,
-        "the BLAS kernel": build.blas.kernel,
-        "MKLDNN's instruction set": build.mkldnn_isa,
-        "the OpenMP thread count": build.openmp.threads,
-        "the BLAS thread count": build.blas.threads,
-        "the GPU": gpus and (_joined(device.name for device in gpus.devices) or "none"),
-        "the GPU driver": gpus and gpus.driver,
-        "Python": build.python_version,
-        "NumPy": build.numpy_version,
-    }
+def _changes(then: Facts, now: Facts) -> list[tuple[Fact, Fact]]:
+    """Of what the baseline states. A feature's version counts only while its state is the same."""
+    keys = list(LIBRARIES)
+    for name in FEATURE_TITLES:
+        if then[name].value is not None:
+            keys.append(f"{name}_version" if then[name] == now[name] else name)
+    return [(then[key], now[key]) for key in keys if then[key].value not in (None, now[key].value)]
 
 
-def _changed(then: Facts, now: Facts) -> Iterator[Point]:
-    for name, old in then.items():
-        if old is not None and now[name] is None:
-            yield Point("undecided", f"{name} was {old}, and is unknown now")
-        elif old is not None and now[name] != old:
-            yield Point("fail", f"{name} was {old}, and is {now[name]} now", fix=(ACCEPT,))
+def _point(old: Fact, new: Fact) -> Point:
+    text, better = _change_text(old, new, "The"), "off" if old.key in BETTER_OFF else "on"
+    if new.value is None:
+        return Point("undecided", text)
+    if old.key in FEATURE_TITLES and new.value == better:
+        return Point("note", text)
+    return Point("fail", text, fix=(ACCEPT,))
 
 
-def _features(then: Snapshot, now: Snapshot) -> Iterator[Point]:
-    for name, title in FEATURE_TITLES.items():
-        old, new = then.state(name), now.state(name)
-        if old == "unknown":
-            continue
-        if new == "unknown":
-            yield Point("undecided", f"{title} was {old}, and is unknown now")
-        elif old != new:
-            text = f"{title} was {old}, and is {new} now"
-            lost = (new == "on") == (name in BETTER_OFF)
-            yield Point("fail", text, fix=(ACCEPT,)) if lost else Point("note", text)
-        else:
-            fact = f"The version of {title}"
-            yield from _changed(*({fact: build.features[name].version} for build in (then, now)))
+def _changed(result: Diagnosis, baseline: Diagnosis, then: Facts, now: Facts) -> Iterator[Point]:
+    changes = _changes(then, now)
+    unknown = [_title(new) for _, new in changes if new.value is None]
+    in_one_line = len(unknown) > MOST_UNKNOWN  # as when MXNet does not run: it has one cause
+    for old, new in changes:
+        if new.value is not None or not in_one_line:
+            yield _point(old, new)
+    for name in defaults.SWITCHES:
+        switch = defaults.switched_off(result, name)
+        if switch and then[name].value == "on" and not defaults.switched_off(baseline, name):
+            yield Point("fail", f"{switch.summary}, unlike then", fix=switch.fix)
+    if in_one_line:
+        yield Point("undecided", f"Known then and unknown now: {wording.listing(unknown, 4)}")
 
 
-def _reported(baseline: Diagnosis, now: Snapshot) -> Iterator[Point]:
-    then, ours = baseline.target, surroundings(now)
-    for name, old in surroundings(then).items():
-        if old and ours[name] and old != ours[name]:
-            yield Point("note", f"{name} was {old}, and is {ours[name]} now")
-    # A redacted path differs from every real one.
-    if not baseline.redacted and then.library and now.library and then.library != now.library:
-        yield Point("note", f"libmxnet was {then.library}, and is {now.library} now")
-
-
-def _not_compared(then: Snapshot, now: Snapshot) -> Iterator[Point]:
+def _not_compared(baseline: Diagnosis, then: Facts, now: Facts) -> Iterator[Point]:
     """What is known now and was not then. A baseline from a build that ran lacks only details."""
-    old = libraries(then)
-    names = [name for name, value in libraries(now).items() if value and old[name] is None]
-    names += [
-        title
-        for name, title in FEATURE_TITLES.items()
-        if then.state(name) == "unknown" != now.state(name)
-    ]
-    listed = wording.listing((name.removeprefix("The ") for name in names), 4)
-    if names and (then.failure or then.pasted):
-        source = "pasted text" if then.pasted else "a build that did not run"
+    keys = (*LIBRARIES, *FEATURE_TITLES)
+    titles = [_title(now[key]) for key in keys if now[key].value and then[key].value is None]
+    listed, build = wording.listing(titles, 4), baseline.target
+    if titles and (build.failure or build.pasted):
+        source = "pasted text" if build.pasted else "a build that did not run"
         text = f"The baseline is of {source}, and does not state: {listed}"
         yield Point("undecided", text, fix=(SAVE_AGAIN,))
-    elif names:
+    elif titles:
         yield Point("note", f"The baseline does not state: {listed}")
 
 
 def judge(result: Diagnosis, baseline: Diagnosis) -> Iterator[Point]:
-    then, now = baseline.target, result.target
-    if all(then.state(name) == "unknown" for name in FEATURE_TITLES):
+    then, now = differences.facts(baseline.target), differences.facts(result.target)
+    if all(then[name].value is None for name in FEATURE_TITLES):
         yield Point(
             "undecided", "The baseline states no feature to compare with", fix=(SAVE_AGAIN,)
         )
     yield Point("pass", "No feature was lost, and no library changed")
-    points = [*_changed(libraries(then), libraries(now)), *_features(then, now)]
-    for name in defaults.SWITCHES:
-        switch = defaults.switched_off(result, name)
-        if switch and then.state(name) == "on" and not defaults.switched_off(baseline, name):
-            points.append(Point("fail", f"{switch.summary}, unlike then", fix=switch.fix))
-    unknown = [point.text.partition(" was ")[0] for point in points if point.status == "undecided"]
-    if len(unknown) > 3:  # as when MXNet does not run: one cause, so one line
-        points = [point for point in points if point.status != "undecided"]
-        names = wording.listing((name.removeprefix("The ") for name in unknown), 4)
-        points.append(Point("undecided", f"Known then and unknown now: {names}"))
-    yield from points
-    yield from _not_compared(then, now)
-    yield from _reported(baseline, now)
+    yield from _changed(result, baseline, then, now)
+    yield from _not_compared(baseline, then, now)
+    for key in SURROUNDINGS:
+        if then[key].value and now[key].value and then[key] != now[key]:
+            yield Point("note", _change_text(then[key], now[key], "the"))
+    old, new = baseline.target.library, result.target.library
+    # A redacted path differs from every real one.
+    if not baseline.redacted and old and new and old != new:
+        yield Point("note", f"libmxnet was {old}, and is {new} now")

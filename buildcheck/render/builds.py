@@ -1,14 +1,53 @@
 """The facts of a build, as tables."""
 
+import re
+from dataclasses import dataclass
 from os.path import basename
 
+from buildcheck.model import differences
 from buildcheck.model.facts import FEATURE_TITLES, Snapshot
 from buildcheck.render.tables import Row, Table, labelled, spelt
 
+# The rows of the comparison that follow the features.
+TITLES = {
+    "gpu_code": "GPU code",
+    "blas": "BLAS",
+    "blas_kernel": "BLAS kernel",
+    "blas_threads": "BLAS threads",
+    "openmp_runtime": "OpenMP runtime",
+    "openmp_threads": "OpenMP threads",
+    "compiler": "compiler",
+    "python": "Python",
+    "numpy": "NumPy",
+}
 
-def _feature(build: Snapshot, name: str) -> str:
-    version = build.features[name].version if name in build.features else None
-    return f"{build.state(name)} ({version})" if version else build.state(name)
+
+@dataclass(frozen=True)
+class _Cell:
+    text: str | None = None
+    parts: tuple[str, ...] = ()  # what is compared, the most general first
+
+    def differs(self, other: "_Cell") -> bool:
+        """A version or a linkage that one side does not tell is no difference."""
+        if "unknown" in (self.text, other.text):
+            return False
+        return any(ours != theirs for ours, theirs in zip(self.parts, other.parts, strict=False))
+
+
+def _cell(value: str | None, version: str | None = None) -> _Cell:
+    if not value:
+        return _Cell()
+    if not version:
+        return _Cell(value, tuple(re.split("[ .]", value)))
+    return _Cell(f"{value} ({version})", (value, *version.split(".")))
+
+
+def _blas(build: Snapshot) -> _Cell:
+    blas = build.blas
+    parts = (blas.vendor, *blas.version.split(".")) if blas.version else (blas.vendor,)
+    if blas.linkage == "static":
+        return _Cell(f"{blas.title} (static)", (*parts, "static"))
+    return _Cell(blas.title, parts)
 
 
 def _gpu_code(build: Snapshot) -> str | None:
@@ -18,31 +57,18 @@ def _gpu_code(build: Snapshot) -> str | None:
     return "; ".join(filter(None, [spelt(build.gpu_code.machine_code), ptx])) or "none"
 
 
-def _compared(build: Snapshot, features: dict[str, str]) -> dict[str, str | None]:
-    """A row that a build has no value for is None, and does not count as a difference."""
-    blas = build.blas
+def _cells(build: Snapshot, titles: dict[str, str]) -> dict[str, _Cell]:
+    """By key. Features and libraries are shown in more detail than the common facts hold."""
+    facts = differences.facts(build)
     runtimes = ", ".join(basename(path).split(".so")[0] for path in build.openmp.runtimes)
-    return {
-        "version": build.version,
-        **{title: _feature(build, name) for name, title in features.items()},
-        "GPU code": _gpu_code(build),
-        "BLAS": blas.title + (" (static)" if blas.linkage == "static" else ""),
-        "BLAS kernel": blas.kernel,
-        "BLAS threads": str(blas.threads) if blas.threads else None,
-        "OpenMP runtime": runtimes or None,
-        "OpenMP threads": str(build.openmp.threads) if build.openmp.threads else None,
-        "compiler": build.compiler,
-        "Python": build.python_version,
-        "NumPy": build.numpy_version,
+    cells = {
+        **{key: _cell(fact.value) for key, fact in facts.items() if key not in FEATURE_TITLES},
+        **{name: _cell(feature.state, feature.version) for name, feature in build.features.items()},
+        "gpu_code": _cell(_gpu_code(build)),
+        "blas": _blas(build),
+        "openmp_runtime": _cell(runtimes),
     }
-
-
-def _differ(ours: str | None, theirs: str | None) -> bool:
-    if not ours or not theirs or "unknown" in (ours, theirs):
-        return False
-    # A version or a linkage that one side does not tell is no difference.
-    short, long = sorted((ours, theirs), key=len)
-    return short != long and not long.startswith((f"{short} ", f"{short.removesuffix(')')}."))
+    return {key: cells.get(key, _Cell("unknown")) for key in titles}
 
 
 def comparison(target: Snapshot, reference: Snapshot | None, brief: bool = False) -> Table:
@@ -50,24 +76,20 @@ def comparison(target: Snapshot, reference: Snapshot | None, brief: bool = False
     features = {
         name: FEATURE_TITLES.get(name, name) for name in (*FEATURE_TITLES, *target.features)
     }
-    ours = _compared(target, features)
-    theirs = _compared(reference, features) if reference else {}
-    columns = ("", "this build", "reference")[: 3 if reference else 2]
-    unknown = [
-        label
-        for label, value in ours.items()
-        if value == "unknown" and (brief or theirs.get(label) in (None, "unknown"))
-    ]
-    rows = [
-        Row(
-            (label, value or "-", theirs.get(label) or "-")[: len(columns)],
-            "differs" if _differ(value, theirs.get(label)) else "",
-        )
-        for label, value in ours.items()
-        if label not in unknown and (value or (theirs.get(label) and not (brief and target.pasted)))
-    ]
-    stated = (value for label, value in ours.items() if label not in ("Python", "NumPy"))
-    known = target.library or any(value not in (None, "unknown") for value in stated)
+    titles = {"version": "version", **features, **TITLES}
+    ours = _cells(target, titles)
+    theirs = _cells(reference, titles) if reference else {}
+    columns = ("", "this build", "reference") if reference else ("", "this build")
+    rows, unknown = [], []
+    for key, cell in ours.items():
+        other = theirs.get(key, _Cell())
+        if cell.text == "unknown" and (brief or other.text in (None, "unknown")):
+            unknown.append(titles[key])
+        elif cell.text or (other.text and not (brief and target.pasted)):
+            texts = (titles[key], cell.text or "-", other.text or "-")
+            rows.append(Row(texts[: len(columns)], "differs" if cell.differs(other) else ""))
+    stated = (cell.text for key, cell in ours.items() if key not in ("python", "numpy"))
+    known = target.library or any(text not in (None, "unknown") for text in stated)
     note = f"Unknown: {', '.join(unknown)}." if unknown else ""
     return Table("Features", rows if known else [], columns, note=note)
 
