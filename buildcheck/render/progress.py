@@ -9,17 +9,15 @@ from buildcheck.privacy import secrets
 from buildcheck.progress import Progress
 from buildcheck.render.page import harmless
 
-ROUND = ", round "
 LEFT_AFTER_A_ROUND = 0.75
 
 
-def position(step: str, done: int, total: int) -> tuple[float, str]:
+def position(done: int, total: int, round_number: int = 0) -> tuple[float, str]:
     """How much of the bar to fill, and the figure beside it."""
     share = done / total if total else 0
-    _, in_rounds, number = step.rpartition(ROUND)
-    if in_rounds and number.isdecimal():
+    if round_number:
         # Nobody knows how many rounds it will take, so each fills a part of what is left.
-        return 1 - LEFT_AFTER_A_ROUND ** (int(number) - 1 + share), f"{done}/{total}"
+        return 1 - LEFT_AFTER_A_ROUND ** (round_number - 1 + share), f"{done}/{total}"
     return share, f"{share:.0%}" if total else ""
 
 
@@ -32,9 +30,8 @@ def _safe(step: str) -> str:
 def _plain() -> Progress:
     shown = ""
 
-    def report(step: str, done: int = 0, total: int = 0) -> None:
+    def report(step: str, done: int = 0, total: int = 0, round_number: int = 0) -> None:
         nonlocal shown
-        step = step.partition(ROUND)[0]
         if step != shown:
             shown = step
             print(_safe(step), file=sys.stderr, flush=True)
@@ -64,10 +61,9 @@ def showing_progress() -> Iterator[Progress]:
         # Never quite full, so that the clock runs on through the next step.
         task = display.add_task("Starting", total=1 + 1e-6, figure="")
 
-        def report(step: str, done: int = 0, total: int = 0) -> None:
-            filled, figure = position(step, done, total)
-            display.update(
-                task, description=_safe(step), completed=filled, figure=figure, refresh=True
-            )
+        def report(step: str, done: int = 0, total: int = 0, round_number: int = 0) -> None:
+            filled, figure = position(done, total, round_number)
+            text = f"{_safe(step)}, round {round_number}" if round_number else _safe(step)
+            display.update(task, description=text, completed=filled, figure=figure, refresh=True)
 
         yield report

@@ -180,13 +180,12 @@ def sample(
     names = list(plan.kernels)
     work.get_ready(sides)
     for rounds in range(1, plan.max_pairs + 1):
-        step = f"{plan.title}, round {rounds}"
-        progress(step, 0, len(names))
+        progress(plan.title, 0, len(names), rounds)
         with work.fresh_round(sides) as processes:
             for done, name in enumerate(rng.sample(names, len(names)), 1):
                 _time_kernel(name, processes, series[name], plan, rng)
                 sampled[name] = [side.samples() for side in series[name]]
-                progress(step, done, len(names))
+                progress(plan.title, done, len(names), rounds)
         if unsettled and not (names := unsettled(sampled, rounds)):
             break
     return sampled

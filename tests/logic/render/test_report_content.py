@@ -113,9 +113,9 @@ def test_tensorflows_log_is_not_called_mxnet():
 
 def test_the_bar_never_goes_back_from_round_to_round():
     filled = [
-        progress.position(f"Timing, round {number}", done, total)[0]
+        progress.position(done, total, number)[0]
         for number, total in enumerate([27, 27, 9, 2], 1)
         for done in range(total + 1)
     ]
     assert filled == sorted(filled) and filled[0] == 0 and 0.5 < filled[-1] < 1
-    assert progress.position("Downloading", 1, 4) == (0.25, "25%")
+    assert progress.position(1, 4) == (0.25, "25%")
