@@ -23,6 +23,7 @@ _OURS = re.compile(
     r"it exited with status \d+$|it gave MXNet nothing|no answer in|the process loaded"
     r"|(mxnet\.base\.)?MXNetError\b"
 )
+_RAISED_IN_BRACKETS = re.compile(r"(?s)(\b\w+(?:Error|Exception): [^\n]*).*(?=\)$)")
 _ENDED = re.compile(r"((?:killed by SIG\w+|exited with status \d+): )(.*)")
 
 
@@ -67,7 +68,10 @@ class Workloads:
         return self._stand_ins.of("file", name.removesuffix(ending)) + ending
 
     def _error(self, line: str) -> str:
-        """Its kind and its line stay. Its words may quote any of the user's data."""
+        """One line of a failure, less its words, which may quote any of the user's data.
+
+        The exception's type and the line number stay. A saved result holds them only as text.
+        """
         if place := _PLACE.fullmatch(line):
             return place[1]
         if _OURS.match(line):
@@ -109,10 +113,7 @@ class Workloads:
             elif not PLACEHOLDER.fullmatch(line):
                 text = re.sub(rf"(?m)(?:^|(?<=: )){re.escape(line)}(?=\)?$)", hidden, text)
         if place.field == "not_measured":  # of a run that left no record of its own
-            raised = r"\b\w+(?:Error|Exception): .*(?=\)$)"
-            text = re.sub(
-                raised, lambda found: self._error(found[0].split("\n")[0]), text, flags=re.S
-            )
+            text = _RAISED_IN_BRACKETS.sub(lambda found: self._error(found[1]), text)
         for name, hidden in self._files.items():
             if _ENDING.search(name) or len(name) >= UNMISTAKABLE_LINE:
                 text = re.sub(rf"(?<![\w.\]-]){re.escape(name)}(?!\w)", hidden, text)

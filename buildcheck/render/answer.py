@@ -10,7 +10,7 @@ from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Experiment, Finding, KernelResult
 from buildcheck.render import ratios, serving, workload
 
-ENDS_IN_COMMAND = re.compile(
+_ENDS_IN_COMMAND = re.compile(
     r"(|or |.*?: )((?:pip |python |export |unset |buildcheck |PYTHONPATH=|'?/).*)"
 )
 OUTCOMES = {
@@ -20,7 +20,7 @@ OUTCOMES = {
     "harmful": "did harm",
 }
 HEADINGS = {"tuning": "Faster without a rebuild", "note": "Notes"}
-LEADS, WORTH_KNOWING = "Where this build is faster", "Worth knowing"
+WHERE_FASTER, WORTH_KNOWING = "Where this build is faster", "Worth knowing"
 LEFT_TO_SUSPECT, RULED_OUT, NO_COST = "Left to suspect", "Ruled out", "No cost in speed shown"
 UNFOLDED = (WORTH_KNOWING, LEFT_TO_SUSPECT, "The gate")  # no format hides these behind a click
 # Notes that the reader may have to act on, or that answer a common suspicion.
@@ -103,7 +103,8 @@ def untimed_summary(diagnosis: Diagnosis) -> str:
     return ""
 
 
-def headline(diagnosis: Diagnosis) -> str:
+def headline_parts(diagnosis: Diagnosis) -> tuple[str, str]:
+    """The verdict, and what follows its colon."""
     timed = [result for result in diagnosis.kernels if result.ratio]
     deciding = ratios.deciding(timed)
     worst = sorted(timed, key=ratios.size, reverse=True)
@@ -120,27 +121,42 @@ def headline(diagnosis: Diagnosis) -> str:
     noisy = [result for result in deciding if result.status == "inconclusive"]
     level = f"{name(deciding[0])} is" if deciding and diagnosis.workload else "whole networks are"
     blockers = [finding for finding in diagnosis.findings if finding.kind == "blocker"]
-    text = {
-        "slower": f"Slower: {slower}.",
-        "faster": f"Faster: {faster}.",
-        "mixed": f"Mixed: {slower}, but {faster}."
-        if first("slower", deciding)
-        else f"Mixed: {level} on a par, but {slower}.",
-        "on-par": f"On a par: no difference in {wording.listing(map(name, deciding), 5)}.",
-        "inconclusive": f"Inconclusive: {wording.listing(map(name, noisy)) or 'the two builds'} "
-        "could not be told apart from the noise.",
-        "not-measured": f"No second build to compare with. {workload.pace(diagnosis)}"
-        if workload.pace(diagnosis)
-        else f"Not measured: nothing was timed against a reference. {untimed_summary(diagnosis)}",
-        "broken": f"Broken: {wording.count(len(blockers), 'problem')} to mend first.",
+    mixed = f"{slower}, but {faster}."
+    if not first("slower", deciding):
+        mixed = f"{level} on a par, but {slower}."
+    unclear = wording.listing(map(name, noisy)) or "the two builds"
+    untimed = f"nothing was timed against a reference. {untimed_summary(diagnosis)}".rstrip()
+    verdict, text = {
+        "slower": ("Slower", f"{slower}."),
+        "faster": ("Faster", f"{faster}."),
+        "mixed": ("Mixed", mixed),
+        "on-par": ("On a par", f"no difference in {wording.listing(map(name, deciding), 5)}."),
+        "inconclusive": ("Inconclusive", f"{unclear} could not be told apart from the noise."),
+        "not-measured": ("Not measured", untimed),
+        "broken": ("Broken", f"{wording.count(len(blockers), 'problem')} to mend first."),
     }[diagnosis.verdict]
+    if diagnosis.verdict == "not-measured" and (pace := workload.pace(diagnosis)):
+        verdict, text = f"No second build to compare with. {pace}", ""
     slowdowns = [finding for finding in diagnosis.findings if finding.kind == "slowdown"]
     if diagnosis.verdict in ("on-par", "faster") and any(f.gain and not f.share for f in slowdowns):
         text += f" But {'it' if diagnosis.workload else 'this build'} is slower than it need be:"
-    if diagnosis.gate is not None:
-        gate = f"The gate: {diagnosis.gate.headline[0].lower()}{diagnosis.gate.headline[1:]}"
-        text = gate if diagnosis.verdict == "not-measured" else f"{gate} {text}"
-    return text.rstrip()
+    if diagnosis.gate is None:
+        return verdict, text
+    gate = diagnosis.gate.headline[0].lower() + diagnosis.gate.headline[1:]
+    if diagnosis.verdict == "not-measured":
+        return "The gate", gate
+    return "The gate", f"{gate} {verdict}: {text}"
+
+
+def headline(diagnosis: Diagnosis) -> str:
+    verdict, text = headline_parts(diagnosis)
+    return f"{verdict}: {text}" if text else verdict
+
+
+def split_fix(fix: str) -> tuple[str, str]:
+    """Its words, and the command that ends it, if any. A saved result holds them as one text."""
+    found = _ENDS_IN_COMMAND.fullmatch(fix)
+    return (found[1], found[2]) if found else (fix, "")
 
 
 def _standing(finding: Finding) -> str:
@@ -201,7 +217,7 @@ def _group(finding: Finding, diagnosis: Diagnosis) -> str | None:
     if finding.code == "left-to-suspect":
         return LEFT_TO_SUSPECT
     if finding.code in ("target-faster", "blas-threads") and finding.kernels:
-        return LEADS
+        return WHERE_FASTER
     costed = ratios.title(WORKLOAD) in finding.summary  # it says what it costs the workload
     if finding.kernels or costed or finding.code in TOLD_IN_FULL:
         return WORTH_KNOWING
@@ -234,7 +250,7 @@ def notes(diagnosis: Diagnosis, in_full: bool = False) -> dict[str, list[Note]]:
     groups: dict[str, list[Note]] = {
         WORTH_KNOWING: [],
         LEFT_TO_SUSPECT: [],
-        LEADS: [],
+        WHERE_FASTER: [],
         RULED_OUT: ruled_out(diagnosis),
         NO_COST: [],
     }

@@ -28,6 +28,8 @@ BRIEF_EFFECTS = {
     "unknown": "no known cost",
 }
 INDENT, NAMES, DIFFERENCES, BRIEF_GROUPS = 3, 3, 4, 3
+# The words in which two nodes' accounts of one trouble may differ.
+FIGURES, FIGURES_AND_PLACES = re.compile(r"\S*\d\S*"), re.compile(r"\S*[\d:/@]\S*")
 
 
 def _headline(fleet: Fleet) -> str:
@@ -44,9 +46,11 @@ def _headline(fleet: Fleet) -> str:
         parts.append(f"{examined} fall into {len(fleet.groups)} groups")
     elif odd:
         parts.append(f"{odd} of {total} {'differs' if odd == 1 else 'differ'} from the majority")
-    if slow:
-        parts.append(f"{slow} of {total} {'is' if slow == 1 else 'are'} slower than its peers")
-    return f"Not alike: {'; '.join(parts)}.".replace("are slower than its", "are slower than their")
+    if slow == 1:
+        parts.append(f"1 of {total} is slower than its peers")
+    elif slow:
+        parts.append(f"{slow} of {total} are slower than their peers")
+    return f"Not alike: {'; '.join(parts)}."
 
 
 def _yardstick_label(fleet: Fleet) -> str:
@@ -58,11 +62,6 @@ def _yardstick_label(fleet: Fleet) -> str:
     if size == largest:
         return "No majority; of the tied groups, compared with"
     return "Compared with the largest " + ("group" if size > largest else "group that runs")
-
-
-def _reason(node: Node) -> str:
-    """Without what is the node's own, so that nodes with one problem share a row."""
-    return re.sub(r"\S*[\d:/@]\S*", "", (node.problem or "").replace(node.name, ""))
 
 
 class _View:
@@ -81,10 +80,10 @@ class _View:
     def detail(self, text: str, label: str = "", style: str = "") -> None:
         self.page.paragraph(text, label, style, INDENT)
 
-    def findings(self, findings: Sequence[Finding], label: str, most: int) -> None:
-        for finding in self.some(findings, most):
+    def findings(self, findings: Sequence[Finding], label: str, with_fix: bool = True) -> None:
+        for finding in self.some(findings, 1):
             self.detail(f"{finding.summary} ({finding.code})", label)
-            if finding.kind != "note" and label != "Spared:  ":
+            if with_fix and finding.kind != "note":
                 for fix in self.some(finding.fix, 1):
                     self.detail(fix, "Fix:     ", "green")
 
@@ -100,7 +99,7 @@ class _View:
         ]
         self.detail(", ".join(filter(None, facts)), style="dim")
         self.findings(
-            [f for f in group.findings if self.verbose or f.kind != "tuning"], "Shared:  ", 1
+            [f for f in group.findings if self.verbose or f.kind != "tuning"], "Shared:  "
         )
 
     def outlier(self, group: Group) -> None:
@@ -109,15 +108,15 @@ class _View:
             words = "no difference is known"
         self.page.paragraph(f"{self.names(group.nodes)}: {words}", style=f"bold {style}")
         costly = [finding for finding in group.findings if finding.kind != "note"]
-        self.findings(costly, "Cause:   ", 1)
-        self.findings(group.advantages, "Spared:  ", 1)
+        self.findings(costly, "Cause:   ")
+        self.findings(group.advantages, "Spared:  ", with_fix=False)
         shown = self.some(group.differences, DIFFERENCES)
         for number, one in enumerate(shown, 1):
             more = len(group.differences) - number if number == len(shown) else 0
             text = f"{one.fact}: {one.value}, not {one.usual}" + f" (and {more} more)" * bool(more)
             self.detail(text, "Differs: " if number == 1 else " " * 9)
         if self.verbose or not costly:
-            self.findings([f for f in group.findings if f.kind == "note"], "Note:    ", 1)
+            self.findings([f for f in group.findings if f.kind == "note"], "Note:    ")
         if group.unknown and (self.verbose or not group.differences):
             self.detail(self.names(group.unknown), "Unknown: ")
 
@@ -158,10 +157,16 @@ class _View:
         if rest := [node.name for nodes, _ in rows[len(shown) :] for node in nodes]:
             self.detail(f"also {self.names(rest, 2)}")
 
-    def sharing(self, keyed: Iterable[tuple[str, Node]]) -> list[list[Node]]:
+    def sharing(
+        self, troubles: Iterable[tuple[Node, str]], own: re.Pattern[str]
+    ) -> list[list[Node]]:
+        """Groups the nodes whose texts are equal but for their `own` words.
+
+        A text may be ssh's or the node's, so there is no code to group by.
+        """
         rows: dict[str, list[Node]] = defaultdict(list)
-        for key, node in keyed:
-            rows[node.name if self.verbose else key].append(node)
+        for node, text in troubles:
+            rows[node.name if self.verbose else own.sub("", text)].append(node)
         return sorted(rows.values(), key=len, reverse=True)
 
     def timings(self) -> None:
@@ -169,11 +174,8 @@ class _View:
         timed.sort(key=lambda pair: -(pair[0].ratio or 0))
         slower = [([node], _speed(node)) for its, node in timed if its.status == "slower"]
         self.rows("Slower than the nodes like them", slower, "bold red")
-        unsure = self.sharing(
-            (re.sub(r"\S*\d\S*", "", its.reason or ""), node)
-            for its, node in timed
-            if its.status == "inconclusive"
-        )
+        reasons = [(node, its.reason or "") for its, node in timed if its.status == "inconclusive"]
+        unsure = self.sharing(reasons, FIGURES)
         self.rows("Speed not known", [(nodes, _speed(nodes[0])) for nodes in unsure], "yellow")
         if self.verbose:
             level = [([node], _speed(node)) for its, node in timed if its.status == "on-par"]
@@ -182,7 +184,8 @@ class _View:
     def show(self) -> None:
         fleet, page = self.fleet, self.page
         page.paragraph(_headline(fleet), style=STYLES[fleet.verdict])
-        lost = self.sharing((_reason(node), node) for node in fleet.nodes if node.problem)
+        problems = [(n, n.problem.replace(n.name, "")) for n in fleet.nodes if n.problem]
+        lost = self.sharing(problems, FIGURES_AND_PLACES)
         if fleet.groups:
             page.line()
             self.yardstick()

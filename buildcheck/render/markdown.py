@@ -80,8 +80,9 @@ class _Writer:
         return f"{fence}sh\n{command}\n{fence}"
 
     def _fix(self, fix: str) -> str:
-        if found := answer.ENDS_IN_COMMAND.fullmatch(self._clipped(fix)):
-            return f"**Fix:** {inert(found[1])} {_code(harmless(found[2]).strip())}"
+        words, command = answer.split_fix(self._clipped(fix))
+        if command:
+            return f"**Fix:** {inert(words)} {_code(harmless(command).strip())}"
         return f"**Fix:** {self.text(fix)}"
 
     def _points(self, details: Sequence[str], fixes: Sequence[str], margin: str = "") -> list[str]:

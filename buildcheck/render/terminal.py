@@ -43,13 +43,13 @@ def _bars(page: Page, results: Sequence[KernelResult], verbose: bool) -> None:
 
 def show_fix(page: Page, fix: str, label: str) -> None:
     """A command too long for the line is wrapped so that it still runs when pasted."""
-    found = answer.ENDS_IN_COMMAND.fullmatch(fix)
-    if not found or INDENT + len(label) + len(fix) <= page.width:
+    words, command = answer.split_fix(fix)
+    if not command or INDENT + len(label) + len(fix) <= page.width:
         page.paragraph(fix, label, style="green", indent=INDENT)
         return
-    if found[1]:
-        page.paragraph(found[1], label, style="green", indent=INDENT)
-    page.command(found[2], " " * len(label) if found[1] else label, INDENT, style="green")
+    if words:
+        page.paragraph(words, label, style="green", indent=INDENT)
+    page.command(command, " " * len(label) if words else label, INDENT, style="green")
 
 
 def _fixes(page: Page, fixes: Sequence[str]) -> None:

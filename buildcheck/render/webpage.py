@@ -31,11 +31,6 @@ def _whole_words(text: str) -> Markup:
     return Markup().join(WHOLE.format(part) if "-" in part else part for part in parts)
 
 
-def _split_fix(fix: str) -> tuple[str, str]:
-    found = answer.ENDS_IN_COMMAND.fullmatch(fix)
-    return (found[1], found[2]) if found else (fix, "")
-
-
 def document(diagnosis: Diagnosis) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FunctionLoader(_template),
@@ -46,10 +41,12 @@ def document(diagnosis: Diagnosis) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(charts=charts, ratios=ratios, times=times, split_fix=_split_fix)
+    environment.globals.update(
+        charts=charts, ratios=ratios, times=times, split_fix=answer.split_fix
+    )
     environment.filters["whole"] = _whole_words
     style = _template("report.css")
-    verdict, _, headline = answer.headline(diagnosis).partition(": ")
+    verdict, headline = answer.headline_parts(diagnosis)
     return environment.get_template("report.html").render(
         diagnosis=diagnosis,
         style=Markup(style),
