@@ -69,8 +69,9 @@ def deciding(names: Iterable[str]) -> list[str]:
     names = list(names)
     if WORKLOAD in names:
         return [WORKLOAD]
-    return [name for name in names if KERNELS[name].headline] or names
+    return [name for name in names if name in KERNELS and KERNELS[name].headline] or names
 
 
 def title(name: str) -> str:
-    return KERNELS[name].title
+    """A result saved by a later release may name kernels that this one lacks."""
+    return KERNELS[name].title if name in KERNELS else name

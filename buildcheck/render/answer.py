@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from buildcheck import wording
+from buildcheck.model import kernels
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Experiment, Finding, KernelResult
@@ -111,7 +112,7 @@ def headline_parts(diagnosis: Diagnosis) -> tuple[str, str]:
 
     def name(result: KernelResult) -> str:
         own = diagnosis.workload if result.name == WORKLOAD else None
-        return own.title if own else ratios.title(result.name)
+        return own.title if own else kernels.title(result.name)
 
     def first(status: str, *groups: Sequence[KernelResult]) -> str | None:
         among = (result for group in groups for result in group)
@@ -178,7 +179,7 @@ def proof(experiment: Experiment) -> str:
     helped = ratios.deciding([result for result in experiment.kernels if result.status == "slower"])
     if not helped:
         return f"{change}; {experiment.confirmation}."
-    effect = f"{ratios.title(helped[0].name)} {ratios.effect(experiment, helped[0])}"
+    effect = f"{kernels.title(helped[0].name)} {ratios.effect(experiment, helped[0])}"
     return f"{change} makes {effect}; {experiment.confirmation}."
 
 
@@ -218,7 +219,7 @@ def _group(finding: Finding, diagnosis: Diagnosis) -> str | None:
         return LEFT_TO_SUSPECT
     if finding.code in ("target-faster", "blas-threads") and finding.kernels:
         return WHERE_FASTER
-    costed = ratios.title(WORKLOAD) in finding.summary  # it says what it costs the workload
+    costed = kernels.title(WORKLOAD) in finding.summary  # it says what it costs the workload
     if finding.kernels or costed or finding.code in TOLD_IN_FULL:
         return WORTH_KNOWING
     refuted = finding.experiment and finding.experiment.outcome == "ruled-out"
@@ -230,7 +231,7 @@ def _note(finding: Finding, group: str, in_full: bool) -> Note:
     tried = finding.experiment.kernels if finding.experiment and finding.gain else ()
     if helped := [result for result in tried if result.name in finding.kernels]:
         helped.sort(key=ratios.size, reverse=True)
-        sizes = (f"{ratios.title(r.name)} {wording.times(ratios.size(r))}" for r in helped)
+        sizes = (f"{kernels.title(r.name)} {wording.times(ratios.size(r))}" for r in helped)
         text += f" (proven: {wording.listing(sizes)})"
     told = finding.code in TOLD_IN_FULL or (group == WORTH_KNOWING and not finding.kernels)
     if in_full or told or group == LEFT_TO_SUSPECT:

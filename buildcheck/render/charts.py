@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from buildcheck import wording
+from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis, Experiment, KernelResult
 from buildcheck.render import ratios
 
@@ -70,7 +71,7 @@ def ratio_chart(results: Sequence[KernelResult]) -> RatioChart | None:
     deciding = ratios.deciding(timed)
     points = [
         Point(
-            ratios.title(result.name),
+            kernels.title(result.name),
             result.status,
             result in deciding and len(deciding) < len(timed),
             wording.times(result.ratio or 1),
@@ -108,9 +109,9 @@ def pairs(experiment: Experiment) -> list[Pair]:
         sides = ratios.before_and_after(experiment, result)
         times = [ratios.seconds(side) or 0 for side in sides]
         bars = [
-            (when, round(100 * time / (max(times) or 1), 2), ratios.milliseconds(side))
+            (when, round(100 * time / (max(times) or 1), 2), ratios.median_ms(side))
             for when, time, side in zip(("before", "after"), times, sides, strict=True)
         ]
-        return Pair(ratios.title(result.name), ratios.effect(experiment, result), bars)
+        return Pair(kernels.title(result.name), ratios.effect(experiment, result), bars)
 
     return [pair(result) for result in experiment.kernels]

@@ -207,7 +207,7 @@ def _speed(node: Node) -> str:
     assert its
     if not its.ratio or not its.kernel:
         return its.reason or ""
-    title = kernels.title(its.kernel) if its.kernel in kernels.KERNELS else its.kernel
+    title = kernels.title(its.kernel)
     return "; ".join(filter(None, [f"{title} took {wording.times(its.ratio)} as long", its.reason]))
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from buildcheck import wording
+from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer, outline, ratios
 from buildcheck.render.page import harmless
@@ -96,7 +97,7 @@ class _Writer:
             yield f"**{entry.heading}**"
         yield f"### {number}. {self.text(finding.summary)}"
         yield f"*{entry.standing}* ({self.text(finding.code)})"
-        sizes = [f"{ratios.title(r.name)} {wording.times(ratios.size(r))}" for r in entry.bars]
+        sizes = [f"{kernels.title(r.name)} {wording.times(ratios.size(r))}" for r in entry.bars]
         affects = [f"Affects {wording.listing(sizes)}."] if sizes else []
         proof = [f"{entry.proof_label}: {entry.proof}"] if entry.proof else []
         yield "\n".join(self._points([*affects, *proof, *finding.details], finding.fix))

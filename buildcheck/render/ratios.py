@@ -4,25 +4,18 @@ from collections.abc import Iterable, Sequence
 from statistics import median, quantiles
 
 from buildcheck import wording
-from buildcheck.model.kernels import KERNELS, WORKLOAD
+from buildcheck.model import kernels
 from buildcheck.model.results import Experiment, KernelResult, Samples, ThroughputRow, WarmUp
 from buildcheck.render.tables import Row, Table
 
 
-def title(name: str) -> str:
-    """A result saved by a later release may name kernels that this one lacks."""
-    return KERNELS[name].title if name in KERNELS else name
-
-
 def listing(results: Iterable[KernelResult], most: int = 6) -> str:
-    return wording.listing((title(result.name) for result in results), most)
+    return wording.kernel_listing((result.name for result in results), most)
 
 
 def deciding(results: Sequence[KernelResult]) -> list[KernelResult]:
-    if own := [result for result in results if result.name == WORKLOAD]:
-        return own
-    headline = [r for r in results if r.name in KERNELS and KERNELS[r.name].headline]
-    return headline or list(results)
+    names = kernels.deciding(result.name for result in results)
+    return [result for result in results if result.name in names]
 
 
 def size(result: KernelResult) -> float:
@@ -48,7 +41,7 @@ def seconds(samples: Samples) -> float | None:
     return median(medians) if medians and median(medians) > 0 else None
 
 
-def milliseconds(samples: Samples) -> str:
+def median_ms(samples: Samples) -> str:
     if (typical := seconds(samples)) is None:
         return "-"
     return f"{typical * 1000:.{0 if typical >= 0.1 else 1 if typical >= 0.01 else 2}f}"
@@ -71,7 +64,7 @@ def timing_table(results: Sequence[KernelResult]) -> Table:
         sides = (result.target_samples, result.reference_samples)
         spread = "/".join(_spread(side) for side in sides if side.seconds)
         cores = "/".join(f"{side.busy_cores:.1f}" for side in sides if side.busy_cores)
-        cells = (result.name, *map(milliseconds, sides), spread, cores, *_ratio_cells(result))
+        cells = (result.name, *map(median_ms, sides), spread, cores, *_ratio_cells(result))
         return Row((*cells, result.status), result.status)
 
     return Table(
@@ -106,8 +99,8 @@ def change(experiment: Experiment) -> str:
 
 def experiment_table(experiment: Experiment) -> Table:
     def row(result: KernelResult) -> Row:
-        times = map(milliseconds, before_and_after(experiment, result))
-        return Row((title(result.name), *times, effect(experiment, result)))
+        times = map(median_ms, before_and_after(experiment, result))
+        return Row((kernels.title(result.name), *times, effect(experiment, result)))
 
     return Table(
         f"Experiment: {change(experiment)}",
@@ -117,15 +110,16 @@ def experiment_table(experiment: Experiment) -> Table:
     )
 
 
-def _duration(seconds: float) -> str:
+def _to_a_tenth(seconds: float) -> str:
+    """Of a second, or of a millisecond."""
     return f"{seconds:.1f} s" if seconds >= 1 else f"{seconds * 1000:.1f} ms"
 
 
 def warm_up(start: WarmUp) -> str:
     side = "this build" if start.side == "target" else "the reference"
     return (
-        f"in {side}, the first operator takes {_duration(start.first_operator)}; ResNet's first "
-        f"call {_duration(start.first_call)}, and later ones {_duration(start.steady_call)}"
+        f"in {side}, the first operator takes {_to_a_tenth(start.first_operator)}; ResNet's first "
+        f"call {_to_a_tenth(start.first_call)}, and later ones {_to_a_tenth(start.steady_call)}"
     )
 
 
@@ -134,8 +128,8 @@ def kvstore(results: Iterable[KernelResult]) -> str:
     for result in results:
         ours, theirs = seconds(result.target_samples), seconds(result.reference_samples)
         if result.name == "kvstore" and ours and not result.target_samples.failure:
-            other = f" (the reference: {_duration(theirs)})" if theirs else ""
-            return f"a push and pull takes {_duration(ours)}{other}, and the sums are right"
+            other = f" (the reference: {_to_a_tenth(theirs)})" if theirs else ""
+            return f"a push and pull takes {_to_a_tenth(ours)}{other}, and the sums are right"
     return ""
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from buildcheck import wording
+from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis, KernelResult
 from buildcheck.render import answer, facts, machines, outline, ratios
 from buildcheck.render.page import Page
@@ -35,7 +36,7 @@ def _bars(page: Page, results: Sequence[KernelResult], verbose: bool) -> None:
     for result in results:
         cells = max(1, round(BAR_WIDTH * math.log(ratios.size(result)) / longest))
         page.line(
-            f"{'':{INDENT}}{ratios.title(result.name):{TITLE_WIDTH}}",
+            f"{'':{INDENT}}{kernels.title(result.name):{TITLE_WIDTH}}",
             f"{wording.times(ratios.size(result)):>6} ",
             (page.bar_cell * cells, facts.COLOURS.get(result.status, "")),
         )

@@ -8,6 +8,7 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
+from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer, charts, outline, ratios
 from buildcheck.render.page import harmless
@@ -42,7 +43,7 @@ def document(diagnosis: Diagnosis) -> str:
         keep_trailing_newline=True,
     )
     environment.globals.update(
-        charts=charts, ratios=ratios, times=times, split_fix=answer.split_fix
+        charts=charts, kernels=kernels, ratios=ratios, times=times, split_fix=answer.split_fix
     )
     environment.filters["whole"] = _whole_words
     style = _template("report.css")
