@@ -79,7 +79,7 @@ def _pasted(name: str, path: Path | None, data: bytes) -> Member:
 
 class Gatherer:
     def __init__(self, pool: NodePool, store: Store, jobs: int) -> None:
-        self._crew, self._store, self._jobs = pool, store, jobs
+        self._pool, self._store, self._jobs = pool, store, jobs
         self._seen: set[str] = set()  # one node's lines may be in several logs
         self._launches: dict[Member, tuple[SideRequest, Launch]] = {}
 
@@ -119,7 +119,7 @@ class Gatherer:
     def _examine(self, task: tuple[SideRequest, Member]) -> None:
         named, member = task
         try:
-            with self._crew.machines() as machines:
+            with self._pool.machines() as machines:
                 side = observe(launch_of(named, machines, self._store))
         except (BuildcheckError, OSError) as error:
             member.problem = _quiet(str(error))
@@ -132,10 +132,13 @@ class Gatherer:
         """In the order of the sources, each with a name of its own."""
         members, live = [], []
         for source in sources:
-            members += [Member(source.name)] if source.live else self._read(source)
-            live += [(source.named, members[-1])] if source.live else []
+            if source.live:
+                members.append(Member(source.name))
+                live.append((source.named, members[-1]))
+            else:
+                members += self._read(source)
         step = f"Examining {wording.count(len(live), 'node')}"
-        self._crew.run(step, self._examine, live, self._jobs)
+        self._pool.run(step, self._examine, live, self._jobs)
         _tell_apart(members)
         return members
 
@@ -143,7 +146,7 @@ class Gatherer:
         for member in lane:
             named, launch = self._launches[member]
             try:
-                with self._crew.machines() as machines:
+                with self._pool.machines() as machines:
                     machine = machines.open(named.place, named.python)
                     timing = time_node(dataclasses.replace(launch, machine=machine))
             except (BuildcheckError, OSError) as error:
@@ -163,7 +166,7 @@ class Gatherer:
             if member in self._launches:
                 lanes[member.host_mark].append(member)
         jobs = 1 if one_by_one else self._jobs
-        self._crew.run(step, self._time_in_turn, list(lanes.values()), jobs)
+        self._pool.run(step, self._time_in_turn, list(lanes.values()), jobs)
 
 
 def _tell_apart(members: Sequence[Member]) -> None:

@@ -140,9 +140,10 @@ def _results(result: Diagnosis) -> Iterator[Point]:
     if outputs and outputs.status == "not-compared":
         yield Point("note", f"The model's outputs were not compared: {outputs.reason}")
     if checked and not failures:
-        also = ", and with the reference on the model" * bool(outputs and outputs.status == "same")
-        kernels = wording.count(len(checked), "kernel")
-        yield Point("pass", f"It agrees with NumPy on {kernels}{also}")
+        text = f"It agrees with NumPy on {wording.count(len(checked), 'kernel')}"
+        if outputs and outputs.status == "same":
+            text += ", and with the reference on the model"
+        yield Point("pass", text)
     elif not checked and not blockers:
         why = why_unknown(result.target, "this result records none")
         yield Point("undecided", f"No kernel was checked: {why}")

@@ -70,11 +70,17 @@ class _View:
         self.shortened = False
 
     def some(self, items: Sequence[Item], most: int) -> Sequence[Item]:
-        self.shortened |= len(items) > most and not self.verbose
-        return items if self.verbose else items[:most]
+        if self.verbose or len(items) <= most:
+            return items
+        self.shortened = True
+        return items[:most]
+
+    def about(self, items: Sequence[Item], most: int) -> Sequence[Item]:
+        """A single item over the limit takes no more room than saying that it was left out."""
+        return items if len(items) == most + 1 else self.some(items, most)
 
     def names(self, names: Sequence[str], most: int = NAMES) -> str:
-        shown = self.some(names, most + (len(names) == most + 1))
+        shown = self.about(names, most)
         return wording.listing(names, len(shown))
 
     def detail(self, text: str, label: str = "", style: str = "") -> None:
@@ -112,8 +118,9 @@ class _View:
         self.findings(group.advantages, "Spared:  ", with_fix=False)
         shown = self.some(group.differences, DIFFERENCES)
         for number, one in enumerate(shown, 1):
-            more = len(group.differences) - number if number == len(shown) else 0
-            text = f"{one.fact}: {one.value}, not {one.usual}" + f" (and {more} more)" * bool(more)
+            text = f"{one.fact}: {one.value}, not {one.usual}"
+            if number == len(shown) and (more := len(group.differences) - number):
+                text += f" (and {more} more)"
             self.detail(text, "Differs: " if number == 1 else " " * 9)
         if self.verbose or not costly:
             self.findings([f for f in group.findings if f.kind == "note"], "Note:    ")
@@ -148,7 +155,7 @@ class _View:
             return
         self.page.line()
         self.page.paragraph(f"{title}: {sum(len(nodes) for nodes, _ in rows)}", style=style)
-        shown = self.some(rows, 2 + (len(rows) == 3))
+        shown = self.about(rows, 2)
         for nodes, text in shown:
             names = self.names([node.name for node in nodes], 1)
             self.detail(
@@ -192,7 +199,7 @@ class _View:
         self.outliers(1 if lost and fleet.measured else 2)
         self.timings()
         self.rows("Not examined", [(nodes, nodes[0].problem or "") for nodes in lost], "yellow")
-        advice = ["-v shows everything."] * self.shortened
+        advice = ["-v shows everything."] if self.shortened else []
         if any(group.effect != "broken" for group in fleet.groups[1:]):
             advice.insert(0, "`buildcheck diagnose` on a node proves a cost.")
         elif fleet.verdict == "alike" and not fleet.measured:

@@ -19,7 +19,7 @@ def title(row: OperatorRow) -> str:
     backward = row.phase == "backward"
     if row.kind == "bulk":
         members = wording.listing(row.operators, MEMBERS - 1) or "unnamed operators"
-        return f"{'backward ' * backward}bulk of {members}"
+        return f"backward bulk of {members}" if backward else f"bulk of {members}"
     return f"{row.name} backward" if backward else row.name
 
 
@@ -51,7 +51,9 @@ def table(
     rest = [row for row in operators.rows if row not in shown]
 
     def line(name: str, rows: Sequence[OperatorRow], tone: str = "") -> Row:
-        costs = [[r.target for r in rows], [r.reference for r in rows if r.reference]][: 1 + paired]
+        costs = [[row.target for row in rows]]
+        if paired:
+            costs.append([row.reference for row in rows if row.reference])
         seconds = [sum(cost.seconds for cost in side) for side in costs]
         calls = [sum(cost.calls for cost in side) for side in costs]
         shares = [row.share for row in rows if row.share is not None]
@@ -62,7 +64,8 @@ def table(
         counted = "" if outside else "/".join(dict.fromkeys(map(_calls, calls)))
         ratio = [_ratio(seconds[0] / seconds[1] if seconds[1] else None)] if paired else []
         share = _percent(sum(shares) if shares else None)
-        return Row((name, *[counted] * whole, *times, *ratio, share), tone)
+        labels = (name, counted) if whole else (name,)
+        return Row((*labels, *times, *ratio, share), tone)
 
     def tone(row: OperatorRow) -> str:
         if not row.reference or abs(row.share or 0) < MATTERS:
@@ -73,7 +76,7 @@ def table(
     rows += [line(f"{len(rest)} more", rest)] if rest else []
     rows.append(Row((*line("total", operators.rows).cells[:-1], "")))
     figures = (*sides, "ratio", "of gap") if paired else (sides[0], "of time")
-    columns = ("operator", *["calls"] * whole, *figures)
+    columns = ("operator", "calls", *figures) if whole else ("operator", *figures)
     if all(row.share is None for row in operators.rows):  # there is no gap to share out
         rows, columns = [Row(row.cells[:-1]) for row in rows], columns[:-1]
     per = "" if operators.unit == "profile" else f", per {operators.unit}"

@@ -52,12 +52,14 @@ def _of_the_reference(diagnosis: Diagnosis, told: str) -> list[Table]:
     elsewhere = _identity(target) != _identity(reference)
     if target.host and not elsewhere:
         same = [*same, *(row for row in system.rows if row.cells[0] == "Machine")]  # load drifts
-    return [
+    tables = [
         builds.installation("The reference", reference),
         builds.loading("Why the reference does not load", reference, told),
         Table("Where the reference's setting differs", [r for r in system.rows if r not in same]),
-        *[machines.processor("The reference's processor", reference)] * elsewhere,
     ]
+    if elsewhere:
+        tables.append(machines.processor("The reference's processor", reference))
+    return tables
 
 
 def details(diagnosis: Diagnosis, with_overview: bool = True) -> list[Table]:

@@ -24,9 +24,10 @@ def headline(diff: ProfileDiff) -> str:
         return f"About level: SLOW takes {wording.times(diff.ratio)} as long as FAST."
     slower, faster = ("SLOW", "FAST") if diff.ratio > 1 else ("FAST", "SLOW")
     times = wording.times(max(diff.ratio, 1 / diff.ratio))
+    opening = "The other way round: " if diff.ratio < 1 else ""
     where = "is" if leader.kind == "outside" else "is in"
     return (
-        f"{'The other way round: ' * (diff.ratio < 1)}{slower} takes {times} as long as {faster}. "
+        f"{opening}{slower} takes {times} as long as {faster}. "
         f"The largest part of the gap {where} {operators.title(leader)}."
     )
 

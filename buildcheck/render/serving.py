@@ -17,8 +17,13 @@ def outputs(found: Outputs) -> str:
 def _row(serving: Serving, row: ServingRow) -> Row:
     ours = row.side == "target"
     advised = ours and not row.as_set and row.threads == serving.threads
-    crowded = (row.threads or 1) > max(1, serving.usable_cpus // serving.workers)
-    marks = ["as set" if ours else "reference"] * row.as_set + ["advised"] * advised
+    marks = []
+    if row.as_set:
+        marks.append("as set" if ours else "reference")
+    if advised:
+        marks.append("advised")
+    if (row.threads or 1) > max(1, serving.usable_cpus // serving.workers):
+        marks.append("oversubscribed")
     rate = row.samples_per_second
     cells = (
         str(row.threads or "-"),
@@ -26,7 +31,7 @@ def _row(serving: Serving, row: ServingRow) -> Row:
         milliseconds(row.p50_seconds),
         milliseconds(row.p99_seconds),
         str(row.memory_bytes >> 20) if row.memory_bytes else "-",
-        ", ".join(marks + ["oversubscribed"] * crowded),
+        ", ".join(marks),
     )
     return Row(cells, "faster" if advised else "")
 

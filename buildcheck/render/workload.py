@@ -33,7 +33,8 @@ def closing(run: WorkloadRun | None) -> list[tuple[str, str]]:
         timed = f"timed per {run.unit}, which ends at {run.boundary}"
     if first := _sides([start.first_batch for start in run.starts]):
         left_out.append(f"the first {run.unit} ({first})")
-    left_out += [f"the next {run.skipped - 1}"] * (run.skipped > 1)
+    if run.skipped > 1:
+        left_out.append(f"the next {run.skipped - 1}")
     own = f". It sets {wording.listing(run.own_variables)} itself" if run.own_variables else ""
     return [
         ("Workload", f"{run.title}, started {wording.count(run.runs, 'time')} and {timed}{own}"),
