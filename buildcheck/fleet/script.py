@@ -52,6 +52,7 @@ def privacy_rules() -> dict[str, Any]:
         "version": f"(?:{secrets.VERSION.pattern})$",
         "shapes": [_for_python_2(shape.pattern) for shape in secrets.SHAPES],
         "words": sorted(vocabulary.PATH_WORDS | vocabulary.OTHER_WORDS),
+        "switch_words": secrets.SWITCH_WORDS,
         "shortest_secret": secrets.SHORTEST_SECRET,
         "shortest_value": secrets.SHORTEST_VALUE,
         "removed": secrets.REMOVED,

@@ -16,6 +16,8 @@ from buildcheck.privacy.strings import Place
 
 KIND, REMOVED = "secrets", "[secret]"
 SHORTEST_SECRET, SHORTEST_VALUE, SHORTEST_CUT_TEXT = 4, 8, 200
+# As in USE_AUTH=true. Any other word under a secret's name may be the password.
+SWITCH_WORDS = ("true", "false", "enabled", "disabled", "none")
 
 # They say who and where the user is, which is for redaction to remove.
 HARMLESS_NAME = re.compile(
@@ -65,7 +67,7 @@ def _spellings(value: str) -> set[str]:
 
 def _is_harmless(name: str, value: str, facts: Sequence[tuple[str, Place]]) -> bool:
     if SECRET_NAME.search(name):
-        return len(value) < SHORTEST_SECRET or (value.isalpha() and vocabulary.ordinary(value))
+        return len(value) < SHORTEST_SECRET or value.lower() in SWITCH_WORDS
     if len(value) < SHORTEST_VALUE or VERSION.fullmatch(value):
         return True
     places = {place.field for text, place in facts if value in text}
@@ -162,6 +164,8 @@ class _Scrubber:
     def __call__(self, text: str, place: Place) -> str:
         if text and place.field in ("build_options", "variables") and SECRET_NAME.search(place.key):
             return REMOVED
+        if strings.is_own_name(place):  # a password may be spelt like one, as "debug" is
+            return text
         if place.field in strings.COMMAND_FIELDS:
             # The shell puts the value back, so the command still runs.
             text = "".join(

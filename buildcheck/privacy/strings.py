@@ -14,6 +14,9 @@ PROSE_FIELDS = COMMAND_FIELDS | frozenset(
     message frames details summary evidence confirmation change reason problem not_measured
     """.split()
 )
+OWN_NAME_FIELDS = frozenset(
+    "code codes family kernels checked_kernels features vendor device redacted".split()
+)
 # These say what was examined and found, never whose it is.
 IDENTIFYING_FIELDS = frozenset(
     """
@@ -33,6 +36,13 @@ class Place(NamedTuple):
 
 
 Change = Callable[[str, Place], str]
+
+
+def is_own_name(place: Place) -> bool:
+    """Whether buildcheck's own name for something stands here. Rules and scripts go by those."""
+    if place.field == "name":
+        return place.record in ("KernelResult", "Rule")
+    return place.field in OWN_NAME_FIELDS
 
 
 def _is_choice(annotation: Any) -> bool:

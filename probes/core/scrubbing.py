@@ -94,7 +94,7 @@ class Scrubber(object):
         words = re.findall(r"(?u)[^\W\d_]+", value.lower())
         ordinary = bool(words) and set(words) <= set(rules["words"])
         if re.search(rules["secret_name"], name):
-            return len(value) < rules["shortest_secret"] or (value.isalpha() and ordinary)
+            return len(value) < rules["shortest_secret"] or value.lower() in rules["switch_words"]
         if len(value) < rules["shortest_value"] or value in self.identity:
             return True
         # As CUDA_HOME and CUDNN_VERSION, once a library's path is found to hold them.

@@ -4,11 +4,13 @@ import shlex
 import subprocess
 
 import pytest
+from buildcheck.probes.core import scrubbing
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from buildcheck.facts.failures import failure_of
+from buildcheck.fleet.script import privacy_rules
 from buildcheck.model.facts import Failure
 from buildcheck.privacy import redaction, secrets
 from buildcheck.render import documents, formats
@@ -178,3 +180,32 @@ def test_a_folders_name_stays_in_a_path_unless_it_is_a_secret(name, kept):
     result = inspected(seen(library="/builds/acmeproj/venv/libmxnet.so"))
     clean = secrets.scrubbed(result, [secrets.without_folders({name: "acmeproj"}, result.target)])
     assert (clean.target.library == result.target.library) == kept
+
+
+def in_a_result(message, environ):
+    return secrets.scrubbed(failing(message), [environ]).target.failure.message
+
+
+def in_the_collector(message, environ):
+    return scrubbing.scrubbed({"environ": environ, "error": message}, privacy_rules())["error"]
+
+
+@pytest.mark.parametrize("scrub", [in_a_result, in_the_collector])
+@pytest.mark.parametrize("word", ["barcelona", "haswell", "experiment", "admin"])
+def test_a_password_that_is_an_ordinary_word_is_removed(word, scrub):
+    assert scrub(f"refused {word}", {"DB_PASSWORD": word}) == "refused ${DB_PASSWORD}"
+
+
+@pytest.mark.parametrize("scrub", [in_a_result, in_the_collector])
+@pytest.mark.parametrize("word", ["true", "False", "disabled"])
+def test_a_switch_with_a_secrets_name_is_spared(word, scrub):
+    assert scrub(f"it is {word}", {"USE_AUTH": word}) == f"it is {word}"
+
+
+@pytest.mark.parametrize("word", ["mkldnn", "debug", "missing", "openblas", "unknown", "resnet"])
+def test_a_password_changes_no_name_that_rules_go_by(word):
+    def names(result):
+        codes, timed = [f.code for f in result.findings], [k.name for k in result.kernels]
+        return codes, timed, list(result.target.features), result.target.blas.vendor
+
+    assert names(secrets.scrubbed(measured(), [{"DB_PASSWORD": word}])) == names(measured())
