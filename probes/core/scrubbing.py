@@ -1,16 +1,59 @@
-"""Takes secrets out of the collector's record before it leaves the node.
+"""Finds secrets in text, for `buildcheck.privacy.secrets` and for the collector's record.
 
-The rules arrive as data: they are those of `buildcheck.privacy.secrets`.
+`rules` are the lists of variables and words in `buildcheck.privacy.secrets.RULES`.
 """
 import json
 import re
+import sys
 
 from .protocol import portable, text
 
+if sys.version_info[0] == 2:
+    from urllib import quote
+else:
+    from urllib.parse import quote
+
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, List, Set
+    from typing import Any, Callable, Collection, Dict, Iterator, List, Set, Tuple
 
+    Pairs = List[Tuple[str, str]]
+
+REMOVED = "[secret]"
+SHORTEST_SECRET, SHORTEST_VALUE, SHORTEST_CUT_TEXT = 4, 8, 200
+# As in USE_AUTH=true. Any other word under a secret's name may be the password.
+SWITCH_WORDS = ("true", "false", "enabled", "disabled", "none")
+# They say who and where the user is, which is for redaction to remove.
+HARMLESS_NAME = re.compile(
+    r"(HOME|PWD|OLDPWD|USER|USERNAME|LOGNAME|SUDO_USER|HOSTNAME|HOST|LANG|LANGUAGE|LC_[A-Z]+|TERM"
+    r"|SHELL|PATH|TMPDIR|TZ|_|VIRTUAL_ENV(_PROMPT)?|PYENV_(VERSION|ROOT|DIR|VIRTUAL_ENV)"
+    r"|CONDA_(PREFIX(_\d+)?|DEFAULT_ENV)|BUILDCHECK_(CACHE|KEEP_ENV)"
+    r"|CI_PROJECT_(NAME|NAMESPACE|PATH)|GITHUB_REPOSITORY|JOB_(BASE_)?NAME"  # the checkout's folder
+    r")\Z")
+SECRET_NAME = re.compile(
+    r"(?i)(?:token|secret|passw(?:or)?d|passphrase|credential|(?:api|access)key)s?(?![a-z])"
+    r"|(?:^|[_-])(?:key|pass|pwd|auth|cookie)(?:$|[_-])")
+VERSION = re.compile(r"v?\d{1,4}(\.\d{1,4})+([.+-]?(post|rc|dev|a|b|cu|cuda)?[\d.]{1,8})?\Z")
+
+_LABEL = r"(?:passw(?:or)?d|passphrase|secret|(?:api|access|secret|private|account)[_-]?key)"
+_VALUE = r"""(?!["']?(?:\$[{A-Za-z_]|\[secret\]))(?:"[^"\n]+"|'[^'\n]+'|["']?[^\s"'&]+)"""
+# In each, the first group is what comes before the secret, and stays.
+SHAPES = [re.compile(shape) for shape in (
+    r"(://)(?:[^\s/]{1,999}|[^\s/:@]{1,99}:(?!\d+/)[^\s@]{1,999})(?=@)",
+    r"(?s)()-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.*?(?:-----END [A-Z ]+-----|$)",
+    r"()(?<![A-Za-z0-9])(?:(?:AKIA|ASIA)[A-Z0-9]{16}|(?:gh[pousr]|hf|npm)_[A-Za-z0-9]{20,}"
+    r"|(?:github_pat_|glpat-|sk-|[sr]k_live_|pypi-Ag|AIza|ya29\.|dckr_pat_)[\w-]{20,}"
+    r"|xox[a-z]-[\w-]{10,}|eyJ[\w-]{8,999}\.[\w-]{8,}\.[\w-]*)",
+    r"""(?i)(authorization["']?: *["']?\w+ )[\w.~+/=-]{8,}""",
+    r"(\bBearer )[\w.~+/=-]{8,}",
+    r"(?i)((?:%s|token|credentials?|signature|[?&](?:sig|key))=)%s" % (_LABEL, _VALUE),
+    # Python's "invalid token: x" names no secret.
+    r"""(?i)((?:%s|[_"'-]token)(?:["']? ?: +|["']:| = ))%s""" % (_LABEL, _VALUE),
+    r"(?i)(--(?:[a-z]{1,20}[_-]){0,3}(?:%s|token) +)(?!-)%s" % (_LABEL, _VALUE),
+    r"(\bsshpass +-p *)" + _VALUE,
+)]
+
+# The fields of the collector's record.
 SEALED = ("openings", "opening", "code", "sha256", "host_mark")  # machine code and digests
 PROSE = ("error", "log", "import_log", "kernel_log", "lines")
 # What was found, as opposed to where: a variable that holds the same gives nothing away.
@@ -49,80 +92,116 @@ def spellings(value):
     # type: (str) -> Set[str]
     """As an error, a URL or a shell command would show it, whole or line by line."""
     raw = value.encode("utf-8", "replace")
-    quoted = "".join(chr(byte) if re.match(r"[A-Za-z0-9_.~-]", chr(byte)) else "%%%02X" % byte
-                     for byte in bytearray(raw))
-    lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= 16]
-    escaped = [repr(form).lstrip("bu")[1:-1] for form in (value, raw)] + [json.dumps(value)[1:-1]]
-    return set([value, " ".join(value.split()), quoted] + lines + escaped)
+    shown = [repr(form).lstrip("bu")[1:-1] for form in (value, raw)]
+    in_ascii = text(shown[0].encode("ascii", "backslashreplace"))
+    escaped = [in_ascii, json.dumps(value)[1:-1], quote(raw, "~"), value.replace("'", "'\"'\"'")]
+    lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * SHORTEST_VALUE]
+    return set([value, " ".join(value.split())] + shown + escaped + lines)
+
+
+def labelled_secrets(string):
+    # type: (str) -> Iterator[str]
+    """Each whole, and the password alone where it may be USER:PASSWORD."""
+    for shape in SHAPES:
+        for found in shape.finditer(string):
+            secret = found.group(0)[len(found.group(1)):].strip("'\",.;)")
+            for part in (secret, secret.partition(":")[2], secret.rpartition(":")[2]):
+                if part != REMOVED:
+                    yield part
 
 
 class Scrubber(object):
-    def __init__(self, record, environs, rules):
-        # type: (Any, List[Dict[str, str]], Dict[str, Any]) -> None
-        self.rules, self.shapes = rules, [re.compile(shape) for shape in rules["shapes"]]
-        self.texts = {}  # type: Dict[str, List[str]]
-        walk(record, self.note)
-        self.facts = self.joined(set(self.texts) - set(PROSE))
-        self.identity, everything = self.joined(IDENTIFYING), self.joined(self.texts)
-        # What its label gave away in one place may stand bare in another.
-        hidden = [("", found.group(0)[len(found.group(1)):].strip("'\",.;)").rpartition(":")[2])
-                  for shape in self.shapes for found in shape.finditer(self.joined(PROSE))]
-        hidden += [(name, readable(value).strip()) for environ in environs
-                   for name, value in sorted(environ.items())]
+    """Removes the secrets of one document from any of its texts."""
+
+    def __init__(self, texts, variables, rules, prose, identifying):
+        # type: (Pairs, Pairs, Dict[str, Any], Collection[str], Collection[str]) -> None
+        """`texts` are all its (text, field), and `variables` are (name, value).
+
+        The `prose` fields may quote anything. The `identifying` ones say what was found.
+        """
+        self.allowed, self.words = set(rules["allowed"]), set(rules["words"])
+        self.facts = "\n".join(string for string, field in texts if field not in prose)
+        self.identity = "\n".join(string for string, field in texts if field in identifying)
+        everything = "\n".join(string for string, _ in texts)
+        # What its label gave away in one place may stand bare in another. It has no name.
+        values = set(("", value) for string, _ in texts for value in labelled_secrets(string))
+        values.update((name, value.strip()) for name, value in variables)
+        hidden = [(name, value) for name, value in sorted(values) if not self.harmless(name, value)]
         self.names = dict((spelling, name) for name, value in hidden
-                          if not self.harmless(name, value)
                           for spelling in spellings(value) if spelling in everything)
-        self.values = re.compile("|".join(
-            re.escape(value) if len(value) >= rules["shortest_value"]
+        self.pattern = re.compile("|".join(
+            re.escape(value) if len(value) >= SHORTEST_VALUE
             else r"(?<![^\W_])%s(?![^\W_])" % re.escape(value)
             for value in sorted(self.names, key=len, reverse=True)) or "(?!)")
-
-    def note(self, string, field):
-        # type: (str, str) -> str
-        self.texts.setdefault(field, []).append(string)
-        return string
-
-    def joined(self, fields):
-        # type: (Any) -> str
-        return "\n".join(string for field in fields for string in self.texts.get(field, []))
+        self.begun = [value for name, value in hidden
+                      if name and value[:SHORTEST_VALUE] in everything]
 
     def harmless(self, name, value):
         # type: (str, str) -> bool
-        rules = self.rules
-        if name in rules["allowed"] or re.match(rules["harmless_name"], name):
+        if name in self.allowed or HARMLESS_NAME.match(name):
             return True
-        words = re.findall(r"(?u)[^\W\d_]+", value.lower())
-        ordinary = bool(words) and set(words) <= set(rules["words"])
-        if re.search(rules["secret_name"], name):
-            return len(value) < rules["shortest_secret"] or value.lower() in rules["switch_words"]
-        if len(value) < rules["shortest_value"] or value in self.identity:
+        if SECRET_NAME.search(name):
+            return len(value) < SHORTEST_SECRET or value.lower() in SWITCH_WORDS
+        if len(value) < SHORTEST_VALUE or value in self.identity:
             return True
         # As CUDA_HOME and CUDNN_VERSION, once a library's path is found to hold them.
-        locates = value.startswith("/") or re.match(rules["version"], value)
-        ordinary = ordinary and not re.search(r"\d{5}", value)
-        return value in self.facts and bool(locates or ordinary)
+        words = set(re.findall(r"(?u)[^\W\d_]+", value.lower()))
+        well_known = words and words <= self.words and not re.search(r"\d{5}", value)
+        locates = value.startswith("/") or VERSION.match(value)
+        return bool(locates or well_known) and value in self.facts
 
-    def stand_in(self, found):
-        # type: (Any) -> str
-        name = self.names[found.group(0)]
-        return "${%s}" % name if re.match(r"[A-Za-z_]\w*$", name) else self.rules["removed"]
+    def without_cut_value(self, string):
+        # type: (str) -> str
+        """A long error is cut short before it gets here, perhaps in the middle of a value."""
+        if len(string) < SHORTEST_CUT_TEXT:
+            return string
+        for value in self.begun:
+            for length in range(min(len(value) - 1, len(string)), SHORTEST_VALUE - 1, -1):
+                if string.endswith(value[:length]):
+                    return string[:-length] + REMOVED
+        return string
 
-    def __call__(self, string, field):
+    def with_names(self, string, form):
         # type: (str, str) -> str
-        if field in ("import_log", "kernel_log"):
-            string = "\n".join(re.findall(ASKED_FOR, string))
-        string = self.values.sub(self.stand_in, string)
-        for shape in self.shapes:
-            string = shape.sub(r"\1" + self.rules["removed"], string)
-        return string[-LOG_TAIL:] if field == "log" else string  # last, so no secret is cut in two
+        """Each value gives way to `form` % the name of its variable."""
+        def stand_in(found):
+            # type: (Any) -> str
+            name = self.names[found.group(0)]
+            return form % name if re.match(r"[A-Za-z_]\w*\Z", name) else REMOVED
+
+        return self.pattern.sub(stand_in, string)
+
+    def scrubbed(self, string):
+        # type: (str) -> str
+        string = self.with_names(self.without_cut_value(string), "${%s}")
+        for shape in SHAPES:
+            string = shape.sub(r"\1" + REMOVED, string)
+        return string
 
 
 def scrubbed(record, rules):
     # type: (Dict[str, Any], Dict[str, Any]) -> Dict[str, Any]
+    """The collector's record, fit to leave the node."""
     survey = record.get("survey") or {}
     holders = [record, survey.get("python"), survey.get("run", {}).get("process")]
-    environs = []
+    variables, texts = [], []  # type: Pairs, Pairs
     for holder in filter(None, holders):
-        environs.append(holder["environ"])
+        variables += [(name, readable(value)) for name, value in holder["environ"].items()]
         holder["environ"] = recorded(holder["environ"], rules)
-    return walk(record, Scrubber(record, environs, rules))
+
+    def note(string, field):
+        # type: (str, str) -> str
+        texts.append((string, field))
+        return string
+
+    walk(record, note)
+    scrubber = Scrubber(texts, variables, rules, PROSE, IDENTIFYING)
+
+    def scrub(string, field):
+        # type: (str, str) -> str
+        if field in ("import_log", "kernel_log"):
+            string = "\n".join(re.findall(ASKED_FOR, string))
+        string = scrubber.scrubbed(string)
+        return string[-LOG_TAIL:] if field == "log" else string  # last, so no secret is cut in two
+
+    return walk(record, scrub)

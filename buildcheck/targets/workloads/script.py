@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from buildcheck.errors import TargetError
-from buildcheck.privacy.secrets import SECRET_NAME
+from buildcheck.probes.core.scrubbing import SECRET_NAME
 from buildcheck.targets.workloads.spec import Workload
 
 if TYPE_CHECKING:

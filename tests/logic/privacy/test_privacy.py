@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from buildcheck.facts.failures import failure_of
-from buildcheck.fleet.script import privacy_rules
 from buildcheck.model.facts import Failure
 from buildcheck.privacy import redaction, secrets
 from buildcheck.render import documents, formats
@@ -187,7 +186,7 @@ def in_a_result(message, environ):
 
 
 def in_the_collector(message, environ):
-    return scrubbing.scrubbed({"environ": environ, "error": message}, privacy_rules())["error"]
+    return scrubbing.scrubbed({"environ": environ, "error": message}, secrets.RULES)["error"]
 
 
 @pytest.mark.parametrize("scrub", [in_a_result, in_the_collector])
@@ -209,3 +208,28 @@ def test_a_password_changes_no_name_that_rules_go_by(word):
         return codes, timed, list(result.target.features), result.target.blas.vendor
 
     assert names(secrets.scrubbed(measured(), [{"DB_PASSWORD": word}])) == names(measured())
+
+
+@pytest.mark.parametrize("scrub", [in_a_result, in_the_collector])
+@pytest.mark.parametrize(
+    ("message", "value", "canary"),
+    [
+        (r"bad b'm\xc3\xbcnchen-canary'", "m\xfcnchen-canary", "canary"),
+        (r'bad "m\u00fcnchen-canary"', "m\xfcnchen-canary", "canary"),
+        (r"bad 'm\xfcnchen-canary'", "m\xfcnchen-canary", "canary"),
+        ("bad m%C3%BCnchen~canary", "m\xfcnchen~canary", "canary"),
+        ("bad " + shlex.quote("it's a canary"), "it's a canary", "canary"),
+        ("x" * 200 + " canary42z", "canary42zzzz", "canary"),
+        ("bad 4111-1111-1111", "4111-1111-1111", "4111"),
+        ("password=experiment, and experiment was refused", "", "experiment"),
+        ("https://canary42@example.org refused canary42", "", "canary"),
+        ("https://me:canary42:x@example.org refused canary42:x", "", "canary"),
+        ("AUTHORIZATION: Basic canary42", "", "canary"),
+    ],
+)
+def test_results_and_the_collector_hide_the_same(message, value, canary, scrub):
+    assert canary not in scrub(message, {"ANYTHING": value})
+
+
+def test_an_ordinary_variable_leaves_our_own_sentences_alone():
+    assert secrets.scrubbed(measured(), [{"MODE": "inference", "AS": "reference"}]) == measured()
