@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST = $(BIN)/python -m pytest $(PYTEST_FLAGS)
 
-.PHONY: demo test lint bench schema clean
+.PHONY: demo test test-slow lint bench schema clean
 
 demo: .venv/installed
 	$(BIN)/buildcheck demo
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(PYTEST) -m quick --numprocesses auto --maxprocesses 8
+	$(PYTEST) -m smoke
+
+# A file stays on one worker, so its tests run in order and share its venv, sshd or Docker engine.
+test-slow: .venv/installed-dev
+	$(PYTEST) -m 'not (quick or smoke or timed)' --numprocesses 2 --dist loadfile
+	$(PYTEST) -m timed
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

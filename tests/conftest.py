@@ -1,3 +1,4 @@
+import ctypes.util
 import os
 import signal
 
@@ -5,7 +6,9 @@ import pytest
 from hypothesis import settings
 
 from buildcheck.targets.machines.machine import Machine
-from tests.support import SYSTEM_SKIP
+from tests.support import ROOT, SYSTEM_SKIP, need
+
+STAGES = {"quick", "smoke", "timed"}  # the markers by which the Makefile picks tests
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,6 +26,23 @@ def pytest_configure(config):
     os.environ.setdefault("BUILDCHECK_CACHE", str(config.cache.mkdir("buildcheck")))
     # Some machines need these for an old OpenBLAS to run at all.
     os.environ["BUILDCHECK_KEEP_ENV"] = "OPENBLAS_CORETYPE,OPENBLAS_L2_SIZE"
+
+
+@pytest.hookimpl(tryfirst=True)  # before -m deselects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(ROOT / "tests/logic"):
+            item.add_marker("quick")
+        stages = STAGES & {marker.name for marker in item.iter_markers()}
+        if len(stages) > 1:
+            raise pytest.UsageError(f"{item.nodeid} would run twice; keep one of {sorted(stages)}")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("smoke"):
+        # The wheels need these, and a machine with only Python and make may lack them.
+        need(ctypes.util.find_library("gomp"), "libgomp1")
+        need(ctypes.util.find_library("quadmath"), "libquadmath0")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,4 +1,7 @@
-"""Docker images made from this machine's own files, on the engine that `.ci/with-engine` starts."""
+"""Docker images made from this machine's own files, on the engine that `.ci/with-engine` starts.
+
+The engine outlasts one pytest, so an image that it already has by that name is used as it is.
+"""
 
 import io
 import os
@@ -28,7 +31,7 @@ UNUSED = re.compile(r"/(site-packages|dist-packages|test|config-[^/]*|idlelib|en
 def engine():
     address = os.environ.get("BUILDCHECK_TEST_ENGINE")
     if not address:
-        pytest.skip("no Docker engine runs for the tests; `.ci/with-engine make test` starts one")
+        pytest.skip("needs a Docker engine; `.ci/with-engine make test-slow` starts one")
     return docker.DockerClient(address, timeout=600)
 
 
@@ -56,6 +59,8 @@ def import_image(client, name, fill, *lines):
 
 def with_mxnet(client, name, python, wheel, *lines):
     """A Python and a wheel, with no shell and no package manager."""
+    if client.images.list(name):
+        return name
     program = os.path.realpath(_output(python, "-c", "import sys; print(sys.executable)").strip())
     library = os.path.dirname(_output(python, "-c", "import os; print(os.__file__)").strip())
     store = Store(Cache(default_root()))
@@ -87,6 +92,8 @@ def derived(client, name, base, *lines):
 
 def debian(client, name, folder, *lines):
     """Debian 12 with its Python 3.11, from the mirror and with the certificates of this machine."""
+    if client.images.list(name):
+        return name
     program = need(os.getuid() == 0 and shutil.which("debootstrap"), "debootstrap, run as root")
     sources = _output("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
     wanted = ["--variant=minbase", "--include=python3-venv,ca-certificates", "bookworm"]

@@ -16,10 +16,7 @@ import pytest
 from buildcheck.targets.spec import parse_requirement
 from buildcheck.targets.wheels.cache import Cache, default_root
 from buildcheck.targets.wheels.store import Store
-from tests.support import need, need_program, need_python
-
-# Some machines need these for an old OpenBLAS to run at all, and ssh passes no variable on.
-MACHINE_VARIABLES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+from tests.support import MACHINE_VARIABLES, need, need_program, need_python
 
 
 @functools.cache
@@ -99,7 +96,7 @@ class Sshd:
         (home / "bin").mkdir(parents=True)
         (home / "tmp").mkdir()
         (home / "bin/python3").symlink_to(os.path.realpath(python))
-        variables = {key: os.environ[key] for key in MACHINE_VARIABLES if key in os.environ}
+        variables = dict(MACHINE_VARIABLES)  # ssh passes no variable on
         variables |= {"HOME": home, "TMPDIR": home / "tmp", "PATH": f"{home}/bin:/usr/bin:/bin"}
         variables |= (wheel_variables(wheel, python) if wheel else {}) | (env or {})
         exports = shlex.join(f"{key}={value}" for key, value in variables.items())

@@ -1,6 +1,7 @@
 """Runs buildcheck as a user would, and finds what tests need from the system."""
 
 import contextlib
+import functools
 import json
 import os
 import platform
@@ -22,6 +23,14 @@ SAMPLES = ROOT / "tests/samples"
 SCHEMA = json.loads((ROOT / "buildcheck/schema.json").read_text())
 COMMAND = [sys.executable, "-m", "buildcheck"]
 SYSTEM_SKIP = "needs the system package"
+# Some machines need these for an old OpenBLAS to run at all.
+MACHINE_VARIABLES = {
+    name: os.environ[name]
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+    if name in os.environ
+}
+# Spares a diagnosis the search for the best thread count.
+NO_THREAD_SWEEP = ("--keep-env", "OMP_NUM_THREADS")
 
 runs_x86_wheels = pytest.mark.skipif(
     platform.machine() != "x86_64", reason="the official wheels run on x86-64 only"
@@ -79,6 +88,12 @@ def document(command, *arguments, **options):
     result = json.loads(done.stdout)
     jsonschema.validate(result, SCHEMA)
     return result
+
+
+@functools.cache
+def inspected(wheel):
+    """An official wheel's plain inspection, made once and shared. Do not change it."""
+    return document("inspect", f"pip:{wheel}")
 
 
 def error_line(done):

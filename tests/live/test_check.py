@@ -35,10 +35,7 @@ def elsewhere(tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def venv(tmp_path_factory):
     folder = tmp_path_factory.mktemp("venv")
-    subprocess.run([need_python("3.11"), "-m", "venv", folder], check=True)
-    install = [folder / "bin/pip", "install", "-q", "--no-compile", "mxnet==1.9.1", "numpy<1.24"]
-    subprocess.run(install, check=True)
-    return folder
+    return make_venv(need_python("3.11"), folder, "mxnet==1.9.1", "numpy<1.24")
 
 
 def checked(*arguments, **options):
@@ -86,10 +83,12 @@ def test_a_baseline_outlasts_a_move_but_not_another_release(venv, tmp_path):
     assert (status, list(blocking)) == (1, ["baseline"])
 
 
+@pytest.mark.timed
 def test_the_limit_passes_a_build_against_itself():
     assert checked(WHEEL, "--max-slowdown", "3", "--kernels", "gemm-small") == (0, {})
 
 
+@pytest.mark.timed
 def test_the_limit_fails_a_planted_slowdown(tmp_path):
     slowed = planting.slowed("sum", 10)
     tree = planting.source_tree("mxnet==1.9.1", tmp_path / "tree", appended=slowed)

@@ -10,8 +10,15 @@ import psutil
 import pytest
 
 from buildcheck.facts import collected, collected_lines
-from tests.sshd import MACHINE_VARIABLES, wheel_variables
-from tests.support import buildcheck, codes, document, need_python, runs_x86_wheels
+from tests.sshd import wheel_variables
+from tests.support import (
+    MACHINE_VARIABLES,
+    buildcheck,
+    codes,
+    document,
+    need_python,
+    runs_x86_wheels,
+)
 
 SECRETS = {
     "MY_TOKEN": "hunter2",
@@ -39,7 +46,7 @@ def script(tmp_path_factory):
 
 def start(script, python, folder, *arguments, **variables):
     (folder / "tmp").mkdir(exist_ok=True)
-    kept = {name: os.environ[name] for name in ("PATH", *MACHINE_VARIABLES) if name in os.environ}
+    kept = {"PATH": os.environ["PATH"], **MACHINE_VARIABLES}
     return subprocess.Popen(
         [python, script, *arguments],
         env={**kept, "TMPDIR": str(folder / "tmp"), **variables},
@@ -64,6 +71,7 @@ def fake_mxnet(folder, numpy):
 
 
 @runs_x86_wheels
+@pytest.mark.smoke
 def test_python_2_gives_the_facts_of_a_live_inspection(script, tmp_path):
     python = need_python("2.7")
     variables = wheel_variables("mxnet==1.5.0", python) | {"DMLC_ROLE": "server"}

@@ -1,4 +1,7 @@
-"""docker: and exec: targets, on a real engine."""
+"""docker: and exec: targets, on a real engine.
+
+`nothing_remains` looks at the whole engine, and files run side by side, so no other may use it.
+"""
 
 import contextlib
 import ctypes
@@ -13,6 +16,8 @@ import pytest
 from buildcheck.targets.machines import containers
 from tests import images
 from tests.support import (
+    MACHINE_VARIABLES,
+    NO_THREAD_SWEEP,
     ROOT,
     buildcheck,
     codes,
@@ -28,12 +33,8 @@ from tests.support import (
 )
 
 pytestmark = runs_x86_wheels
-# Some machines need these for an old OpenBLAS to run at all.
-MACHINE_LINES = [
-    f"ENV {name}={os.environ[name]}"
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    if name in os.environ
-]
+MACHINE_LINES = [f"ENV {name}={value}" for name, value in MACHINE_VARIABLES.items()]
+ONE_KERNEL = ("--kernels", "conv-depthwise", *NO_THREAD_SWEEP)
 
 
 @pytest.fixture(scope="module")
@@ -74,10 +75,9 @@ def harmed(client, new):
     return images.derived(client, "test-harmed", new, *lines)
 
 
+@pytest.mark.timed
 def test_two_images_are_timed_against_each_other_on_their_own_pythons(old, new):
-    result = document(
-        "diagnose", f"docker:{old}", "--against", f"docker:{new}", "--kernels", "conv-depthwise"
-    )
+    result = document("diagnose", f"docker:{old}", "--against", f"docker:{new}", *ONE_KERNEL)
     sides = [result["target"], result["reference"]]
     assert [side["official_wheel"] for side in sides] == ["mxnet==1.1.0.post0", "mxnet-mkl==1.4.1"]
     assert [side["python_version"][:3] for side in sides] == ["2.7", "3.6"]
@@ -85,10 +85,9 @@ def test_two_images_are_timed_against_each_other_on_their_own_pythons(old, new):
     assert finding(result, "mkldnn-missing")["grade"] == "proven"
 
 
+@pytest.mark.timed
 def test_one_harmful_env_line_is_proven_and_its_command_runs(new, harmed):
-    result = document(
-        "diagnose", f"docker:{harmed}", "--against", f"docker:{new}", "--kernels", "conv-depthwise"
-    )
+    result = document("diagnose", f"docker:{harmed}", "--against", f"docker:{new}", *ONE_KERNEL)
     cause = result["findings"][0]
     assert (cause["code"], cause["grade"]) == ("env-slowdown", "proven")
     assert cause["subjects"] == ["MXNET_MKLDNN_ENABLED"]
@@ -97,6 +96,7 @@ def test_one_harmful_env_line_is_proven_and_its_command_runs(new, harmed):
     assert again["verdict"] == "slower"
 
 
+@pytest.mark.timed
 def test_a_cause_is_proven_inside_a_running_container_with_no_network(client, harmed):
     need_program("docker")
     idle = ["python", "-c", "import time; time.sleep(900)"]
@@ -104,7 +104,7 @@ def test_a_cause_is_proven_inside_a_running_container_with_no_network(client, ha
     try:
         target = f"exec:docker exec -i {container.name} python"
         before = {"/tmp", *(change["Path"] for change in container.diff() or [])}
-        result = document("diagnose", target, "--kernels", "conv-depthwise")
+        result = document("diagnose", target, *ONE_KERNEL)
         assert "/staged-" in result["reference"]["library"]
         assert result["kernels"][0]["ratio"]
         cause = finding(result, "env-slowdown")
@@ -217,15 +217,26 @@ def test_no_engine_and_no_permission_each_get_one_line(tmp_path):
     assert "no permission" in error_line(done)
 
 
-def test_the_dockerfile_builds_and_diagnoses_with_no_network_and_no_root(client, tmp_path):
-    base = images.debian(client, "test-debian", tmp_path / "root", *MACHINE_LINES)
+@pytest.fixture(scope="module")
+def shipped(client, tmp_path_factory):
+    """The Dockerfile's image. Built again, it comes from the engine's cache of layers."""
+    root = tmp_path_factory.mktemp("debian") / "root"
+    base = images.debian(client, "test-debian", root, *MACHINE_LINES)
     build = [need_program("docker"), "build", "--network", "host", "--tag", "test-buildcheck"]
     build += ["--build-arg", f"BASE={base}", "--build-arg", "PIP_INDEX_URL", ROOT]
     subprocess.run(build, check=True, env={**os.environ, "DOCKER_BUILDKIT": "0"})
-    assert client.images.get("test-buildcheck").attrs["Config"]["User"] == "10001"
+    return "test-buildcheck"
+
+
+def test_the_dockerfile_builds_an_image_with_no_root(client, shipped):
+    assert client.images.get(shipped).attrs["Config"]["User"] == "10001"
+
+
+@pytest.mark.timed
+def test_the_dockerfiles_image_diagnoses_with_no_network(client, shipped):
     kept = {"BUILDCHECK_KEEP_ENV": os.environ["BUILDCHECK_KEEP_ENV"]}
     answer = client.containers.run(
-        "test-buildcheck", network_mode="none", remove=True, environment=kept
+        shipped, network_mode="none", remove=True, environment=kept
     ).decode()
     assert answer.startswith("The official wheel mxnet 1.9.1 (/opt/buildcheck/")
     assert "\nagainst the official wheel mxnet 1.9.1, on " in answer

@@ -13,6 +13,7 @@ from buildcheck.model.gpu import GpuCode
 from tests.compiling import library, library_with_gpu_code
 from tests.support import read_binary
 
+pytestmark = pytest.mark.quick
 MANY = settings(max_examples=300, suppress_health_check=[HealthCheck.function_scoped_fixture])
 VALUES = st.sampled_from([b"\0" * 8, b"\xff" * 8, b"\xff\xff\xff\x7f"]) | st.binary(
     min_size=1, max_size=4

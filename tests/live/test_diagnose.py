@@ -5,11 +5,21 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from benchmarks import planting
-from tests.support import buildcheck, codes, document, need, need_program, runs_x86_wheels, statuses
+from tests.support import (
+    NO_THREAD_SWEEP,
+    buildcheck,
+    codes,
+    document,
+    need,
+    need_program,
+    runs_x86_wheels,
+    statuses,
+)
 
 pytestmark = runs_x86_wheels
-NO_THREAD_SWEEP = ("--keep-env", "OMP_NUM_THREADS")
 SLEEPY_SOFTMAX = """
 import os as _os, time as _time
 def _softmax(*args, _original=nd.softmax):
@@ -19,6 +29,7 @@ nd.softmax = _softmax
 """
 
 
+@pytest.mark.smoke
 def test_the_lack_of_mkldnn_is_proven_and_its_command_reproduces_it():
     result = document(
         "diagnose", "pip:mxnet-native==1.8.0.post0", "--kernels", "conv-depthwise", *NO_THREAD_SWEEP
@@ -34,6 +45,7 @@ def test_the_lack_of_mkldnn_is_proven_and_its_command_reproduces_it():
     assert document(*shlex.split(first["experiment"]["command"])[1:])["verdict"] == "slower"
 
 
+@pytest.mark.timed
 def test_a_build_against_itself_raises_no_alarm():
     result = document("diagnose", "pip:mxnet==1.9.1", "--kernels", "mlp,gemm,resize")
     assert result["verdict"] in ("on-par", "inconclusive")
@@ -42,6 +54,7 @@ def test_a_build_against_itself_raises_no_alarm():
     assert result["throughput"][0]["numpy_gflops"] > 0
 
 
+@pytest.mark.timed
 def test_the_reference_blas_is_found_whatever_the_flags_say(tmp_path):
     need_program("patchelf")
     tree = planting.source_tree("mxnet==1.9.1", tmp_path, "build")
@@ -67,6 +80,7 @@ def test_the_reference_blas_is_found_whatever_the_flags_say(tmp_path):
     assert subprocess.check_output(["sh", "-c", script], text=True).endswith("libopenblas.so.0\n")
 
 
+@pytest.mark.timed
 def test_an_unknown_variable_is_bisected_out_and_its_value_not_recorded(tmp_path):
     tree = planting.source_tree("mxnet==1.9.1", tmp_path, appended=SLEEPY_SOFTMAX)
     settings = [f"--env={name}=canary" for name in ("APP_A", "APP_B", "APP_TRACE", "APP_Z")]
@@ -89,6 +103,7 @@ def test_an_unknown_variable_is_bisected_out_and_its_value_not_recorded(tmp_path
     assert "canary" not in str(result)
 
 
+@pytest.mark.timed
 def test_an_inherited_variable_is_tested_on_the_target_against_itself(tmp_path):
     tree = planting.source_tree("mxnet==1.9.1", tmp_path, appended=SLEEPY_SOFTMAX)
     result = document(
@@ -137,6 +152,7 @@ def test_a_library_that_lies_alone_borrows_its_versions_python_package(tmp_path)
     assert codes(result, "slowdown") == ["mkldnn-missing"]
 
 
+@pytest.mark.timed
 def test_the_terminal_answer_is_plain_ascii_in_the_c_locale_and_a_pipe():
     done = buildcheck(
         "diagnose", "pip:mxnet-native==1.8.0.post0", "--kernels", "conv-depthwise",

@@ -59,6 +59,7 @@ def test_the_native_node_is_found_among_four(sshd, tmp_path):
     assert not sshd.leftovers()
 
 
+@pytest.mark.timed
 def test_a_throttled_node_is_not_passed_and_its_peer_not_blamed(sshd, tmp_path):
     slow = sshd.node("throttled", WHEEL, env=starting_with(THROTTLE, tmp_path / "site"))
     status, result = fleet(sshd.node("well", WHEEL), slow, "--measure", *sshd.options)

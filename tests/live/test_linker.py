@@ -14,6 +14,8 @@ from buildcheck.targets.launch import Launch, Worker
 from tests.compiling import by_ldd, library
 from tests.support import need_program, need_python
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def resolve(machine):

@@ -8,6 +8,7 @@ import pytest
 
 from tests.sshd import sshd_fixture  # noqa: F401
 from tests.support import (
+    NO_THREAD_SWEEP,
     buildcheck,
     codes,
     document,
@@ -28,8 +29,11 @@ def native(sshd):
     return sshd.node("native", "mxnet-native==1.8.0.post0", before="echo Welcome; printf 'no end'")
 
 
+@pytest.mark.timed
 def test_the_reference_is_sent_over_and_nothing_stays(sshd, native):
-    result = document("diagnose", native, *sshd.options, "--kernels", "conv-depthwise")
+    result = document(
+        "diagnose", native, *sshd.options, "--kernels", "conv-depthwise", *NO_THREAD_SWEEP
+    )
     assert result["target"]["spec"] == native
     assert result["reference"]["library"].startswith(f"{sshd.folder}/native/tmp/")
     assert statuses(result) == {"conv-depthwise": "slower"}

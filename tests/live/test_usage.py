@@ -1,14 +1,14 @@
 """Bad usage, and the commands that run no MXNet."""
 
 import json
-import subprocess
 import sys
 
 import pytest
 
 from buildcheck.causes import EXPLANATIONS
-from tests.support import ROOT, buildcheck, error_line, need_python
+from tests.support import ROOT, buildcheck, error_line
 
+pytestmark = pytest.mark.quick
 WHEEL = "pip:mxnet==1.9.1"
 
 
@@ -51,12 +51,6 @@ def test_references_list_and_show():
     assert "mxnet-native==1.8.0.post0" in buildcheck("references", "list").stdout
     shown = json.loads(buildcheck("references", "show", "mxnet_mkl==1.6.0", "--json").stdout)
     assert (shown["name"], len(shown["sha256"])) == ("mxnet-mkl", 64)
-
-
-def test_every_probe_is_valid_python_2():
-    script = "import sys\nfor path in sys.argv[1:]: compile(open(path).read(), path, 'exec')"
-    done = subprocess.run([need_python("2.7"), "-c", script, *(ROOT / "probes").rglob("*.py")])
-    assert done.returncode == 0
 
 
 def test_an_error_line_holds_no_secret():

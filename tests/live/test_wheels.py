@@ -18,6 +18,7 @@ from tests.support import (
     buildcheck,
     codes,
     document,
+    inspected,
     need_python,
     runs_x86_wheels,
     states,
@@ -44,7 +45,7 @@ def row(build):
 
 @pytest.mark.parametrize("wheel", TABLE)
 def test_inspect_agrees_with_the_table(wheel):
-    target = document("inspect", f"pip:{wheel}")["target"]
+    target = inspected(wheel)["target"]
     assert row(target) == TABLE[wheel]
     assert (target["origin"], target["official_wheel"]) == ("wheel", wheel)
     assert (states(target)["openmp"], states(target)["debug"]) == ("on", "off")
@@ -66,7 +67,7 @@ def test_the_binary_alone_gives_the_same_facts(wheel, tmp_path):
 
 @runs_x86_wheels
 def test_the_wrong_flags_of_1_5_are_overruled():
-    result = document("inspect", "pip:mxnet==1.5.0")
+    result = inspected("mxnet==1.5.0")
     assert result["target"]["flags"]["OPENMP"] is False
     assert states(result["target"])["openmp"] == "on"
     assert codes(result, "slowdown") == ["mkldnn-missing"]
@@ -74,7 +75,7 @@ def test_the_wrong_flags_of_1_5_are_overruled():
 
 @runs_x86_wheels
 def test_the_packed_wheel_is_not_credited_with_libraries_that_it_never_loads():
-    target = document("inspect", "pip:mxnet==1.6.0")["target"]
+    target = inspected("mxnet==1.6.0")["target"]
     assert (states(target)["mkldnn"], target["blas"]["vendor"]) == ("off", "openblas")
 
 
@@ -83,13 +84,13 @@ def test_the_packed_wheel_is_not_credited_with_libraries_that_it_never_loads():
     ("wheel", "runtime"), [("mxnet-mkl==1.4.1", "libiomp5"), ("mxnet-mkl==1.6.0", "libgomp")]
 )
 def test_the_openmp_runtime_is_the_one_loaded(wheel, runtime):
-    [loaded] = document("inspect", f"pip:{wheel}")["target"]["openmp"]["runtimes"]
+    [loaded] = inspected(wheel)["target"]["openmp"]["runtimes"]
     assert runtime in loaded
 
 
 @runs_x86_wheels
 def test_versions_compiler_and_instruction_sets():
-    new, beta = (document("inspect", f"pip:mxnet=={v}")["target"] for v in ("1.9.1", "2.0.0b1"))
+    new, beta = (inspected(f"mxnet=={v}")["target"] for v in ("1.9.1", "2.0.0b1"))
     assert (new["blas"]["version"], new["compiler"], new["commit"]) == ("0.3.13", "GCC 4.8.5", None)
     assert (states(new)["sse3"], states(new)["avx"], states(new)["jpeg_simd"]) == (
         "on",

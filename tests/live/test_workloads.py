@@ -6,6 +6,7 @@ import psutil
 import pytest
 
 from tests.support import (
+    NO_THREAD_SWEEP,
     ROOT,
     SAMPLES,
     buildcheck,
@@ -19,7 +20,7 @@ from tests.support import (
 
 pytestmark = runs_x86_wheels
 CURRENT, PLANTED = "pip:mxnet==1.9.1", ROOT / "benchmarks/planted_script.py"
-BRIEFLY = ("--keep-env", "OMP_NUM_THREADS", "--workload-seconds", "0.5")
+BRIEFLY = (*NO_THREAD_SWEEP, "--workload-seconds", "0.5")
 ALONE = (CURRENT, "--against", SAMPLES / "pasted/features-one-line.txt", *BRIEFLY)
 LOOP = """
 for step in range({steps}):
@@ -57,6 +58,7 @@ def first_row(result):
     return result["operators"]["rows"][0]["name"]
 
 
+@pytest.mark.smoke
 def test_the_lack_of_mkldnn_is_proven_on_the_script_itself():
     result = document(
         "diagnose", "pip:mxnet-native==1.8.0.post0", *BRIEFLY,
@@ -76,6 +78,7 @@ def test_the_lack_of_mkldnn_is_proven_on_the_script_itself():
 @pytest.mark.parametrize(
     ("name", "code"), [("forked_loader", "input-bound"), ("tiny_operators", "dispatch-bound")]
 )
+@pytest.mark.timed
 def test_a_planted_fault_comes_first_and_its_healthy_twin_gets_none(name, code):
     planted = ("diagnose", *ALONE, "--workload", PLANTED, "--", name)
     assert codes(document(*planted), "slowdown")[:1] == [code]
@@ -147,6 +150,7 @@ def test_a_script_runs_as_it_would_by_itself(run, tmp_path):
     assert result["workload"]["own_variables"] == ["OMP_NUM_THREADS"]
 
 
+@pytest.mark.timed
 def test_a_script_that_watches_the_clock_does_not_see_its_pauses(run):
     result = run(
         """
