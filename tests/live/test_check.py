@@ -103,6 +103,7 @@ def test_the_limit_is_undecided_offline_without_the_wheel(venv, tmp_path):
     assert (status, "--offline" in blocking["max-slowdown"]["summary"]) == (3, True)
 
 
+@pytest.mark.timed
 def test_the_api_works_in_threads_and_leaves_no_trace(capfd):
     planting.wheel("mxnet==1.9.1")
     handler = signal.getsignal(signal.SIGTERM)

@@ -24,6 +24,7 @@ def graph(folder):
     return path
 
 
+@pytest.mark.timed
 def test_a_zoo_model_has_the_same_weights_from_python_2_to_mxnet_2():
     result = document(
         *("diagnose", "pip:mxnet==1.5.0", "--python", need_python("2.7")),
@@ -34,6 +35,7 @@ def test_a_zoo_model_has_the_same_weights_from_python_2_to_mxnet_2():
     assert "Convolution" in [row["name"] for row in result["operators"]["rows"]]
 
 
+@pytest.mark.timed
 def test_an_exported_model_is_trained_and_served(tmp_path):
     result = api.diagnose(
         NATIVE,

@@ -57,7 +57,11 @@ def test_the_gate_writes_no_secret_anywhere(broken, tmp_path, flags):
 
 
 @pytest.mark.parametrize(
-    ("flags", "timed"), [(["--no-measure"], []), (["--kernels=mlp", "--no-experiments"], ["mlp"])]
+    ("flags", "timed"),
+    [
+        (["--no-measure"], []),
+        pytest.param(["--kernels=mlp", "--no-experiments"], ["mlp"], marks=pytest.mark.timed),
+    ],
 )
 def test_a_wheels_report_validates_and_renders_the_same_again(tmp_path, flags, timed):
     done = buildcheck("report", "pip:mxnet==1.9.1", "-o", "first.zip", "--json", *flags)
