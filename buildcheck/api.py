@@ -1,20 +1,20 @@
 """The Python API: the commands of the same names, with their flags as keywords."""
 
-import argparse
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from msgspec.structs import asdict
 
-from buildcheck.cli import options
 from buildcheck.diagnosis import run as diagnosing
 from buildcheck.errors import BuildcheckError, TargetError
 from buildcheck.gate import run as gating
 from buildcheck.gate.policy import READERS, resolve
 from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis
+from buildcheck.targets import values
+from buildcheck.targets.options import Options
 from buildcheck.targets.request import Request
 
 Name = str | os.PathLike[str]
@@ -22,7 +22,6 @@ Names = str | Sequence[str]
 Variables = Mapping[str, str | None]  # None unsets one
 Shapes = Mapping[str, Sequence[int]]
 
-REPEATED = ("kernels", "keep_env", "mount")
 SWITCHES = ("offline", "thorough", "no_experiments", "pull", "train")
 
 
@@ -35,11 +34,6 @@ class Checked(Diagnosis, frozen=True, kw_only=True):
         return self.gate.passed
 
 
-class _Flags(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise TargetError(f"{message}; the keyword takes what that flag takes")
-
-
 def _text(keyword: str, value: object) -> str:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(text, bool) or not isinstance(text, str | int | float) or "\0" in str(text):
@@ -47,40 +41,58 @@ def _text(keyword: str, value: object) -> str:
     return str(text)
 
 
-def _words(keyword: str, value: object) -> Iterator[str]:
-    flag = "--" + keyword.replace("_", "-")
+def _checked(keyword: str, text: str, check: values.Check | None = None) -> Any:
+    """By the check of the flag of that name, so that the two accept the same."""
+    check = check or values.CHECKS.get(keyword, str)
+    try:
+        return check(text)
+    except ValueError as error:
+        flag = "--" + keyword.replace("_", "-")
+        raise TargetError(
+            f"argument {flag}: {error}; the keyword takes what that flag takes"
+        ) from None
+
+
+def _variables(keyword: str, given: object) -> Iterator[tuple[str, str | None]]:
+    if not isinstance(given, Mapping) or any("=" in str(name) for name in given):
+        raise TargetError(f'{keyword} maps names to values; write it as {{"NAME": "VALUE"}}')
+    for name, value in given.items():
+        if value is None:
+            unsetting = keyword.replace("env", "unset_env")
+            yield _checked(unsetting, _text(keyword, name), values.unset_variable)
+        else:
+            setting = f"{_text(keyword, name)}={_text(keyword, value)}"
+            yield _checked(keyword, setting, values.set_variable)
+
+
+def _each(keyword: str, given: object) -> list[Any]:
+    """For a flag that may be repeated."""
+    items = given if isinstance(given, list | tuple | set | frozenset) else [given]
+    return [_checked(keyword, _text(keyword, item)) for item in items]
+
+
+def _option(keyword: str, given: object) -> Any:
+    if keyword in SWITCHES:
+        return bool(given)
     if keyword in ("env", "against_env"):
-        if not isinstance(value, Mapping) or any("=" in str(name) for name in value):
-            raise TargetError(f'{keyword} maps names to values; write it as {{"NAME": "VALUE"}}')
-        for name, setting in value.items():
-            if setting is None:
-                yield f"{flag.removesuffix('env')}unset-env={_text(keyword, name)}"
-            else:
-                yield f"{flag}={_text(keyword, name)}={_text(keyword, setting)}"
-    elif keyword == "shape" and isinstance(value, Mapping):
-        yield from (f"{flag}={_text(keyword, name)}={shape}" for name, shape in value.items())
-    elif keyword in REPEATED and isinstance(value, list | tuple | set | frozenset):
-        yield from (f"{flag}={_text(keyword, item)}" for item in value)
-    elif keyword in SWITCHES:
-        yield from [flag] * bool(value)
-    else:
-        yield f"{flag}={_text(keyword, value)}"
+        return list(_variables(keyword, given))
+    if keyword in ("kernels", "keep_env"):
+        return [name for names in _each(keyword, given) for name in names]
+    if keyword == "mount":
+        return _each(keyword, given)
+    if keyword == "shape" and isinstance(given, Mapping):
+        return _each(keyword, [f"{_text(keyword, name)}={shape}" for name, shape in given.items()])
+    if keyword == "shape":
+        return _each(keyword, [given])
+    return _checked(keyword, _text(keyword, given))
 
 
-def _request(target: object, workload_args: object = (), **keywords: object) -> Request:
-    """Through the command line's own parser, so that the two accept the same."""
-    parser = _Flags()
-    for add in (options.add_sides, options.add_timing, options.add_depth):
-        add(parser)
-    words = [
-        w for name, value in keywords.items() if value is not None for w in _words(name, value)
-    ]
-    parsed = parser.parse_args(words)
-    parsed.target = None if target is None else _text("target", target)
-    if not isinstance(workload_args, list | tuple) or (workload_args and not parsed.workload):
+def _request(workload_args: object = (), **keywords: object) -> Request:
+    given = {name: _option(name, value) for name, value in keywords.items() if value is not None}
+    if not isinstance(workload_args, list | tuple) or (workload_args and not given.get("workload")):
         raise TargetError("workload_args are a workload's; give a list of words, and workload=")
-    parsed.passed_on = [_text("workload_args", word) for word in workload_args]
-    return options.request_from(parsed)
+    words = [_text("workload_args", word) for word in workload_args]
+    return Options(**given, workload_args=words).request()
 
 
 @contextlib.contextmanager

@@ -44,11 +44,11 @@ def _parse(words: list[str]) -> argparse.Namespace:
     """With --workload, the words after `--` are the script's own."""
     end = words.index("--") if "--" in words else len(words)
     if not any(word.partition("=")[0] == "--workload" for word in words[:end]):
-        return build_parser().parse_args(words, argparse.Namespace(passed_on=[]))
+        return build_parser().parse_args(words)
     options, unknown = build_parser().parse_known_args(words[:end])
     if unknown:
         raise BuildcheckError(f"buildcheck has no {unknown[0]}; the script's arguments go after --")
-    options.passed_on = words[end + 1 :]
+    options.workload_args = words[end + 1 :]
     return options
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from buildcheck.cli import options as shared
 from buildcheck.cli.printing import reader_may_leave
 from buildcheck.model.facts import FEATURE_TITLES
+from buildcheck.targets import values
 
 if TYPE_CHECKING:
     from buildcheck.model.results import Diagnosis
@@ -34,12 +35,13 @@ def add_parser(commands: shared.Commands) -> None:
     )
     shared.add_sides(parser)
     add = parser.add_argument
+    names = shared.argument_type(values.comma_list)
     for option, metavar, purpose in (
         ("--require", "FEATURE,...", "fail without these features"),
         ("--forbid", "FEATURE,...", "fail with any of these features"),
         ("--ignore", "CODE,...", "waive these finding codes or rules"),
     ):
-        add(option, action="extend", type=shared.comma_list, metavar=metavar, help=purpose)
+        add(option, action="extend", type=names, metavar=metavar, help=purpose)
     add("--max-slowdown", type=_ratio, metavar="RATIO",
         help="time it, and fail if it takes over RATIO times as long as the reference")  # fmt: skip
     shared.add_timing(parser)
@@ -88,7 +90,7 @@ def run(options: argparse.Namespace) -> int:
         inputs = [*shared.inputs(options), wanted.against, wanted.baseline, wanted.file]
         files.check_writable(options.junit, inputs)
     with showing_progress() as progress:
-        result = check(shared.request_from(options), wanted, progress)
+        result = check(shared.given(options).request(), wanted, progress)
     assert result.gate is not None
     if options.junit:
         from buildcheck.render import gate_junit

@@ -21,9 +21,9 @@ def run(options: argparse.Namespace) -> None:
     from buildcheck.diagnosis.run import diagnose
     from buildcheck.render import terminal
     from buildcheck.render.progress import showing_progress
-    from buildcheck.targets.request import Request
+    from buildcheck.targets.options import Options
 
-    request = Request(WITHOUT_MKLDNN, offline=options.offline, keep_env=shared.kept_variables([]))
+    request = Options(WITHOUT_MKLDNN, offline=options.offline).request()
     with showing_progress() as progress:
         result = diagnose(request, progress)
     shared.output(result, options, terminal.show_diagnosis)

@@ -33,7 +33,7 @@ def run(options: argparse.Namespace) -> None:
     if options.write_env:
         files.check_writable(options.write_env, shared.inputs(options))
     with showing_progress() as progress:
-        result = diagnose(shared.request_from(options), progress)
+        result = diagnose(shared.given(options).request(), progress)
     shared.output(result, options, terminal.show_diagnosis)
     if options.write_env:
         files.write_atomically(options.write_env, documents.env_file(result))

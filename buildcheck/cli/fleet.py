@@ -4,10 +4,12 @@ import argparse
 import sys
 
 from buildcheck.cli import options as shared
-from buildcheck.cli import places
 from buildcheck.cli.printing import reader_may_leave
+from buildcheck.targets.values import matching
 
 EXIT_STATUS = {"alike": 0, "differ": 1, "undecided": 3}
+NODE_COUNT = shared.argument_type(matching("[1-9][0-9]{0,4}", "16", int))
+JOB_COUNT = shared.argument_type(matching("[1-9][0-9]?|1[0-9]{2}", "32 (at most 199)", int))
 
 
 def add_parser(commands: shared.Commands) -> None:
@@ -25,15 +27,15 @@ def add_parser(commands: shared.Commands) -> None:
     add("--hostfile-numbers", choices=("ports", "slots"), help="what N is in its HOST:N lines")
     add("--python", help="the interpreter on each host or image, and for a wheel or a tree")
     add("--measure", action="store_true", help="time each node briefly, to find a throttled one")
-    add("--expect", type=places.matching("[1-9][0-9]{0,4}", "16"), metavar="N",
+    add("--expect", type=NODE_COUNT, metavar="N",
         help="count it against the fleet if fewer nodes than this are found")  # fmt: skip
-    add("--jobs", type=places.matching("[1-9][0-9]?|1[0-9]{2}", "32 (at most 199)"), metavar="N",
+    add("--jobs", type=JOB_COUNT, metavar="N",
         help="how many nodes to examine at once (default: 8)")  # fmt: skip
-    add("--timeout", type=shared.seconds, metavar="SECONDS",
+    add("--timeout", type=shared.TYPES["timeout"], metavar="SECONDS",
         help="when an import or a kernel counts as hung (default: 120)")  # fmt: skip
     shared.add_offline(parser)
     shared.add_output(parser)
-    places.add(parser)
+    shared.add_places(parser)
     parser.set_defaults(run=run)
 
 
@@ -50,11 +52,11 @@ def run(options: argparse.Namespace) -> int:
         hostfile_numbers=options.hostfile_numbers,
         python=options.python,
         measure=options.measure,
-        expect=int(options.expect or 0),
-        jobs=int(options.jobs or DEFAULT_JOBS),
+        expect=options.expect or 0,
+        jobs=options.jobs or DEFAULT_JOBS,
         timeout=options.timeout or DEFAULT_TIMEOUT,
         offline=options.offline,
-        access=places.access_from(options),
+        access=shared.given(options).access(),
     )
     with showing_progress() as progress:
         result = compare(request, progress)

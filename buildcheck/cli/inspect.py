@@ -18,5 +18,5 @@ def run(options: argparse.Namespace) -> None:
     from buildcheck.render.progress import showing_progress
 
     with showing_progress() as progress:
-        result = inspect(shared.request_from(options), progress)
+        result = inspect(shared.given(options).request(), progress)
     shared.output(result, options, terminal.show_inspection)

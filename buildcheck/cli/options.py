@@ -1,20 +1,17 @@
 """The options that several commands share."""
 
 import argparse
-import math
-import os
-import re
+import dataclasses
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from buildcheck.cli import places, workloads
-from buildcheck.cli.places import matching
+from buildcheck.targets import values
 
 if TYPE_CHECKING:
     from buildcheck.model.results import Diagnosis
     from buildcheck.render.page import Page
-    from buildcheck.targets.request import Request
+    from buildcheck.targets.options import Options
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
@@ -26,40 +23,19 @@ TARGET_HELP = (
 )
 
 
-def _name(text: str) -> str:
-    if not re.fullmatch(r"[^=\s]+", text):
-        raise argparse.ArgumentTypeError("give a variable's name alone")
-    return text
+def argument_type(check: values.Check) -> values.Check:
+    """argparse shows the message of an ArgumentTypeError, but not that of a ValueError."""
+
+    def convert(text: str) -> object:
+        try:
+            return check(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
 
 
-def _setting(text: str) -> tuple[str, str | None]:
-    name, equals, value = text.partition("=")
-    if not equals or not re.fullmatch(r"\S+", name):
-        raise argparse.ArgumentTypeError("write it as NAME=VALUE")
-    return name, value
-
-
-def seconds(text: str) -> float:
-    try:
-        if 0 < float(text) < 1e6 and math.isfinite(float(text)):
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError("give a positive number of seconds")
-
-
-def _capability(text: str) -> str:
-    found = re.fullmatch(r"(?:sm_?|compute_)?([1-9][0-9]?)\.?([0-9])", text.lower())
-    if not found:
-        raise argparse.ArgumentTypeError("give a compute capability, as in 8.6 or sm_86")
-    return f"{found[1]}.{found[2]}"
-
-
-def comma_list(text: str) -> list[str]:
-    items = [item.strip() for item in text.split(",") if item.strip()]
-    if not items:
-        raise argparse.ArgumentTypeError("give at least one name")
-    return items
+TYPES = {name: argument_type(check) for name, check in values.CHECKS.items()}
 
 
 def add_output(parser: argparse.ArgumentParser) -> None:
@@ -85,39 +61,74 @@ def add_sides(parser: argparse.ArgumentParser) -> None:
         shared: dict[str, Any] = {"action": "append", "dest": dest, "default": []}
         add(
             f"{prefix}env",
-            type=_setting,
+            type=argument_type(values.set_variable),
             metavar="NAME=VALUE",
             help=f"set a variable for the {side} only",
             **shared,
         )
         add(
             f"{prefix}unset-env",
-            type=lambda text: (_name(text), None),
+            type=argument_type(values.unset_variable),
             metavar="NAME",
             help=f"unset a variable for the {side} only",
             **shared,
         )
-    add("--keep-env", action="extend", type=comma_list, default=[], metavar="NAME",
+    add("--keep-env", action="extend", type=TYPES["keep_env"], metavar="NAME",
         help="keep every experiment off this variable (also BUILDCHECK_KEEP_ENV)")  # fmt: skip
-    add("--timeout", type=seconds, metavar="SECONDS",
+    add("--timeout", type=TYPES["timeout"], metavar="SECONDS",
         help="when an import or a kernel counts as hung (default: 120; GPU: 1200)")  # fmt: skip
-    add("--mxnet-version", type=matching(r"[0-9]+\.[0-9]+(\.[0-9][\w.]*)?", "1.5.0"),
-        metavar="VERSION", help="the version of pasted text that states none")  # fmt: skip
-    add("--gpu-arch", type=_capability, metavar="X.Y",
+    add("--mxnet-version", type=TYPES["mxnet_version"], metavar="VERSION",
+        help="the version of pasted text that states none")  # fmt: skip
+    add("--gpu-arch", type=TYPES["gpu_arch"], metavar="X.Y",
         help="judge a CUDA build for a GPU of this compute capability")  # fmt: skip
     add_offline(parser)
     add_output(parser)
     purpose = "run a wheel TARGET in this docker:, ssh: or exec: place"
-    places.add(parser).add_argument("--inside", metavar="PLACE", help=purpose)
+    add_places(parser).add_argument("--inside", metavar="PLACE", help=purpose)
+
+
+def add_places(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
+    group = parser.add_argument_group("containers and other hosts")
+    add = group.add_argument
+    for name, metavar, purpose in (
+        ("cpus", "N", "a quota of CPUs"),
+        ("cpuset", "LIST", "only these CPUs"),
+        ("memory", "SIZE", "this much memory"),
+        ("gpus", "WHICH", "these GPUs"),
+    ):
+        add(f"--{name}", type=TYPES[name], metavar=metavar, help=f"give containers {purpose}")
+    add("--mount", action="append", metavar="PATH[:INSIDE][:rw]",
+        help="show containers a file or folder, read-only without :rw")  # fmt: skip
+    add("--pull", action="store_true", help="download an image that is missing")
+    add("--ssh-config", metavar="FILE", help="for ssh, in place of ~/.ssh/config")
+    return group
 
 
 def add_timing(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--kernels", action="extend", type=comma_list, default=[], metavar="A,B",
+    add("--kernels", action="extend", type=TYPES["kernels"], default=[], metavar="A,B",
         help="time only these kernels or families")  # fmt: skip
-    add("--device", type=matching(r"cpu|gpu(:[0-9]{1,3})?", "cpu, gpu or gpu:1"), default="cpu",
-        metavar="gpu[:N]", help="time on this GPU (default: cpu)")  # fmt: skip
-    workloads.add(parser)
+    add("--device", type=TYPES["device"], default="cpu", metavar="gpu[:N]",
+        help="time on this GPU (default: cpu)")  # fmt: skip
+    _add_workload(parser)
+
+
+def _add_workload(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("your own workload, in place of the built-in kernels")
+    add = group.add_argument
+    add("--workload", metavar="SCRIPT", help="a Python script, which is started many times and "
+        "stopped early; its arguments go last, after --")  # fmt: skip
+    add("--workload-seconds", type=TYPES["workload_seconds"], metavar="SECONDS",
+        help="stop each run this long after its first batches (default: 2)")  # fmt: skip
+    add("--model", metavar="FILE|NAME", help="an exported -symbol.json, or a Gluon model zoo "
+        "name such as resnet50_v1; nothing is downloaded")  # fmt: skip
+    add("--shape", action="append", type=TYPES["shape"], metavar="NAME=N,N",
+        help="the shape of one of the model's inputs, as in data=1,3,224,224")  # fmt: skip
+    add("--train", action="store_true", help="time the model's training step")
+    add("--batch", type=TYPES["batch"], metavar="N",
+        help="the model's batch size, in place of each shape's first number")  # fmt: skip
+    add("--workers", type=TYPES["workers"], metavar="N",
+        help="also serve the model in N processes at once, at several thread counts")  # fmt: skip
 
 
 def add_depth(parser: argparse.ArgumentParser) -> None:
@@ -131,35 +142,13 @@ def inputs(options: argparse.Namespace) -> list[str | None]:
     return [getattr(options, name, None) for name in ("target", "against", "workload", "model")]
 
 
-def kept_variables(named: list[str]) -> frozenset[str]:
-    inherited = os.environ.get("BUILDCHECK_KEEP_ENV", "").replace(",", " ").split()
-    return frozenset([*named, *inherited])
+def given(parsed: argparse.Namespace) -> "Options":
+    """What a command does not offer, or the user left out, keeps its default."""
+    from buildcheck.targets.options import Options
 
-
-def request_from(options: argparse.Namespace) -> "Request":
-    from buildcheck.targets.request import DEFAULT_TIMEOUT, GPU_TIMEOUT, Request
-
-    device = getattr(options, "device", "cpu")
-    return Request(
-        target=options.target,
-        against=options.against,
-        python=options.python,
-        against_python=options.against_python,
-        env=dict(options.env),
-        against_env=dict(options.against_env),
-        keep_env=kept_variables(options.keep_env),
-        offline=options.offline,
-        timeout=options.timeout or (DEFAULT_TIMEOUT if device == "cpu" else GPU_TIMEOUT),
-        mxnet_version=options.mxnet_version,
-        gpu_arch=options.gpu_arch,
-        kernels=getattr(options, "kernels", ()),
-        device=device,
-        thorough=getattr(options, "thorough", False),
-        experiments=not getattr(options, "no_experiments", False),
-        inside=options.inside,
-        access=places.access_from(options),
-        workload=workloads.workload_from(options),
-    )
+    names = {field.name for field in dataclasses.fields(Options)}
+    stated = {name: value for name, value in vars(parsed).items() if value is not None}
+    return Options(**{name: value for name, value in stated.items() if name in names})
 
 
 def output(

@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
     suffix = formats.suffix_of(output)
     files.check_writable(output, shared.inputs(options))
     _check_usage(options)
-    request = dataclasses.replace(shared.request_from(options), for_others=True)
+    request = dataclasses.replace(shared.given(options).request(), for_others=True)
     # `diagnose` gives a saved result back with its timings, and measures nothing.
     target = spec.parse(request.target)
     facts_only = options.no_measure and not isinstance(target, spec.Saved)

@@ -9,9 +9,9 @@ import pytest
 from buildcheck.probes.mx import exported
 
 import buildcheck
-from buildcheck.cli import models
 from buildcheck.diagnosis import model_checks, outputs, serving
 from buildcheck.model.results import Finding
+from buildcheck.targets import values
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.replies import ModelOutputs
 from buildcheck.targets.workloads.model import Model
@@ -23,7 +23,7 @@ GRAPH = '{"nodes": [{"op": "null", "name": "x"}, {"op": "null", "name": "w_weigh
 
 @pytest.mark.parametrize("text", ["data=1,3,8", "1,3,8", "data=(1, 3, 8)", "data=1x3x8", "[1,3,8]"])
 def test_a_shape_may_be_written_as_people_do(text):
-    assert models.shape(text) == ("data", (1, 3, 8))
+    assert values.shape(text) == ("data", (1, 3, 8))
 
 
 def test_the_batch_replaces_the_first_length():
