@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from buildcheck import wording
 from buildcheck.errors import TargetError
-from buildcheck.facts import catalogue, evidence, saved
+from buildcheck.facts import catalogue, saved, text_target
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis, Match
 from buildcheck.privacy import secrets
@@ -90,7 +90,7 @@ class Examiner:
             result = saved.load(named.spec.path)
             return Examined(result.target, saved=result)
         if isinstance(named.spec, spec.Pasted):
-            return Examined(evidence.of_one(named.spec.path, self._request.mxnet_version))
+            return Examined(text_target.of_one(named.spec.path, self._request.mxnet_version))
         launch = launch_of(named, self._machines, self.lab.store)
         request = self._request
         launch = dataclasses.replace(launch, device=request.device, workload=request.workload)

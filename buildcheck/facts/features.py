@@ -1,4 +1,4 @@
-"""Decides each feature from the feature API, the binary and the live process, with evidence."""
+"""Decides each feature from the evidence that a live survey or pasted text gives."""
 
 import re
 from collections.abc import Mapping
@@ -7,21 +7,32 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from buildcheck.facts.binary import Binary, Marker
-from buildcheck.model.facts import FEATURE_TITLES, Feature
+from buildcheck.model.facts import FEATURE_TITLES, Feature, State
 
 UNOPTIMISED_ABOVE, OPTIMISED_BELOW = 0.4, 0.1
-INSTRUCTION_FLAGS = {
-    "sse3": "CPU_SSE3",
-    "sse4_2": "CPU_SSE4_2",
-    "avx": "CPU_AVX",
-    "avx2": "CPU_AVX2",
-    "f16c": "F16C",
+FEATURE_FLAGS = {
+    "MKLDNN": "mkldnn",
+    "ONEDNN": "mkldnn",
+    "CUDA": "cuda",
+    "CUDNN": "cudnn",
+    "NCCL": "nccl",
+    "OPENCV": "opencv",
+    "OPENMP": "openmp",
+    "LAPACK": "lapack",
+    "DIST_KVSTORE": "dist_kvstore",
+    "INT64_TENSOR_SIZE": "int64",
+    "DEBUG": "debug",
+    "CPU_SSE3": "sse3",
+    "CPU_SSE4_2": "sse4_2",
+    "CPU_AVX": "avx",
+    "CPU_AVX2": "avx2",
+    "F16C": "f16c",
 }
 
 
 @dataclass(frozen=True)
 class Evidence:
-    mxnet: Binary
+    binary: Binary | None = None  # libmxnet; pasted text has none
     release: tuple[int, int, int] | None = None
     flags: Mapping[str, bool] = field(default_factory=dict)
     opencv: Binary | None = None  # the library that holds OpenCV, which may be libmxnet
@@ -37,12 +48,30 @@ def _off(evidence: str) -> Feature:
     return Feature("off", evidence)
 
 
-def _flag(known: Evidence, *names: str) -> Feature | None:
-    for name in names:
-        if name in known.flags:
-            state = "on" if known.flags[name] else "off"
-            return (_on if known.flags[name] else _off)(f"the feature API reports {name} {state}")
+def _doubt(known: Evidence, flag: str, on: bool) -> str | None:
+    """Why the flag cannot be believed."""
+    if flag == "OPENMP" and not on:
+        if known.release:
+            after_1_5 = known.release >= (1, 6)
+        else:  # TVM_OP came with 1.6. A binary's imports tell more than that does.
+            after_1_5 = known.binary is None and "TVM_OP" in known.flags
+        return None if after_1_5 else "MXNet 1.5 can report that however it was built"
+    if flag == "DEBUG" and on and not (known.release and known.release < (2, 0)):
+        return "in MXNet 2.0 an optimised RelWithDebInfo build has that too"
     return None
+
+
+def _by_flags(known: Evidence) -> dict[str, Feature]:
+    source = "the feature API reports" if known.binary else "the feature list has"
+    found = {}
+    for flag, on in known.flags.items():
+        if name := FEATURE_FLAGS.get(flag):
+            state: State = "on" if on else "off"
+            evidence = f"{source} {flag} {state}"
+            if doubt := _doubt(known, flag, on):
+                state, evidence = "unknown", f"{evidence}, but {doubt}"
+            found[name] = Feature(state, evidence)
+    return found
 
 
 def _holds(binary: Binary, marker: Marker) -> str:
@@ -73,39 +102,35 @@ def _gpu_code(binary: Binary) -> Feature | None:
     return _on(f"{binary.name} holds GPU code") if binary.gpu_images else None
 
 
-def _openmp(known: Evidence) -> Feature | None:
-    flag = _flag(known, "OPENMP")
-    imported = _imports(known.mxnet, "GOMP_parallel", "__kmpc_fork_call")
-    # MXNet 1.5 reports OPENMP off however it was built. Later flags beat the imports, which
-    # may come from a static BLAS.
-    if flag and flag.state == "off" and (known.release or (0,)) < (1, 6):
-        if imported:
-            return _on(f"{imported.evidence}; the OPENMP flag is wrong in MXNet 1.5")
-        flag = None
-    return flag or imported or _absent(known.mxnet, "OpenMP calls")
+def _openmp(mxnet: Binary, flag: Feature | None) -> Feature | None:
+    # A flag that can be believed beats the imports, which may come from a static BLAS.
+    if flag and flag.state != "unknown":
+        return flag
+    imported = _imports(mxnet, "GOMP_parallel", "__kmpc_fork_call")
+    if flag and imported:
+        return _on(f"{imported.evidence}; the OPENMP flag is wrong in MXNet 1.5")
+    return imported or _absent(mxnet, "OpenMP calls")
 
 
-def _lapack(known: Evidence) -> Feature | None:
-    mxnet = known.mxnet
-    found = _marked(mxnet, off=Marker.NO_LAPACK) or _flag(known, "LAPACK")
+def _lapack(mxnet: Binary, flag: Feature | None) -> Feature | None:
+    found = _marked(mxnet, off=Marker.NO_LAPACK) or flag
     if found is None and mxnet.legible:
         return _on(f"{mxnet.name} has none of the stubs that a build without LAPACK gets")
     return found
 
 
-def _int64(known: Evidence) -> Feature | None:
+def _int64(known: Evidence, flag: Feature | None) -> Feature | None:
     if known.release and known.release < (1, 5):
         wide = known.release >= (1, 4)
         evidence = f"MXNet {'1.4' if wide else 'before 1.4'} fixes its index type at "
         return _on(evidence + "64 bits") if wide else _off(evidence + "32 bits")
-    return _flag(known, "INT64_TENSOR_SIZE")
+    return flag
 
 
-def _debug(known: Evidence) -> Feature | None:
+def _debug(known: Evidence, mxnet: Binary, flag: Feature | None) -> Feature | None:
     """The DEBUG flag says only that assertions are on, so it cannot show the lack of -O."""
-    share = known.mxnet.unoptimised_share
+    share = mxnet.unoptimised_share
     if share is None:
-        flag = _flag(known, "DEBUG")
         return flag if flag and flag.state == "off" else None
     evidence = f"{share:.0%} of sampled functions open as unoptimised code does"
     if share >= UNOPTIMISED_ABOVE:
@@ -117,12 +142,8 @@ def _debug(known: Evidence) -> Feature | None:
     return Feature("unknown", evidence)
 
 
-def _opencv(known: Evidence) -> Feature | None:
-    found = (
-        _flag(known, "OPENCV")
-        or _marked(known.mxnet, Marker.OPENCV, Marker.NO_OPENCV)
-        or _linked(known.mxnet, "libopencv")
-    )
+def _opencv(known: Evidence, mxnet: Binary, flag: Feature | None) -> Feature | None:
+    found = flag or _marked(mxnet, Marker.OPENCV, Marker.NO_OPENCV) or _linked(mxnet, "libopencv")
     if found and found.state == "on" and known.opencv:
         return replace(found, version=known.opencv.capture(Marker.OPENCV, r"for OpenCV (\S+)"))
     return found
@@ -152,25 +173,29 @@ def _cython(binding: str | None) -> Feature | None:
 
 
 def decide(known: Evidence) -> dict[str, Feature]:
-    mxnet = known.mxnet
-    opencv = _opencv(known)
+    """Without a binary, only the features that a flag speaks of; with one, all of them."""
+    flags, mxnet = _by_flags(known), known.binary
+    if mxnet is None:
+        return flags
+    opencv = _opencv(known, mxnet, flags.get("opencv"))
     found = {
-        "mkldnn": _flag(known, "MKLDNN", "ONEDNN")
+        **flags,
+        "mkldnn": flags.get("mkldnn")
         or _marked(mxnet, Marker.MKLDNN)
         or _marked(mxnet, Marker.ONEDNN)
         or _linked(mxnet, "libmkldnn")
         or _absent(mxnet, "MKLDNN operators"),
-        "cuda": _flag(known, "CUDA")
+        "cuda": flags.get("cuda")
         or _linked(mxnet, "libcuda")
         or _linked(mxnet, "libcublas")
         or _gpu_code(mxnet)
         or _marked(mxnet, off=Marker.NO_CUDA),
-        "cudnn": _flag(known, "CUDNN")
+        "cudnn": flags.get("cudnn")
         or _imports(mxnet, "cudnnCreate")
         or _linked(mxnet, "libcudnn")
         or _marked(mxnet, Marker.CUDNN)
         or _absent(mxnet, "cuDNN operators"),
-        "nccl": _flag(known, "NCCL")
+        "nccl": flags.get("nccl")
         or _linked(mxnet, "libnccl")
         or _marked(mxnet, Marker.NCCL, Marker.NO_NCCL),
         "s3": _marked(mxnet, Marker.S3, Marker.NO_S3),
@@ -180,17 +205,16 @@ def decide(known: Evidence) -> dict[str, Feature]:
         or _marked(mxnet, Marker.TURBOJPEG_INIT)
         or _imports(mxnet, "tjDecompress")
         or _absent(mxnet, "TurboJPEG code or imports"),
-        "openmp": _openmp(known),
-        "lapack": _lapack(known),
-        "dist_kvstore": _flag(known, "DIST_KVSTORE")
+        "openmp": _openmp(mxnet, flags.get("openmp")),
+        "lapack": _lapack(mxnet, flags.get("lapack")),
+        "dist_kvstore": flags.get("dist_kvstore")
         or _marked(mxnet, Marker.KVSTORE, Marker.NO_KVSTORE),
-        "int64": _int64(known),
-        "debug": _debug(known),
-        **{name: _flag(known, flag) for name, flag in INSTRUCTION_FLAGS.items()},
+        "int64": _int64(known, flags.get("int64")),
+        "debug": _debug(known, mxnet, flags.get("debug")),
         "cython": _cython(known.binding),
     }
     unknown = Feature("unknown", "neither the feature API nor the binary tells")
-    return {name: found[name] or unknown for name in FEATURE_TITLES}
+    return {name: found.get(name) or unknown for name in FEATURE_TITLES}
 
 
 def opencv_options(opencv: Binary | None) -> dict[str, str]:

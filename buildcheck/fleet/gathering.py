@@ -11,7 +11,7 @@ from pathlib import Path
 from buildcheck import __version__, wording
 from buildcheck.diagnosis.examination import launch_of
 from buildcheck.errors import BuildcheckError
-from buildcheck.facts import collected, evidence, pasted, saved, survey
+from buildcheck.facts import collected, pasted, saved, survey, text_target
 from buildcheck.facts.failures import failure_of
 from buildcheck.fleet.member import Member
 from buildcheck.fleet.node_pool import NodePool
@@ -88,7 +88,7 @@ class Gatherer:
         if isinstance(record, spec.Saved):
             return [Member(source.name, saved.load(record.path).target)]
         assert isinstance(record, spec.Pasted)
-        data = evidence.load(record.path)
+        data = text_target.load(record.path)
         nodes = collected.nodes(data, record.path)
         if not nodes:
             return [_pasted(source.name, record.path, data)]

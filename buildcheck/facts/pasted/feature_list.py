@@ -1,28 +1,13 @@
-"""The output of mxnet.runtime.Features(), and how far each flag can be believed."""
+"""The output of mxnet.runtime.Features(). `facts/features.py` judges its flags."""
 
 import re
 from dataclasses import dataclass
 
 from buildcheck.errors import TargetError
-from buildcheck.facts.build_options import Series
-from buildcheck.facts.features import INSTRUCTION_FLAGS
+from buildcheck.facts.features import FEATURE_FLAGS
 from buildcheck.facts.pasted.marks import OFF, ON
-from buildcheck.model.facts import Blas, Feature
+from buildcheck.model.facts import Blas
 
-FEATURE_FLAGS = {
-    "MKLDNN": "mkldnn",
-    "ONEDNN": "mkldnn",
-    "CUDA": "cuda",
-    "CUDNN": "cudnn",
-    "NCCL": "nccl",
-    "OPENCV": "opencv",
-    "OPENMP": "openmp",
-    "LAPACK": "lapack",
-    "DIST_KVSTORE": "dist_kvstore",
-    "INT64_TENSOR_SIZE": "int64",
-    "DEBUG": "debug",
-    **{flag: feature for feature, flag in INSTRUCTION_FLAGS.items()},
-}
 BLAS_FLAGS = {"BLAS_OPEN": "openblas", "BLAS_ATLAS": "atlas", "BLAS_MKL": "mkl",
               "BLAS_APPLE": "apple"}  # fmt: skip
 FLAGS = frozenset(
@@ -44,27 +29,6 @@ _QUERY = re.compile(r"is_enabled\(['\"](\w{1,20})['\"]\)\)?['\"]?\n(True|False)$
 class FeatureList:
     flags: dict[str, bool]
     lost_marks: bool
-
-    def features(self, series: Series | None) -> dict[str, Feature]:
-        found = {}
-        for flag, on in self.flags.items():
-            if feature := FEATURE_FLAGS.get(flag):
-                evidence = f"the feature list has {flag} {'on' if on else 'off'}"
-                doubt = self._doubt(flag, on, series)
-                found[feature] = (
-                    Feature("unknown", f"{evidence}, but {doubt}")
-                    if doubt
-                    else Feature("on" if on else "off", evidence)
-                )
-        return found
-
-    def _doubt(self, flag: str, on: bool, series: Series | None) -> str | None:
-        if flag == "OPENMP" and not on:
-            after_1_5 = series >= (1, 6) if series else "TVM_OP" in self.flags
-            return None if after_1_5 else "MXNet 1.5 can report that however it was built"
-        if flag == "DEBUG" and on and not (series and series < (2, 0)):
-            return "in MXNet 2.0 an optimised RelWithDebInfo build has that too"
-        return None
 
     def blas(self) -> Blas:
         """All flags off says nothing: MXNet 1.5.0 never sets them."""

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
-from packaging.version import Version
 
 from buildcheck.errors import TargetError
+from buildcheck.facts import catalogue
 from buildcheck.facts.build_options import BuildOptions, Series
+from buildcheck.facts.features import Evidence, decide
 from buildcheck.facts.pasted import (
     diagnose_output,
     feature_list,
@@ -135,7 +136,8 @@ def _wheel(found: _Found, version: str | None) -> versions.Wheel | None:
     fitting = [wheel for wheel in found.wheels if versions.agree(wheel.version, version)]
     if len(fitting) != 1:
         return None
-    states = {name: feature.state for name, feature in found.listing.features(None).items()}
+    listed = decide(Evidence(flags=found.listing.flags))
+    states = {name: feature.state for name, feature in listed.items()}
     return None if any(states.get(name) == "off" for name in fitting[0].features()) else fitting[0]
 
 
@@ -255,7 +257,8 @@ def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
         raise TargetError(f"{name} holds nothing recognisable{aside}; give {WHAT_TO_PASTE}")
 
     version = _version(found, given, name)
-    series = (Version(version).major, Version(version).minor) if version else None
+    release = catalogue.release(version)
+    series = release[:2] if release else None
     report, wheel, linking = found.report, _wheel(found, version), _linking(found)
     builds = [BuildOptions(system, asked, series) for system, asked in found.asked.options.items()]
     asked = {option: value for build in builds for option, value in build.options.items()}
@@ -264,7 +267,7 @@ def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
 
     needed = [*(found.ldd.libraries if found.ldd else ()), *(m.name for m in linking.missing)]
     sources = [
-        found.listing.features(series),
+        decide(Evidence(release=release, flags=found.listing.flags)),
         wheel.features() if wheel else {},
         loader.features(needed),
         {"cuda": Feature("on", "it fails with an error of CUDA's")} if found.lacks_gpu_code else {},
