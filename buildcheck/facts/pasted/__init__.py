@@ -1,7 +1,8 @@
 """Reads evidence that someone pasted. It is never executed, and takes no fact from this machine.
 
 Bytes become text (`decoding`), the text loses its packaging (`unwrapping`), one reader for each
-kind of evidence goes over all of it, and `merging` makes one Snapshot of what they found.
+kind of evidence goes over all of it (`readers`), and `merging` makes one Snapshot of what they
+found.
 
 To keep the time linear, a repeat in a pattern is bounded, or cannot be tried twice over the same
 stretch of text.

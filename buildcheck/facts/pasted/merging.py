@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -11,116 +10,22 @@ from buildcheck.facts import catalogue
 from buildcheck.facts.build_options import BuildOptions, Series
 from buildcheck.facts.features import Evidence, decide
 from buildcheck.facts.pasted import (
-    diagnose_output,
-    feature_list,
     loader,
     machine,
-    options,
     prose,
-    tensorflow_log,
-    tracebacks,
+    readers,
     versions,
 )
 from buildcheck.facts.pasted.decoding import WHAT_TO_PASTE
+from buildcheck.facts.pasted.readers import Found
 from buildcheck.model.facts import FEATURE_TITLES, Blas, Failure, Feature, Origin, Snapshot, State
 from buildcheck.model.linking import Linking, Shadow
 from buildcheck.model.pasted import IgnoredOption
 
 UNSTATED = Feature("unknown", "the text does not say")
-_REMEDY = re.compile(
-    r"\b(?:(?:pip3?|conda|apt|apt-get|yum|dnf|brew) (?:-y )?(?:un)?install|Successfully installed"
-    r"|export \w{1,40}=|ldconfig|ln -s|(?:conda|source) activate|re(?:built|installed)"
-    r"|(?<!not )(?<!be )(?:fixed|solved|resolved)|works now|now it (?:works|imports))"
-)
 
 
-@dataclass(frozen=True)
-class _Found:
-    report: diagnose_output.Report | None
-    listing: feature_list.FeatureList
-    asked: options.Stated
-    wheels: list[versions.Wheel]
-    printed: list[str]  # the versions that MXNet itself reported
-    ldd: loader.Ldd | None
-    failed: tracebacks.ImportFailure | None
-    named: list[str]  # the versions in the writer's words
-    mended: bool  # an import failed, and works further down
-    lacks_gpu_code: bool
-    doubts: dict[str, str]
-
-    def reported(self, section: str, label: str) -> str | None:
-        return self.report.get(section, label) if self.report else None
-
-    @property
-    def overlapping(self) -> tuple[str, ...]:
-        listed = {wheel.name: str(wheel) for wheel in self.wheels if wheel.listed}
-        return tuple(sorted(listed.values())) if len(listed) > 1 else ()
-
-
-def _printed(text: str, report: diagnose_output.Report | None) -> list[str]:
-    printed = [*(report.all("MXNet", "Version") if report else ()), *versions.printed(text)]
-    return list(filter(versions.is_version, dict.fromkeys(printed)))
-
-
-def _imports(text: str, name: str) -> bool:
-    return bool(_printed(text, diagnose_output.read(text)) or feature_list.read(text, name).flags)
-
-
-def _still_failing(
-    failed: tracebacks.ImportFailure | None, text: str, name: str
-) -> tuple[tracebacks.ImportFailure | None, dict[str, str]]:
-    """The failure unless what follows shows it mended, and the doubt that remains."""
-    after = text[failed.position :] if failed else ""
-    mended = after[remedy.start() :] if (remedy := _REMEDY.search(after)) else ""
-    absent = failed and failed.failure.kind == "absent"
-    if _imports(mended, name) or (
-        absent and re.search(r"Successfully installed.{0,999} mxnet", mended)
-    ):
-        return None, {}
-    if _imports(after, name):
-        why = "MXNet runs further down, perhaps in another environment"
-        return failed, {"whether the import still fails": why}
-    return failed, {}
-
-
-def _find(text: str, given: str | None, name: str) -> _Found:
-    report, listing = diagnose_output.read(text), feature_list.read(text, name)
-    printed = _printed(text, report)
-    about_mxnet = bool(given or "mxnet" in text.lower()) and not (printed or listing.flags)
-    last_failure = tracebacks.read(text, about_mxnet)
-    failed, doubts = _still_failing(last_failure, text, name)
-    asked, installed = options.read(text, name), versions.without_uninstalled(text)
-    return _Found(
-        report=report,
-        listing=listing,
-        asked=asked,
-        wheels=versions.wheels(installed),
-        printed=printed,
-        ldd=loader.read_ldd(text),
-        failed=failed,
-        named=versions.named(installed),
-        mended=bool(last_failure and not failed),
-        lacks_gpu_code=tracebacks.lacks_gpu_code(text),
-        doubts=doubts | asked.doubts,
-    )
-
-
-def _kinds(found: _Found, tensorflow: bool) -> tuple[str, ...]:
-    present = {
-        "diagnose.py": found.report,
-        "feature list": found.listing.flags or found.listing.lost_marks,
-        **dict.fromkeys(found.asked.kinds, True),
-        "package": any(wheel.listed or wheel.surely_a_wheel for wheel in found.wheels),
-        "ldd": found.ldd,
-        **({found.failed.kind: True} if found.failed else {}),
-        "an error that was mended": found.mended,
-        "CUDA error": found.lacks_gpu_code,
-        "TensorFlow log": tensorflow,
-    }
-    return tuple(kind for kind, there in present.items() if there)
-
-
-def _version(found: _Found, given: str | None, name: str) -> str | None:
+def _version(found: Found, given: str | None, name: str) -> str | None:
     # Beside build options, a wheel is what the build is compared with.
     own = not found.asked.options and not found.overlapping
     listed = [wheel.version for wheel in found.wheels if wheel.listed and own]
@@ -130,7 +35,7 @@ def _version(found: _Found, given: str | None, name: str) -> str | None:
     return versions.settle(found.printed + listed, spoken, given, name)
 
 
-def _wheel(found: _Found, version: str | None) -> versions.Wheel | None:
+def _wheel(found: Found, version: str | None) -> versions.Wheel | None:
     if found.asked.options or found.overlapping or not version or _in_source_tree(found):
         return None
     fitting = [wheel for wheel in found.wheels if versions.agree(wheel.version, version)]
@@ -141,15 +46,15 @@ def _wheel(found: _Found, version: str | None) -> versions.Wheel | None:
     return None if any(states.get(name) == "off" for name in fitting[0].features()) else fitting[0]
 
 
-def _in_source_tree(found: _Found) -> bool:
+def _in_source_tree(found: Found) -> bool:
     return bool(re.search(r"[/\\]python[/\\]mxnet$", _package(found) or ""))
 
 
-def _package(found: _Found) -> str | None:
+def _package(found: Found) -> str | None:
     return found.reported("MXNet", "Directory") or (found.failed.package if found.failed else None)
 
 
-def _origin(found: _Found, wheel: versions.Wheel | None) -> Origin:
+def _origin(found: Found, wheel: versions.Wheel | None) -> Origin:
     source = bool(found.asked.options) or _in_source_tree(found)
     # Only packaging writes COMMIT_HASH. Its absence says nothing: the 1.9.1 wheel has none.
     packaged = bool(found.reported("MXNet", "Commit Hash") or (wheel and wheel.surely_a_wheel))
@@ -196,7 +101,7 @@ def _features(
     return merged
 
 
-def _linking(found: _Found) -> Linking:
+def _linking(found: Found) -> Linking:
     error = found.failed.linking if found.failed else Linking()
     listed = found.ldd.linking if found.ldd else Linking()
     return replace(
@@ -207,7 +112,7 @@ def _linking(found: _Found) -> Linking:
     )
 
 
-def _shadow(found: _Found, variables: Mapping[str, str | None]) -> Shadow | None:
+def _shadow(found: Found, variables: Mapping[str, str | None]) -> Shadow | None:
     if found.failed and found.failed.shadow:
         return found.failed.shadow
     loaded, *hidden = (found.report.libraries if found.report else None) or [""]
@@ -232,18 +137,18 @@ def _library_versions(text: str, asked: Mapping[str, str]) -> dict[str, str | No
     }
 
 
-def _blas(found: _Found, builds: Sequence[BuildOptions]) -> Blas:
+def _blas(found: Found, builds: Sequence[BuildOptions]) -> Blas:
     built = [found.ldd.blas() if found.ldd else Blas(), found.listing.blas()]
     answers = [*built, *(build.blas() for build in builds)]
     return next((blas for blas in answers if blas.vendor != "unknown"), Blas())
 
 
-def _failure(found: _Found) -> Failure | None:
+def _failure(found: Found) -> Failure | None:
     sources = found.failed, found.report, found.ldd
     return next((source.failure for source in sources if source and source.failure), None)
 
 
-def _python_version(found: _Found, text: str) -> str | None:
+def _python_version(found: Found, text: str) -> str | None:
     reported = re.match(r"[23]\.\d\d?\.\d\d?", found.reported("Python", "Version") or "")
     return reported[0] if reported else versions.of_python(text, _package(found))
 
@@ -251,9 +156,9 @@ def _python_version(found: _Found, text: str) -> str | None:
 def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
     """`text` is unwrapped, `given` is --mxnet-version, and `name` is for error messages."""
     whole, text = text, prose.without_advice(text)
-    found, tensorflow = _find(text, given, name), tensorflow_log.read(text)
-    if not (kinds := _kinds(found, tensorflow is not None)):
-        aside = " but commands that are only suggested" * (text != whole)
+    found = readers.find(text, given, name)
+    if not (kinds := readers.kinds(found)):
+        aside = "" if text == whole else " but commands that are only suggested"
         raise TargetError(f"{name} holds nothing recognisable{aside}; give {WHAT_TO_PASTE}")
 
     version = _version(found, given, name)
@@ -270,7 +175,7 @@ def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
         decide(Evidence(release=release, flags=found.listing.flags)),
         wheel.features() if wheel else {},
         loader.features(needed),
-        {"cuda": Feature("on", "it fails with an error of CUDA's")} if found.lacks_gpu_code else {},
+        *(reading.features for reading in found.readings),
         found.asked.dropped,
         _requested(claims, ignored),
     ]
@@ -278,6 +183,7 @@ def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
     variables = machine.environment(text)
     inactive = features["mkldnn"].state == "on" and _mkldnn_switched_off(variables, series)
     gpu_code = prose.sole(filter(None, (build.gpu_code() for build in builds)))
+    details = {key: value for each in found.readings for key, value in each.details.items()}
     return Snapshot(
         spec=spec,
         version=version,
@@ -312,8 +218,7 @@ def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
             kinds=kinds,
             lost_marks=found.listing.lost_marks,
             ignored_options=ignored,
-            tensorflow=tensorflow,
-            lacks_gpu_code=found.lacks_gpu_code,
             doubts=found.doubts,
+            **details,
         ),
     )

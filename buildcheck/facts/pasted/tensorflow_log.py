@@ -3,6 +3,7 @@
 import re
 
 from buildcheck.facts.pasted import prose
+from buildcheck.facts.pasted.reading import Reading
 from buildcheck.model.pasted import TensorFlowLog
 
 _INSTRUCTION = (
@@ -18,10 +19,11 @@ _UNUSED = re.compile(
 )
 
 
-def read(text: str) -> TensorFlowLog | None:
+def read(text: str) -> Reading | None:
     tight = prose.squeezed(text)
     missing = ["".join(names) for names in _NOT_LOADED.findall(tight)]
     unused = [name for run in _UNUSED.findall(tight) for name in re.findall(_INSTRUCTION, run)]
     if not missing and not unused:
         return None
-    return TensorFlowLog(tuple(dict.fromkeys(missing)), tuple(dict.fromkeys(unused)))
+    log = TensorFlowLog(tuple(dict.fromkeys(missing)), tuple(dict.fromkeys(unused)))
+    return Reading("TensorFlow log", details={"tensorflow": log})

@@ -30,7 +30,7 @@ _DEPENDENCY = re.compile(
     r"lib(?:cu(?:da|blas|rand|fft|solver|sparse|dnn|tensor)|nccl|nv|\w{0,5}blas|\w?atlas|lapack|armpl"
     r"|mkl|dnnl|[gi]?omp|gfortran|quadmath|opencv|(?:turbo)?jpeg|stdc\+\+|[cm]\.so|\w\wmalloc)"
 )
-_NO_KERNEL = re.compile(r"no\skernel\simage\sis\savailable")
+
 _ANY_IMPORT = re.compile(r"\bimport (\w{1,40})")
 _DEATH = re.compile(
     r"^(?:\S{1,100}: (?:line \d{1,6}: )?|\[\d\] )?(?:\d{1,8} )?(?:Fatal Python error: )?"
@@ -142,16 +142,3 @@ def read(text: str, about_mxnet: bool) -> ImportFailure | None:
         if failure := _death(text, death, about_mxnet):
             return replace(failure, position=death.start())
     return last
-
-
-def lacks_gpu_code(text: str) -> bool:
-    """CUDA's word, through MXNet, that the build has no code for the GPU."""
-    position = 0
-    for found in _NO_KERNEL.finditer(text):
-        above, position = (
-            text[max(position, found.start() - LOOK_BACK) : found.start()],
-            found.end(),
-        )
-        if prose.last_named(above) == "mxnet" and prose.is_stated(text, *found.span()):
-            return True
-    return False
