@@ -1,4 +1,4 @@
-"""For commands whose exit status is their answer."""
+"""Keeps the exit status when the output is cut short, for commands that answer by their status."""
 
 import contextlib
 import os

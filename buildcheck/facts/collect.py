@@ -50,7 +50,9 @@ def _openmp(process: Process, enabled: bool) -> OpenMP:
     threads = (process.openmp_threads if process.binding else None) if enabled else 1
     environ = process.environ
     # Limits that omp_get_max_threads does not show. OMP_NUM_THREADS overrides MXNet's own.
-    limits = ["OMP_THREAD_LIMIT"] + ["MXNET_OMP_MAX_THREADS"] * ("OMP_NUM_THREADS" not in environ)
+    limits = ["OMP_THREAD_LIMIT"]
+    if "OMP_NUM_THREADS" not in environ:
+        limits.append("MXNET_OMP_MAX_THREADS")
     for limit in (environ.get(name, "").strip() for name in limits):
         if threads and limit.isdecimal() and int(limit):
             threads = min(threads, int(limit))

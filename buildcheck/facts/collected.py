@@ -101,7 +101,7 @@ def nodes(data: bytes, path: Path | None) -> list[Collected]:
 
 
 def only(found: list[Collected], path: Path | None) -> Snapshot:
-    """For the commands that examine one build."""
+    """The one node's build, for the commands that examine just one."""
     name, node = str(path or "standard input"), found[0]
     if len(found) > 1:
         names = wording.listing((f"{other.name} ({other.identifier})" for other in found), 3)

@@ -14,7 +14,7 @@ UNUSABLE_ERROR = 1e20  # what the worker reports for NaN or a wrong shape
 
 
 def _telling_line(text: str) -> str:
-    """MXNet follows its error with a native stack trace, and NumPy with advice."""
+    """The line with the error. MXNet follows it with a native stack trace, NumPy with advice."""
     noise = ("[bt]", "Stack trace", "File ", "Traceback", "terminate called", "^")
     lines = [line.strip() for line in text.splitlines()]
     telling = [line for line in lines if line and not line.startswith(noise)]
@@ -40,7 +40,7 @@ def failure_of(reply: Mapping[str, Any]) -> Failure:
 
 
 def miscomputed(answer: Mapping[str, Any]) -> Failure | None:
-    """`answer` is a worker's to `prepare`."""
+    """A failure if the kernel's result was wrong, going by the worker's reply to `prepare`."""
     if "error" in answer and (error := answer["error"]) > answer["tolerance"]:
         size = "unusable" if error > UNUSABLE_ERROR else f"off by {error:.1%}"
         return Failure("wrong-result", f"its result is {size} against NumPy's")

@@ -32,7 +32,7 @@ def _chosen(devices: Sequence[Device], variable: str) -> list[int]:
     for position, entry in enumerate(variable.split(",")):
         named = [index for index, device in enumerate(devices) if position in device.named_by]
         if number := re.match(r"\s*([0-9]{1,6})", entry):
-            named = [int(number[1])] * (int(number[1]) < len(devices))
+            named = [int(number[1])] if int(number[1]) < len(devices) else []
         if len(named) != 1:
             break
         chosen += named

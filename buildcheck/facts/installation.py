@@ -1,4 +1,4 @@
-"""Where a build came from, and what else claims its place."""
+"""Where a build came from, and which other installs or libraries conflict with it."""
 
 import csv
 import re

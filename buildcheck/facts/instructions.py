@@ -20,7 +20,9 @@ DELIBERATE_TRAP, SENT = "ud2", "kill"
 def lacking(flags: Mapping[str, bool], offered: Collection[str]) -> tuple[str, ...]:
     if not offered:
         return ()
-    known = {*offered, *["sse3"] * ("pni" in offered)}  # as /proc/cpuinfo calls it
+    known = set(offered)
+    if "pni" in known:  # as /proc/cpuinfo calls it
+        known.add("sse3")
     return tuple(
         name for flag, name in COMPILED_FOR.items() if flags.get(flag) and name not in known
     )

@@ -120,12 +120,12 @@ class Survey(Struct, frozen=True):
     host_mark: str | None = None  # the same wherever one kernel, and so one set of CPUs, is shared
 
     def binary(self, path: str) -> Binary:
-        """One that says nothing, if the file is not a whole library."""
+        """The library at that path, or an empty Binary if the file is not a whole library."""
         return next((found for found in self.binaries if found.path == path), Binary(path))
 
 
 class Timing(Struct, frozen=True):
-    """As `probes/entry/node_timing.py` takes it."""
+    """One node's kernel times, from `probes/entry/node_timing.py`."""
 
     seconds: dict[str, tuple[float, ...]] = {}  # per call, in each block
     started: float = 0

@@ -12,7 +12,7 @@ PASTE_BYTES = 10 << 20  # at least the limit for pastes
 
 
 def _read(stream: BinaryIO, ends: bool) -> bytes:
-    """A job's log may be far longer than a paste. A pipe may never end, so it must show it soon."""
+    """Reads past a paste's limit for a job's log: a file, or a pipe that shows collector lines."""
     data = stream.read(PASTE_BYTES + 1)
     if len(data) > PASTE_BYTES and (ends or collected_lines.are_in(data)):
         data += stream.read(collected.LIMIT_MB << 20)

@@ -60,8 +60,8 @@ def _read(path: Path) -> PolicyFile | None:
     table = _table(path, document)
     if table is None:
         return None if path.name == SHARED else PolicyFile(path, document)
-    if path.name != SHARED and (stray := [key for key in document if key not in PROJECT_TABLES]):
-        raise BuildcheckError(f"{path}: {stray[0]} is outside [tool.{TABLE}]; move it in there")
+    if path.name != SHARED and (outside := [key for key in document if key not in PROJECT_TABLES]):
+        raise BuildcheckError(f"{path}: {outside[0]} is outside [tool.{TABLE}]; move it in there")
     return PolicyFile(path, table)
 
 

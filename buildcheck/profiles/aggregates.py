@@ -78,7 +78,7 @@ def _table(text: str, before_1_5: bool) -> Aggregate:
     left = [line for body in sections for line in _ROW.sub("", body).splitlines()]
     damaged = sum(bool(_PRINTED_TIME.search(line)) for line in left)
     remark = f"has {wording.count(damaged, 'line')} with times that could not be read as a row"
-    return Aggregate("table", Profile(totals, complete=not damaged), (remark,) * bool(damaged))
+    return Aggregate("table", Profile(totals, complete=not damaged), (remark,) if damaged else ())
 
 
 def _json(text: str) -> Aggregate:
@@ -91,7 +91,7 @@ def _json(text: str) -> Aggregate:
             if len(fields) == 2:
                 rows.append((entry[2], fields["Count"], fields["Total"]))
         complete = complete and text[at : at + 9].lstrip().startswith("}")
-    remarks = ("is cut off or damaged, and may lack operators",) * (not complete)
+    remarks = () if complete else ("is cut off or damaged, and may lack operators",)
     return Aggregate("aggregate", Profile(_totals(rows), complete=complete), remarks)
 
 

@@ -25,11 +25,12 @@ def _on_work(slow: Saved, fast: Saved, found: work.Work | None) -> Iterator[str]
         return
     larger, factor = (slow, found.ratio) if found.ratio > 1 else (fast, 1 / found.ratio)
     if factor > EQUAL:
-        twice = factor == 2 and _may_count_twice(larger)
+        twice = ""
+        if factor == 2 and _may_count_twice(larger):
+            twice = ", or is from MXNet 1.5, which counts each call twice"
         yield (
             f"The amounts of work differ: {larger.name} holds {wording.times(factor)} the work"
-            f"{', or is from MXNet 1.5, which counts each call twice' * twice}. "
-            f"The times of {fast.name} are scaled to match."
+            f"{twice}. The times of {fast.name} are scaled to match."
         )
     if found.uneven:
         yield (

@@ -62,7 +62,7 @@ def _trace(name: str, start: str, more: Callable[[int], str]) -> Saved:
             f"{name} is a trace with no MXNet operator in it{why}; profile with profile_all=True, "
             "and call mx.nd.waitall() before the profiler stops"
         )
-    return Saved(name, "trace", profile, (CUT_OFF,) * (not profile.complete))
+    return Saved(name, "trace", profile, () if profile.complete else (CUT_OFF,))
 
 
 def _pasted(name: str, data: bytes) -> Saved:

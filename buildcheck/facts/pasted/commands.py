@@ -133,7 +133,8 @@ def of_mxnet(text: str, commands: list[Command]) -> list[Command]:
         # Settings in front of a program are its environment.
         prefix = command.headless and _PROGRAM_FOLLOWS.match(text, command.end)
         if not prefix and _is_mxnets(command, place):
-            kept += [command] * prose.is_stated(text, command.start, command.end)
+            if prose.is_stated(text, command.start, command.end):
+                kept.append(command)
     # Beside a command that is plainly MXNet's, the other build system's is for a dependency.
     systems = {command.system for command in kept if command.distinctive}
     return [command for command in kept if command.system in systems or not systems]

@@ -6,7 +6,7 @@ ON, OFF = "\u2714", "\u2716"
 CODE_PAGES = ("cp1252", "latin-1", "cp437", "cp850", "mac-roman", "cp1250", "cp1251")
 
 
-def _disguises(mark: str) -> list[str]:
+def _garbled(mark: str) -> list[str]:
     raw = mark.encode()
     return [
         *(raw.decode(page) for page in CODE_PAGES),
@@ -17,9 +17,9 @@ def _disguises(mark: str) -> list[str]:
 
 
 SPELLINGS = {
-    **dict.fromkeys([*_disguises(ON), "\u2713", "\u2705", ":heavy_check_mark:"], ON),
+    **dict.fromkeys([*_garbled(ON), "\u2713", "\u2705", ":heavy_check_mark:"], ON),
     **dict.fromkeys(
-        [*_disguises(OFF), "\u2715", "\u2717", "\u2718", "\u274c", ":heavy_multiplication_x:"], OFF
+        [*_garbled(OFF), "\u2715", "\u2717", "\u2718", "\u274c", ":heavy_multiplication_x:"], OFF
     ),
 }
 _SPELLING = re.compile("|".join(map(re.escape, SPELLINGS)))

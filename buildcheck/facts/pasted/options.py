@@ -97,7 +97,8 @@ def read(text: str, name: str) -> Stated:
         stated.add("CMakeCache.txt", "cmake", build_options.parse_cmake_cache(rest))
     for system, options in built.options.items():
         stated.add(f"{system} line", system, options)
-        stated.kinds += [f"{system} line"] * (not options)
+        if not options:
+            stated.kinds.append(f"{system} line")
     if "cmake" in stated.options:
         start = built.last.end if built.last else 0
         end = next((c.start for c in every if c.start >= start and c.settings), len(text))

@@ -30,7 +30,6 @@ _DEPENDENCY = re.compile(
     r"lib(?:cu(?:da|blas|rand|fft|solver|sparse|dnn|tensor)|nccl|nv|\w{0,5}blas|\w?atlas|lapack|armpl"
     r"|mkl|dnnl|[gi]?omp|gfortran|quadmath|opencv|(?:turbo)?jpeg|stdc\+\+|[cm]\.so|\w\wmalloc)"
 )
-
 _ANY_IMPORT = re.compile(r"\bimport (\w{1,40})")
 _DEATH = re.compile(
     r"^(?:\S{1,100}: (?:line \d{1,6}: )?|\[\d\] )?(?:\d{1,8} )?(?:Fatal Python error: )?"
