@@ -1,4 +1,4 @@
-"""Writes the user's output files whole, or not at all."""
+"""Decodes the user's text files, and writes output files whole or not at all."""
 
 import contextlib
 import os
@@ -9,6 +9,27 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from buildcheck.errors import BuildcheckError
+
+# Left to choose among all code pages, the library takes some UTF-8 feature lists for Korean or
+# Cyrillic, and their check marks are lost. The rest of what we read is ASCII, which these keep.
+# cp1257 has the quotes and dashes of cp1252, but cannot be mistaken for UTF-8 with a check mark.
+NARROW = ["utf_8", "latin_1", "cp1257"]
+MARKED = ["utf_16", "utf_32"]  # by a byte-order mark
+# Tried only on data with many NULs: the library takes short or coloured ASCII for these too.
+UNMARKED = ["utf_16_le", "utf_16_be"]
+
+
+def decode(data: bytes) -> str | None:
+    """None if it is binary, or text in an encoding that cannot be told."""
+    import charset_normalizer  # here, since a run on a live build needs none of it
+
+    best = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=MARKED + (UNMARKED if data.count(0) > len(data) / 10 else NARROW),
+        threshold=1,  # the usual one refuses logs for their symbols; a higher one misreads colours
+        preemptive_behaviour=False,  # a "coding:" line may be part of what was pasted
+    ).best()
+    return None if best is None else str(best)
 
 
 def _refusal(path: Path, why: str | None) -> BuildcheckError:

@@ -83,7 +83,7 @@ def _node(printed: Printed, spec: str) -> Collected:
 
 def nodes(data: bytes, path: Path | None) -> list[Collected]:
     """Empty if this is not the collector's output. `path` is None for standard input."""
-    name, data = str(path or "standard input"), collected_lines.narrowed(data)
+    name, data = str(path or "standard input"), collected_lines.without_nuls(data)
     if SCRIPT_MARK.encode() in data[:200]:
         raise TargetError(f"{name} is the collector itself; run it, and give what it prints")
     first = collected_lines.MARK.search(data)

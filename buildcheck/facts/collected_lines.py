@@ -37,12 +37,16 @@ class Printed:
     sightings: int = 0  # of its mark, on lines that could not be read as they stand
 
 
-def narrowed(data: bytes) -> bytes:
-    return data.replace(b"\0", b"")  # PowerShell's redirection writes UTF-16
+def without_nuls(data: bytes) -> bytes:
+    """Our lines are ASCII, so this lays them bare in UTF-16, which PowerShell's `>` writes.
+
+    A log is searched, never decoded: it may mix encodings and hold any bytes between the lines.
+    """
+    return data.replace(b"\0", b"")
 
 
 def are_in(data: bytes) -> bool:
-    return bool(MARK.search(narrowed(data)))
+    return bool(MARK.search(without_nuls(data)))
 
 
 class _Reader:

@@ -8,13 +8,11 @@ from buildcheck.errors import TargetError
 from buildcheck.facts import collected, collected_lines, pasted
 from buildcheck.model.facts import Snapshot
 
-PASTE_BYTES = 10 << 20  # at least the limit for pastes
-
 
 def _read(stream: BinaryIO, ends: bool) -> bytes:
     """Reads past a paste's limit for a job's log: a file, or a pipe that shows collector lines."""
-    data = stream.read(PASTE_BYTES + 1)
-    if len(data) > PASTE_BYTES and (ends or collected_lines.are_in(data)):
+    data = stream.read(pasted.LIMIT + 1)
+    if len(data) > pasted.LIMIT and (ends or collected_lines.are_in(data)):
         data += stream.read(collected.LIMIT_MB << 20)
     return data
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from buildcheck import files
 from buildcheck.errors import TargetError
 from buildcheck.targets.machines.remote import Ssh
 
@@ -63,9 +64,10 @@ def _entries(path: Path) -> list[_Entry]:
         raise TargetError(f"cannot read {path} ({error.strerror}); check --hostfile") from error
     if len(data) > LIMIT:
         raise TargetError(f"{path} is too large for a host file; check --hostfile")
-    wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    text = files.decode(data)
+    if text is None:
+        raise TargetError(f"{path} cannot be read as text; save it as UTF-8, or check --hostfile")
     entries = []
-    text = data.decode("utf-16" if wide else "utf-8-sig", "replace")
     for number, row in enumerate(text.splitlines(), 1):
         if line := re.split("#|//", row)[0].strip():
             if not (entry := _entry(line)) or "://" in row.partition("#")[0]:

@@ -1,12 +1,14 @@
 """Finds and reads buildcheck.toml, or the [tool.buildcheck] table of pyproject.toml."""
 
 import difflib
+import io
 import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from buildcheck import files
 from buildcheck.errors import BuildcheckError
 
 OWN, SHARED = "buildcheck.toml", "pyproject.toml"
@@ -27,13 +29,15 @@ def _parse(path: Path) -> dict[str, Any]:
     else:
         import tomli as tomllib
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = files.decode(path.read_bytes())
     except OSError as error:
         raise BuildcheckError(
             f"cannot read the policy {path} ({error.strerror}); name a TOML file with --policy"
         ) from error
-    except UnicodeDecodeError as error:
-        raise BuildcheckError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8") from error
+    if text is None:
+        raise BuildcheckError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8")
+    try:
+        return tomllib.loads(io.StringIO(text, newline=None).read())  # any line ends
     except tomllib.TOMLDecodeError as error:
         raise BuildcheckError(f"{path} is not valid TOML ({error}); mend that line") from error
 

@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import cast
 
+from buildcheck import files
 from buildcheck.errors import TargetError
-from buildcheck.facts.pasted import decoding
+from buildcheck.facts import pasted
 from buildcheck.model.profile_diff import Dump, Form
 from buildcheck.probes.scripts import traces
 from buildcheck.profiles import aggregates
@@ -68,12 +69,12 @@ def _trace(name: str, start: str, more: Callable[[int], str]) -> Saved:
 def _pasted(name: str, data: bytes) -> Saved:
     if not data.strip():
         raise TargetError(f"{name} is empty; {WHAT_TO_GIVE}")
-    if len(data) > decoding.LIMIT:
-        raise TargetError(f"{name} is no trace, and over {decoding.LIMIT_MB} MB; {WHAT_TO_GIVE}")
-    try:
-        found = aggregates.read(decoding.decode(data, name))
-    except TargetError:
-        raise TargetError(f"{name} holds no text; {WHAT_TO_GIVE}") from None
+    if len(data) > pasted.LIMIT:
+        raise TargetError(f"{name} is no trace, and over {pasted.LIMIT_MB} MB; {WHAT_TO_GIVE}")
+    text = files.decode(data)
+    if text is None:
+        raise TargetError(f"{name} holds no text; {WHAT_TO_GIVE}")
+    found = aggregates.read(text)
     if not found:
         raise TargetError(f"{name} holds no operator times; {WHAT_TO_GIVE}")
     return Saved(name, found.form, found.profile, found.remarks)
@@ -85,9 +86,10 @@ def load(path: str) -> Saved:
     try:
         with _opened(path) as stream:
             head = _take(stream, traces.CHUNK)
+            # A trace is JSON, and may be too long to hold, so it is decoded as it comes.
             decode = codecs.getincrementaldecoder(json.detect_encoding(head))("replace").decode
             if traces.OPENING.search(start := decode(head)):
                 return _trace(name, start, lambda size: decode(_take(stream, size)))
-            return _pasted(name, head + _take(stream, decoding.LIMIT))
+            return _pasted(name, head + _take(stream, pasted.LIMIT))
     except OSError as error:
         raise TargetError(f"cannot read {name} ({error.strerror}); {WHAT_TO_GIVE}") from error

@@ -1,8 +1,7 @@
 """Reads evidence that someone pasted. It is never executed, and takes no fact from this machine.
 
-Bytes become text (`decoding`), the text loses its packaging (`unwrapping`), one reader for each
-kind of evidence goes over all of it (`readers`), and `merging` makes one Snapshot of what they
-found.
+The text loses its packaging (`unwrapping`), one reader for each kind of evidence goes over all of
+it (`readers`), and `merging` makes one Snapshot of what they found.
 
 To keep the time linear, a repeat in a pattern is bounded, or cannot be tried twice over the same
 stretch of text.
@@ -10,14 +9,31 @@ stretch of text.
 
 from pathlib import Path
 
+from buildcheck import files
+from buildcheck.errors import TargetError
 from buildcheck.model.facts import Snapshot
+
+LIMIT_MB = 10
+LIMIT = LIMIT_MB << 20
+WHAT_TO_PASTE = "diagnose.py's output, a feature list, build options or an import error"
+
+
+def _text(data: bytes, name: str) -> str:
+    if len(data) > LIMIT:
+        raise TargetError(f"{name} is over the limit of {LIMIT_MB} MB; keep only {WHAT_TO_PASTE}")
+    text = files.decode(data)
+    if text is None:
+        raise TargetError(f"{name} holds binary data, not text; give {WHAT_TO_PASTE}, as UTF-8")
+    if not text.strip():
+        raise TargetError(f"{name} is empty; give {WHAT_TO_PASTE}")
+    return text
 
 
 def read(path: Path | None, version: str | None, data: bytes) -> Snapshot:
     """`data` came from `path`, or from standard input. `version` is for text that states none."""
     # Imported here so that a run on a live build does not pay for compiling the patterns.
-    from buildcheck.facts.pasted import decoding, merging, unwrapping
+    from buildcheck.facts.pasted import merging, unwrapping
 
     name = str(path) if path else "standard input"
-    text = unwrapping.unwrap(decoding.decode(decoding.within_limit(data, name), name))
+    text = unwrapping.unwrap(_text(data, name))
     return merging.snapshot(text, version, name, spec=str(path or "-"))

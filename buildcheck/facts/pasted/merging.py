@@ -10,13 +10,13 @@ from buildcheck.facts import catalogue
 from buildcheck.facts.build_options import BuildOptions, Series
 from buildcheck.facts.features import Evidence, decide
 from buildcheck.facts.pasted import (
+    WHAT_TO_PASTE,
     loader,
     machine,
     prose,
     readers,
     versions,
 )
-from buildcheck.facts.pasted.decoding import WHAT_TO_PASTE
 from buildcheck.facts.pasted.readers import Found
 from buildcheck.model.facts import FEATURE_TITLES, Blas, Failure, Feature, Origin, Snapshot, State
 from buildcheck.model.linking import Linking, Shadow

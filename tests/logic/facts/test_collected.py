@@ -60,6 +60,8 @@ MANGLED = {
     "colours": labelled(b"\x1b[1;3%dm").replace(b"\n", b"\x1b[0m\n"),
     "CRLF": labelled(b"[%d] ").replace(b"\n", b"\r\n"),
     "UTF-16": labelled(b"[%d] ").decode().encode("utf-16"),
+    "two encodings": b"".join(STREAMS[1:]) + STREAMS[0].decode().encode("utf-16"),
+    "colours and a stray byte": b"\xff\n" + labelled(b"\x1b[1;3%dm"),
     "banners": b"Welcome; root@host \xff\n" + labelled(b"%d: ").replace(b"\n", b"\nbusy\n", 50),
     "no line ends": labelled(b"%d: ").replace(b"\n", b" "),
     "twice": labelled(b"%d: ") * 2,

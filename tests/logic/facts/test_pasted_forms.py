@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 
 from buildcheck.errors import TargetError
 from buildcheck.facts import pasted
-from buildcheck.facts.pasted import decoding, merging, unwrapping
 from buildcheck.model.facts import FEATURE_TITLES
 from tests.support import COMMAND, SAMPLES, buildcheck, codes, document, error_line, states
 
@@ -28,8 +27,7 @@ TEXTS = {
 
 
 def facts(data):
-    text = unwrapping.unwrap(decoding.decode(data, "it"))
-    return msgspec.to_builtins(merging.snapshot(text, None, "it", "-"))
+    return msgspec.to_builtins(pasted.read(None, None, data))
 
 
 def each_line(change):
@@ -152,6 +150,27 @@ def test_a_local_code_page_is_read(encoding):
     assert found["build_options"] == {"USE_CUDA": "1"}
 
 
+def test_windows_quotes_are_read_in_its_code_page():
+    text = "cmake -DUSE_CUDA=\u201cON\u201d -DUSE_MKLDNN=\u2018OFF\u2019 ..\n"
+    found = facts(text.encode("cp1252"))
+    assert found["build_options"] == {"USE_CUDA": "ON", "USE_MKLDNN": "OFF"}
+
+
+def test_a_name_beside_check_marks_keeps_its_accents():
+    text = TEXTS["diagnose-1.5.0-wheel.txt"].replace("site-packages", "Jos\xe9")
+    assert "Jos\xe9" in facts(text.encode())["package"]
+
+
+@pytest.mark.parametrize("padding", ["", " "])
+def test_one_coloured_line_is_not_taken_for_utf_16(padding):
+    found = facts(f"\x1b[1;32mmake USE_CUDA=1{padding}\x1b[0m\n".encode())
+    assert found["build_options"] == {"USE_CUDA": "1"}
+
+
+def test_a_short_feature_list_keeps_its_marks():
+    assert facts("\u2714 CUDA\n".encode())["flags"] == {"CUDA": True}
+
+
 @given(st.sampled_from(list(TEXTS)), st.data())
 def test_cutting_lines_off_never_flips_a_feature(name, data):
     lines = TEXTS[name].splitlines()
@@ -189,7 +208,7 @@ def test_any_input_gives_facts_or_a_refusal(data):
         (b"MXNet 1.5.0 is slow. Should I try USE_MKLDNN=1?", "nothing recognisable"),
         (b"\x89PNG\r\n" + random.Random(1).randbytes(4000), "binary data"),
         (bytes(4000), "binary data"),
-        (b"a" * (decoding.LIMIT + 1), "limit of 10 MB"),
+        (b"a" * (pasted.LIMIT + 1), "limit of 10 MB"),
     ],
     ids=["empty", "blank", "prose", "image", "zeros", "huge"],
 )
@@ -202,7 +221,7 @@ def test_an_endless_pipe_is_refused_before_its_end():
     pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
     with subprocess.Popen([*COMMAND, "inspect", "-"], **pipes) as process:
         with pytest.raises(OSError):
-            for _ in range(2 * decoding.LIMIT_MB):
+            for _ in range(2 * pasted.LIMIT_MB):
                 process.stdin.write(b"a" * 2**20)
         assert b"limit of 10 MB" in process.stderr.read()
 

@@ -59,8 +59,11 @@ def test_paths_in_a_file_are_relative_to_it(tmp_path, against, is_path):
     assert resolve({}, "ci/gate.toml").against == expected
 
 
-def test_a_file_saved_on_windows_is_read(tmp_path):
-    (tmp_path / "buildcheck.toml").write_bytes(b'\xef\xbb\xbfrequire = "MKLDNN, s3"\r\n')
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_file_is_read_however_it_was_saved(tmp_path, encoding, line_end):
+    text = f'# caf\xe9{line_end}require = "MKLDNN, s3"{line_end}'
+    (tmp_path / "buildcheck.toml").write_bytes(text.encode(encoding))
     assert resolve({}).require == ("mkldnn", "s3")
 
 
