@@ -15,3 +15,14 @@ class DownloadError(BuildcheckError):
 
 class CacheError(BuildcheckError):
     """The cache cannot be written."""
+
+
+class PasteError(TargetError):
+    """Text that cannot be read as one build. A fleet gives its own next step."""
+
+    def __init__(self, cause: str, next_step: str) -> None:
+        super().__init__(cause, next_step)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)

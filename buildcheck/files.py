@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import tempfile
 import uuid
@@ -10,26 +11,22 @@ from pathlib import Path
 
 from buildcheck.errors import BuildcheckError
 
-# Left to choose among all code pages, the library takes some UTF-8 feature lists for Korean or
-# Cyrillic, and their check marks are lost. The rest of what we read is ASCII, which these keep.
-# cp1257 has the quotes and dashes of cp1252, but cannot be mistaken for UTF-8 with a check mark.
-NARROW = ["utf_8", "latin_1", "cp1257"]
-MARKED = ["utf_16", "utf_32"]  # by a byte-order mark
-# Tried only on data with many NULs: the library takes short or coloured ASCII for these too.
-UNMARKED = ["utf_16_le", "utf_16_be"]
+DETECTED = 10 << 20  # a long log's one check mark may come at its end
+NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
+SAMPLE, MOSTLY_TEXT = 65536, 0.03
 
 
-def decode(data: bytes) -> str | None:
-    """None if it is binary, or text in an encoding that cannot be told."""
-    import charset_normalizer  # here, since a run on a live build needs none of it
+def decode(data: bytes) -> str:
+    import chardet  # here, since a run on a live build needs none of it
 
-    best = charset_normalizer.from_bytes(
-        data,
-        cp_isolation=MARKED + (UNMARKED if data.count(0) > len(data) / 10 else NARROW),
-        threshold=1,  # the usual one refuses logs for their symbols; a higher one misreads colours
-        preemptive_behaviour=False,  # a "coding:" line may be part of what was pasted
-    ).best()
-    return None if best is None else str(best)
+    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=DETECTED)
+    # It names no encoding for a log that is full of colours and progress bars.
+    return data.decode(found["encoding"] or "utf-8", "replace")
+
+
+def is_binary(text: str) -> bool:
+    sample = text[:SAMPLE]
+    return len(NOT_TEXT.findall(sample)) > MOSTLY_TEXT * len(sample)
 
 
 def _refusal(path: Path, why: str | None) -> BuildcheckError:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from buildcheck import __version__, wording
 from buildcheck.diagnosis.examination import launch_of
-from buildcheck.errors import BuildcheckError
+from buildcheck.errors import BuildcheckError, PasteError
 from buildcheck.facts import collected, pasted, saved, survey, text_target
 from buildcheck.facts.failures import failure_of
 from buildcheck.fleet.member import Member
@@ -72,9 +72,8 @@ def _scrubbed(build: Snapshot, environs: Iterable[Mapping[str, str]] = ()) -> Sn
 def _pasted(name: str, path: Path | None, data: bytes) -> Member:
     try:
         return Member(name, _scrubbed(pasted.read(path, None, data)))
-    except BuildcheckError as error:  # in a fleet, most likely the log of a job that failed
-        cause = str(error).partition("; ")[0]
-        return Member(name, problem=f"{cause}; see whether the collector ran there")
+    except PasteError as error:  # in a fleet, most likely the log of a job that failed
+        return Member(name, problem=f"{error.cause}; see whether the collector ran there")
 
 
 class Gatherer:

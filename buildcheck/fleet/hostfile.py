@@ -65,8 +65,6 @@ def _entries(path: Path) -> list[_Entry]:
     if len(data) > LIMIT:
         raise TargetError(f"{path} is too large for a host file; check --hostfile")
     text = files.decode(data)
-    if text is None:
-        raise TargetError(f"{path} cannot be read as text; save it as UTF-8, or check --hostfile")
     entries = []
     for number, row in enumerate(text.splitlines(), 1):
         if line := re.split("#|//", row)[0].strip():

@@ -34,8 +34,6 @@ def _parse(path: Path) -> dict[str, Any]:
         raise BuildcheckError(
             f"cannot read the policy {path} ({error.strerror}); name a TOML file with --policy"
         ) from error
-    if text is None:
-        raise BuildcheckError(f"{path} is not UTF-8, as TOML must be; save it as UTF-8")
     try:
         return tomllib.loads(io.StringIO(text, newline=None).read())  # any line ends
     except tomllib.TOMLDecodeError as error:

@@ -72,7 +72,7 @@ def _pasted(name: str, data: bytes) -> Saved:
     if len(data) > pasted.LIMIT:
         raise TargetError(f"{name} is no trace, and over {pasted.LIMIT_MB} MB; {WHAT_TO_GIVE}")
     text = files.decode(data)
-    if text is None:
+    if files.is_binary(text):
         raise TargetError(f"{name} holds no text; {WHAT_TO_GIVE}")
     found = aggregates.read(text)
     if not found:

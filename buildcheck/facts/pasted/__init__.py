@@ -10,7 +10,7 @@ stretch of text.
 from pathlib import Path
 
 from buildcheck import files
-from buildcheck.errors import TargetError
+from buildcheck.errors import PasteError
 from buildcheck.model.facts import Snapshot
 
 LIMIT_MB = 10
@@ -20,12 +20,12 @@ WHAT_TO_PASTE = "diagnose.py's output, a feature list, build options or an impor
 
 def _text(data: bytes, name: str) -> str:
     if len(data) > LIMIT:
-        raise TargetError(f"{name} is over the limit of {LIMIT_MB} MB; keep only {WHAT_TO_PASTE}")
+        raise PasteError(f"{name} is over the limit of {LIMIT_MB} MB", f"keep only {WHAT_TO_PASTE}")
     text = files.decode(data)
-    if text is None:
-        raise TargetError(f"{name} holds binary data, not text; give {WHAT_TO_PASTE}, as UTF-8")
+    if files.is_binary(text):
+        raise PasteError(f"{name} holds binary data, not text", f"give {WHAT_TO_PASTE}")
     if not text.strip():
-        raise TargetError(f"{name} is empty; give {WHAT_TO_PASTE}")
+        raise PasteError(f"{name} is empty", f"give {WHAT_TO_PASTE}")
     return text
 
 

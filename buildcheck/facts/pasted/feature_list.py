@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from buildcheck.errors import TargetError
+from buildcheck.errors import PasteError
 from buildcheck.facts.features import FEATURE_FLAGS
 from buildcheck.facts.pasted.marks import OFF, ON
 from buildcheck.model.facts import Blas
@@ -52,8 +52,9 @@ def read(text: str, name: str) -> FeatureList:
     flags: dict[str, bool] = {}
     for flag, on in stated:
         if flag in FLAGS and flags.setdefault(flag, on) != on:
-            raise TargetError(
+            raise PasteError(
                 f"{name} contradicts itself: one feature list has {flag} on and another has "
-                f"{flag} off; put each build in a file of its own, and compare them with --against"
+                f"{flag} off",
+                "put each build in a file of its own, and compare them with --against",
             )
     return FeatureList(flags, len((lost & FLAGS) - set(flags)) >= FEWEST_LOST)

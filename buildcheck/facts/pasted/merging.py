@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from buildcheck.errors import TargetError
+from buildcheck.errors import PasteError
 from buildcheck.facts import catalogue
 from buildcheck.facts.build_options import BuildOptions, Series
 from buildcheck.facts.features import Evidence, decide
@@ -67,9 +67,9 @@ def _claims(builds: Sequence[BuildOptions], name: str) -> dict[str, tuple[str, S
         for feature, (option, state) in build.claims().items():
             earlier = claims.setdefault(feature, (option, state))
             if earlier[1] != state:
-                raise TargetError(
-                    f"{name} contradicts itself: Make is given {earlier[0]} and CMake {option}; "
-                    "put each build in a file of its own, and compare them with --against"
+                raise PasteError(
+                    f"{name} contradicts itself: Make is given {earlier[0]} and CMake {option}",
+                    "put each build in a file of its own, and compare them with --against",
                 )
     return claims
 
@@ -159,7 +159,7 @@ def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
     found = readers.find(text, given, name)
     if not (kinds := readers.kinds(found)):
         aside = "" if text == whole else " but commands that are only suggested"
-        raise TargetError(f"{name} holds nothing recognisable{aside}; give {WHAT_TO_PASTE}")
+        raise PasteError(f"{name} holds nothing recognisable{aside}", f"give {WHAT_TO_PASTE}")
 
     version = _version(found, given, name)
     release = catalogue.release(version)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from buildcheck.errors import TargetError
+from buildcheck.errors import PasteError
 from buildcheck.facts.build_options import STATES
 from buildcheck.facts.pasted import prose
 from buildcheck.facts.pasted.commands import Command
@@ -71,9 +71,9 @@ def standing(text: str, commands: list[Command], name: str) -> Standing:
         elif not options:
             continue
         elif disagreement := _disagreement(earlier, options):
-            raise TargetError(
-                f"{name} contradicts itself: {disagreement}; put each build in a file of its own, "
-                "and compare them with --against"
+            raise PasteError(
+                f"{name} contradicts itself: {disagreement}",
+                "put each build in a file of its own, and compare them with --against",
             )
         elif command.headless:  # the rest of a command that was broken up
             earlier.update(options)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
 
-from buildcheck.errors import TargetError
+from buildcheck.errors import PasteError
 from buildcheck.facts.pasted import prose
 from buildcheck.model.facts import Feature
 
@@ -135,7 +135,7 @@ def settle(
 ) -> str | None:
     """What a program reported beats the writer's words, which may be about another install."""
     if given is not None and not is_version(given):
-        raise TargetError(f"--mxnet-version {given!r} is not a version; write it as in 1.9.1")
+        raise PasteError(f"--mxnet-version {given!r} is not a version", "write it as in 1.9.1")
     stated = list(dict.fromkeys(reported or spoken))
     if given and not reported:
         stated = [version for version in stated if agree(version, given)] or stated
@@ -143,12 +143,12 @@ def settle(
         return given
     best = max(stated, key=lambda version: len(Version(version).release))
     if given and not agree(best, given):
-        raise TargetError(
-            f"{name} states MXNet {best}, but --mxnet-version says {given}; leave the option out"
+        raise PasteError(
+            f"{name} states MXNet {best}, but --mxnet-version says {given}", "leave the option out"
         )
     if other := next((version for version in stated if not agree(best, version)), None):
         way = "keep one build's text" if reported else "say which is meant with --mxnet-version"
-        raise TargetError(f"{name} contradicts itself: it states MXNet {best} and {other}; {way}")
+        raise PasteError(f"{name} contradicts itself: it states MXNet {best} and {other}", way)
     return given if given and len(Version(best).release) < 3 else best
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from buildcheck import files
 from buildcheck.errors import TargetError
 from buildcheck.probes.core.scrubbing import SECRET_NAME
 from buildcheck.targets.workloads.spec import Workload
@@ -20,7 +21,7 @@ IMPORT = re.compile(r"^\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([^#;\n]+))"
 
 def _imported_names(path: Path) -> set[str]:
     sources = path.rglob("*.py") if path.is_dir() else [path]
-    found = (IMPORT.findall(source.read_text("utf-8-sig", "replace")) for source in sources)
+    found = (IMPORT.findall(files.decode(source.read_bytes())) for source in sources)
     lists = (origin or names for statements in found for origin, names in statements)
     return {re.split(r"\W", name.strip())[0] for names in lists for name in names.split(",")}
 

@@ -144,6 +144,20 @@ def test_wrappings_line_ends_and_encodings_combine(name, wrappings, line_end, en
     assert facts(text.replace("\n", line_end).encode(encoding)) == facts(TEXTS[name].encode())
 
 
+@pytest.mark.parametrize(
+    ("before", "encoding"),
+    [
+        ("无法打开共享对象文件: 没有那个文件或目录", "gbk"),
+        ("\x1b[1mVoilà\x1b[0m", "cp1252"),
+        ("\x1b[31merror\x1b[0m", "utf-16-le"),
+        ("50%\b\b\b" * 20, "utf-8"),
+    ],
+)
+def test_a_translated_error_colours_and_progress_bars_are_text(before, encoding):
+    found = facts(f"{before}\nUSE_CUDA = 1\n".encode(encoding))
+    assert found["build_options"] == {"USE_CUDA": "1"}
+
+
 @pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "gbk"])
 def test_a_local_code_page_is_read(encoding):
     found = facts("Café, 30°\nUSE_CUDA = 1\n".encode(encoding))
