@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.gate import Gate
+from buildcheck.model.hotspots import Hotspot
 from buildcheck.model.operators import OperatorTable
 from buildcheck.model.serving import Outputs, Serving
 from buildcheck.model.workload import WorkloadRun
@@ -112,3 +113,4 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     gate: Gate | None = None
     operators: OperatorTable | None = None  # where the workload's time went
     workload: WorkloadRun | None = None
+    hotspots: tuple[Hotspot, ...] = ()  # largest extra time first; empty when there is no gap
