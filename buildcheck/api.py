@@ -22,7 +22,7 @@ Names = str | Sequence[str]
 Variables = Mapping[str, str | None]  # None unsets one
 Shapes = Mapping[str, Sequence[int]]
 
-SWITCHES = ("offline", "thorough", "no_experiments", "pull", "train")
+SWITCHES = ("offline", "thorough", "no_experiments", "pull", "train", "allow_writes")
 
 
 class Checked(Diagnosis, frozen=True, kw_only=True):
@@ -158,6 +158,7 @@ def diagnose(
     workload: Name | None = None,
     workload_args: Sequence[Name | float] = (),
     workload_seconds: float | None = None,
+    allow_writes: bool = False,
     model: Name | None = None,
     shape: Shapes | None = None,
     train: bool = False,
@@ -201,6 +202,7 @@ def check(
     workload: Name | None = None,
     workload_args: Sequence[Name | float] = (),
     workload_seconds: float | None = None,
+    allow_writes: bool = False,
     model: Name | None = None,
     shape: Shapes | None = None,
     train: bool = False,

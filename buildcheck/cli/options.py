@@ -120,6 +120,8 @@ def _add_workload(parser: argparse.ArgumentParser) -> None:
         "stopped early; its arguments go last, after --")  # fmt: skip
     add("--workload-seconds", type=TYPES["workload_seconds"], metavar="SECONDS",
         help="stop each run this long after its first batches (default: 2)")  # fmt: skip
+    add("--allow-writes", action="store_true",
+        help="let the script change your files (default: its writes are thrown away)")  # fmt: skip
     add("--model", metavar="FILE|NAME", help="an exported -symbol.json, or a Gluon model zoo "
         "name such as resnet50_v1; nothing is downloaded")  # fmt: skip
     add("--shape", action="append", type=TYPES["shape"], metavar="NAME=N,N",

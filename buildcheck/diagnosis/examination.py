@@ -155,5 +155,11 @@ class Examiner:
 
 @contextlib.contextmanager
 def examining(request: Request, progress: Progress) -> Iterator[Examiner]:
-    with Machines(request.access, request.timeout, progress) as machines:
-        yield Examiner(request, progress, machines)
+    access = request.access
+    if request.workload and request.workload.protected:  # a container can make no overlay
+        mounts = tuple(dataclasses.replace(mount, writable=False) for mount in access.mounts)
+        access = dataclasses.replace(access, mounts=mounts)
+    with Machines(access, request.timeout, progress) as machines:
+        examiner = Examiner(request, progress, machines)
+        with contextlib.closing(examiner.lab.workload_runs):
+            yield examiner

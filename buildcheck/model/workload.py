@@ -4,6 +4,16 @@ from typing import Literal
 
 from msgspec import Struct
 
+Method = Literal["overlay", "landlock", "container", "copy", "off"]
+# What becomes of a script's writes. The safest comes first.
+WRITES: dict[Method, str] = {
+    "overlay": "its writes go to a layer that is thrown away",
+    "container": "it writes only to its container, and to a copy of its folder",
+    "landlock": "it writes to a copy of its folder; Landlock refuses writes elsewhere",
+    "copy": "it writes to a copy of its folder, but writes elsewhere are real",
+    "off": "it writes to your real files (--allow-writes)",
+}
+
 
 class Start(Struct, frozen=True):
     """Seconds in one run on one side, before the batches that were timed."""
@@ -22,3 +32,5 @@ class WorkloadRun(Struct, frozen=True, kw_only=True):
     runs: int  # how often it was started, on both sides together
     starts: tuple[Start, ...] = ()
     own_variables: tuple[str, ...] = ()  # those that bear on speed and that the script sets
+    protection: Method | None = None  # of the user's files from a script's writes
+    changed_files: tuple[str, ...] = ()  # while it ran, where "copy" could not prevent that

@@ -2,9 +2,13 @@
 
 import contextlib
 import functools
+import os
 import sys
+import warnings
 from collections.abc import Iterator
+from typing import Any
 
+from buildcheck.errors import BuildcheckError, UnprotectedFiles
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress
 from buildcheck.render.page import harmless
@@ -39,11 +43,31 @@ def _plain() -> Progress:
     return report
 
 
+def _warn(warning: Warning | str) -> None:
+    """Where somebody can answer, nothing unsafe starts without a yes."""
+    print(_safe(str(warning)), file=sys.stderr, flush=True)
+    if isinstance(warning, UnprotectedFiles) and os.isatty(0) and sys.stderr.isatty():
+        print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise BuildcheckError(
+                "the script was not started; point it at files that you can spare, and answer y"
+            )
+
+
 @contextlib.contextmanager
 def showing_progress() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield _plain()
-        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("always", module="buildcheck")
+        if sys.stderr.isatty():
+            with _live_line() as report:
+                yield report
+        else:
+            warnings.showwarning = lambda warning, *_, **__: _warn(warning)
+            yield _plain()
+
+
+@contextlib.contextmanager
+def _live_line() -> Iterator[Progress]:
     from rich import progress as rich
     from rich.console import Console
 
@@ -66,4 +90,10 @@ def showing_progress() -> Iterator[Progress]:
             text = f"{_safe(step)}, round {round_number}" if round_number else _safe(step)
             display.update(task, description=text, completed=filled, figure=figure, refresh=True)
 
+        def warn(*details: Any, **_: Any) -> None:
+            display.stop()
+            _warn(details[0])
+            display.start()
+
+        warnings.showwarning = warn
         yield report

@@ -3,7 +3,7 @@
 from buildcheck import wording
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis
-from buildcheck.model.workload import WorkloadRun
+from buildcheck.model.workload import WRITES, WorkloadRun
 from buildcheck.render import operators, ratios
 
 
@@ -36,7 +36,12 @@ def closing(run: WorkloadRun | None) -> list[tuple[str, str]]:
     if run.skipped > 1:
         left_out.append(f"the next {run.skipped - 1}")
     own = f". It sets {wording.listing(run.own_variables)} itself" if run.own_variables else ""
+    files = []
+    if run.protection:
+        changed = f". Changed: {wording.listing(run.changed_files)}" if run.changed_files else ""
+        files.append(("Your files", WRITES[run.protection] + changed))
     return [
         ("Workload", f"{run.title}, started {wording.count(run.runs, 'time')} and {timed}{own}"),
         ("Left out", wording.listing(left_out)),
+        *files,
     ]

@@ -13,10 +13,20 @@ from buildcheck.model.facts import Failure
 from buildcheck.model.variables import CLUSTER_PREFIXES
 from buildcheck.probes.core import protocol
 from buildcheck.targets.machines.machine import Machine, RemoteError
+from buildcheck.targets.replies import Activity
 from buildcheck.targets.workloads.spec import Workload
 
 Changes = Mapping[str, str | None]  # None unsets the variable
 Reply = TypeVar("Reply")
+
+
+class Layer(msgspec.Struct, frozen=True):
+    """What one run of a workload writes to. The agent makes it, and ends it with that run."""
+
+    name: str
+    own: str  # a folder for the probes' files
+    entry: dict[str, Any]  # what to run, with its paths as this layer needs them
+    variables: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -26,10 +36,12 @@ class Command:
     machine: Machine
     argv: Sequence[str]
     variables: Mapping[str, str]  # its whole environment
+    layer: str | None = None  # where its writes go, if not to the real disk
 
     def spawn(self) -> int:
         """Have the machine's agent start it. Gives its process id there."""
-        return int(self.machine.call("spawn", argv=self.argv, env=dict(self.variables)))
+        arguments = {"argv": self.argv, "env": dict(self.variables), "layer": self.layer}
+        return int(self.machine.call("spawn", **arguments))
 
 
 @dataclass(frozen=True)
@@ -82,11 +94,15 @@ class WorkerFailed(Exception):
 class Worker:
     """One process. It is paused except while it answers a request."""
 
-    def __init__(self, launch: Launch) -> None:
+    def __init__(self, launch: Launch, layer: Layer | None = None) -> None:
         self.launch = launch
         self.log = ""  # what it printed during the last request
+        command = launch.command
+        if layer:
+            variables = {**command.variables, **layer.variables}
+            command = replace(command, variables=variables, layer=layer.name)
         try:
-            self._pid = launch.command.spawn()
+            self._pid = command.spawn()
         except RemoteError as error:
             raise TargetError(
                 f"cannot start {launch.python} ({error}); name a working Python interpreter"
@@ -106,6 +122,17 @@ class Worker:
         if isinstance(answer, Failure):
             raise WorkerFailed(answer)
         return answer
+
+    def follow(
+        self, request: Mapping[str, Any] | None, seconds: float
+    ) -> dict[str, Any] | Failure | Activity:
+        """Wait a while for the answer, and leave the worker running. None goes on waiting."""
+        requests = [[self._pid, request]]
+        [said] = self.launch.machine.call("ask", requests=requests, timeout=seconds, patient=True)
+        if "activity" in said:
+            return msgspec.convert(said["activity"], Activity)
+        self.log = said["log"]
+        return dict(said["value"]) if "value" in said else failure_of(said)
 
     def locate(self) -> None:
         launch = self.launch

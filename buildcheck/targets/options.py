@@ -44,6 +44,7 @@ class Options:
     workload: str | None = None
     workload_args: Sequence[str] = ()
     workload_seconds: float | None = None
+    allow_writes: bool = False
     model: str | None = None
     shape: Sequence[tuple[str, tuple[int, ...]]] = ()
     train: bool = False
@@ -86,6 +87,8 @@ class Options:
 
     def _workload(self) -> Workload | None:
         seconds = self.workload_seconds or DEFAULT_SECONDS
+        if self.allow_writes and self.workload is None:
+            raise TargetError("--allow-writes is for a script; add --workload, or leave it out")
         if self.model is not None:
             if self.workload is not None:
                 raise TargetError("--workload and --model each name what to time; give only one")
@@ -102,7 +105,12 @@ class Options:
                 raise TargetError(f"--{name} is for a model; add --model")
         if self.workload is not None:
             path = os.path.expanduser(self.workload)
-            return Script(path=path, arguments=tuple(self.workload_args), seconds=seconds)
+            return Script(
+                path=path,
+                arguments=tuple(self.workload_args),
+                seconds=seconds,
+                allow_writes=self.allow_writes,
+            )
         if self.workload_seconds:
             raise TargetError(
                 "--workload-seconds needs a workload; add --workload SCRIPT or --model"

@@ -21,10 +21,16 @@ class Block(Struct, frozen=True):
     cores: float | None = None  # how many it kept busy
 
 
-class ScriptFailure(Struct, frozen=True):
-    """A script hung for `idle` seconds, exited with a `status`, or raised an `error`."""
+class Activity(Struct, frozen=True):
+    """In place of an answer: what a worker and its children have done so far."""
 
-    idle: float | None = None
+    cpu_seconds: float
+    moved: int  # bytes read and written
+
+
+class ScriptFailure(Struct, frozen=True):
+    """A script exited with a `status`, or raised an `error`. A hung one gives only `places`."""
+
     status: int | bool | None = None  # sys.exit takes either
     error: str = ""
     places: tuple[str, ...] = ()

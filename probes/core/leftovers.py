@@ -1,5 +1,6 @@
 """Ends what a worker leaves behind: loader processes, parameter servers, daemons."""
 import ctypes
+import glob
 import os
 import signal
 
@@ -7,7 +8,7 @@ from . import host
 
 MYPY = False
 if MYPY:
-    from typing import Dict, Iterable, Iterator, Tuple
+    from typing import Dict, Iterable, Iterator, List, Set, Tuple
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
@@ -36,6 +37,55 @@ def children():
     # type: () -> Dict[int, int]
     """The process group of each child of this process."""
     return dict((pid, group) for pid, parent, group in processes() if parent == os.getpid())
+
+
+def family(root):
+    # type: (int) -> List[int]
+    """A process, then its descendants."""
+    offspring = {}  # type: Dict[int, List[int]]
+    for pid, parent, _ in processes():
+        offspring.setdefault(parent, []).append(pid)
+    found = [root]
+    for pid in found:
+        found += offspring.pop(pid, [])
+    return found
+
+
+def activity(root):
+    # type: (int) -> Dict[str, float]
+    """The CPU time of a process and its descendants, and the bytes that they read and wrote."""
+    ticks = moved = 0
+    for pid in family(root):
+        status = host.contents("/proc/%d/stat" % pid).rpartition(")")[2].split()
+        ticks += sum(map(int, status[11:15]))
+        counts = host.fields("/proc/%d/io" % pid)
+        moved += sum(int(counts.get(name, 0)) for name in ("rchar", "wchar", "read_bytes"))
+    return {"cpu_seconds": float(ticks) / os.sysconf("SC_CLK_TCK"), "moved": moved}
+
+
+def identities(paths):
+    # type: (Iterable[str]) -> Iterator[Tuple[str, Tuple[int, int]]]
+    for path in paths:
+        try:
+            status = os.stat(path)
+        except OSError:
+            continue
+        yield path, (status.st_dev, status.st_ino)
+
+
+def held_by(root, paths):
+    # type: (int, Iterable[str]) -> List[str]
+    """Those of these files that a process or its descendants have open or mapped.
+
+    By inode, since a semaphore is mapped under a name that is then replaced.
+    """
+    held = set()  # type: Set[Tuple[int, int]]
+    for pid in family(root):
+        held.update(identity for _, identity in identities(glob.glob("/proc/%d/fd/*" % pid)))
+        for line in host.contents("/proc/%d/maps" % pid).splitlines():
+            device, inode = line.split()[3:5]
+            held.add((os.makedev(*[int(part, 16) for part in device.split(":")]), int(inode)))
+    return [path for path, identity in identities(paths) if identity in held]
 
 
 class Guardian(object):

@@ -4,19 +4,18 @@ It never loads MXNet, so it outlives any crash or hang, and ends every worker wh
 """
 import os
 import select
-import shutil
 import signal
 import subprocess
 import tempfile
 import time
 from functools import partial
 
-from ..core import files, host, leftovers, protocol, scratch
+from ..core import files, host, leftovers, protection, protocol, scratch, trees
 from . import node_timing, pythons, survey
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, List, Optional
+    from typing import Any, Callable, Dict, List, Optional
 
 LOG_TAIL = 256 * 1024
 
@@ -29,12 +28,14 @@ class OutOfMemory(Exception):
     """On a borrowed machine, this says nothing about the build."""
 
 
-def isolate():
-    # type: () -> None
+def isolate(confine):
+    # type: (Optional[Callable[[], None]]) -> None
     """Give a worker its own process group, no core file, and death with the agent."""
     import resource
     os.setpgid(0, 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if confine:
+        confine()
     leftovers.die_with_parent()
     try:
         with open("/proc/self/oom_score_adj", "w") as stream:
@@ -44,12 +45,13 @@ def isolate():
 
 
 class Worker(object):
-    def __init__(self, argv, env, program, folder):
-        # type: (List[str], Dict[str, str], bytes, str) -> None
+    def __init__(self, argv, env, program, folder, confine=None):
+        # type: (List[str], Dict[str, str], bytes, str, Optional[Callable[[], None]]) -> None
         self.log = tempfile.TemporaryFile(dir=folder)
         self.process = subprocess.Popen(
             argv, env=env, bufsize=0, close_fds=True,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log, preexec_fn=isolate,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log,
+            preexec_fn=partial(isolate, confine),
         )  # type: Any
         self.unsent = program
         self.received = b""
@@ -114,6 +116,8 @@ class Agent(object):
         # type: () -> None
         self.workers = {}  # type: Dict[int, Worker]
         self.program = b""
+        self.protection = None  # type: Any
+        self.layers = {}  # type: Dict[int, str]
         self.scratch = ""
         self.remote = False
         self.watched = [0]  # a request cannot come before the last one's reply; only the end can
@@ -128,18 +132,30 @@ class Agent(object):
                 "boot": host.contents("/proc/sys/kernel/random/boot_id"),
                 "inflates": scratch.inflates()}
 
-    def spawn(self, argv, env):
-        # type: (List[str], Dict[str, str]) -> int
-        worker = Worker(argv, env, self.program, self.scratch)
+    def protect(self, entry, methods):
+        # type: (Dict[str, Any], List[str]) -> str
+        self.protection = protection.Protection(self.scratch, entry)
+        return self.protection.choose(methods)
+
+    def spawn(self, argv, env, layer=None):
+        # type: (List[str], Dict[str, str], Optional[str]) -> int
+        confine = partial(self.protection.enter, layer) if layer else None
+        worker = Worker(argv, env, self.program, self.scratch, confine)
         self.workers[worker.process.pid] = worker
+        if layer:
+            self.layers[worker.process.pid] = layer
         return worker.process.pid
 
-    def ask(self, requests, timeout):
-        # type: (List[Any], float) -> List[Dict[str, Any]]
-        """Run one request in each of some workers at once; each is paused as it answers."""
+    def ask(self, requests, timeout, patient=False):
+        # type: (List[Any], float, bool) -> List[Dict[str, Any]]
+        """Run one request in each of some workers at once; each is paused as it answers.
+
+        A `patient` call leaves a late worker running, to be asked again with None for a request.
+        """
         asked = [self.workers[pid] for pid, _ in requests]
         for worker, (_, request) in zip(asked, requests):
-            worker.begin(request)
+            if request:
+                worker.begin(request)
         replies = {}  # type: Dict[Worker, Dict[str, Any]]
         deadline = time.time() + timeout
         while len(replies) < len(asked):
@@ -154,12 +170,15 @@ class Agent(object):
                 if worker.process.stdin in writable:
                     worker.send_some()
                 reply = worker.receive_some() if worker.process.stdout in readable else None
-                if reply is None and time.time() >= deadline:
-                    worker.end()
-                    reply = {"timeout": timeout}
                 if reply is not None:
                     replies[worker] = dict(reply, log=worker.take_log())
-        return [self.with_cause(replies[worker]) for worker in asked]
+                elif time.time() >= deadline and patient:
+                    replies[worker] = {"activity": leftovers.activity(worker.process.pid)}
+                elif time.time() >= deadline:
+                    worker.end()
+                    replies[worker] = {"timeout": timeout, "log": worker.take_log()}
+        answers = [self.with_cause(replies[worker]) for worker in asked]
+        return self.protection.real_paths(answers) if self.protection else answers
 
     def with_cause(self, reply):
         # type: (Dict[str, Any]) -> Dict[str, Any]
@@ -175,17 +194,23 @@ class Agent(object):
 
     def end(self, pid):
         # type: (int) -> None
-        worker = self.workers.pop(pid)
+        worker, layer = self.workers[pid], self.layers.get(pid)
+        held = self.protection.shared_memory_of(layer, pid) if layer else []
         worker.end()
         worker.log.close()
+        del self.workers[pid]
         self.guardian.end_leftovers(self.workers)
+        if layer:
+            self.protection.discard(self.layers.pop(pid), held)
 
     def close(self):
         # type: () -> None
         for pid in list(self.workers):
             self.end(pid)
+        if self.protection:
+            trees.remove(self.protection.folder)
         if self.scratch:
-            shutil.rmtree(self.scratch, ignore_errors=True)
+            trees.remove(self.scratch)
 
 
 def stop(number, frame):
@@ -208,6 +233,10 @@ def main():
             "hello": agent.hello, "spawn": agent.spawn, "ask": agent.ask, "end": agent.end,
             "survey": lambda plan: survey.take(agent, plan), "host": host.describe,
             "cpu_seconds": host.cpu_seconds, "put": scratch.put, "stat": files.stat,
+            "protect": agent.protect, "new_layer": lambda: agent.protection.new_layer(),
+            "keep_layer": lambda layer: agent.protection.keep(layer),
+            "drop_base": lambda: agent.protection.drop_base(),
+            "changed_files": lambda: agent.protection.changed_files(),
             "pace": partial(node_timing.take, agent),
             "named_python": pythons.named, "usual_python": partial(pythons.usual, agent),
         }, error_details)

@@ -1,6 +1,7 @@
 """Follows a running script's batches: once to learn what they are, then to time blocks of them."""
 import threading
 import time
+from bisect import bisect_left
 
 import mxnet as mx
 
@@ -14,6 +15,7 @@ if MYPY:
 
 IN_THREAD = " in a thread"
 OPERATORS_BETWEEN_WAITS = 8
+LOADING_SECONDS, MOST_PAUSES = 5.0, 3
 cpu_seconds = getattr(time, "process_time", None) or getattr(time, "clock")  # noqa: B009
 
 
@@ -53,24 +55,37 @@ class FirstRun(Follower):
     def __init__(self, exchange, marks, enough, longest):
         # type: (Callable[[Any], Any], Dict[str, List[float]], List[Any], float) -> None
         self.marks, self.enough = marks, enough
-        self.deadline = events.clock() + longest
+        self.last = self.resumed = events.clock()
+        self.deadline, self.pauses = self.last + longest, 0
         Follower.__init__(self, exchange, events.KINDS)
 
     def mark(self, kind):
         # type: (str) -> None
+        self.allow_for_loading()
         times = self.marks.setdefault(kind, [])
         if not kind.startswith(events.OPERATOR) or len(times) % OPERATORS_BETWEEN_WAITS == 0:
             events.finish_work()  # or Python would run ahead, and the times say nothing
-        now = events.clock()
+        now = self.last = events.clock()
         times.append(now)
         if now > self.deadline or self.suffices(now):
             self.exchange(self.seen())
+
+    def allow_for_loading(self):
+        # type: () -> None
+        """A long silence before the first update is the script's set-up, not one of its batches."""
+        silence = events.clock() - self.last
+        training = "step" in self.marks or "batch" in self.marks
+        if silence >= LOADING_SECONDS and self.pauses < MOST_PAUSES and not training:
+            self.pauses += 1
+            self.deadline += silence
+            self.resumed = self.last + silence
 
     def suffices(self, now):
         # type: (float) -> bool
         for kind, fewest, seconds, patience in self.enough:
             times = self.marks.get(kind)
-            if times and len(times) >= fewest and times[-1] - times[1] >= seconds:
+            first = bisect_left(times or [], self.resumed)
+            if times and len(times) - first >= fewest and times[-1] - times[first + 1] >= seconds:
                 return True
             if times and now - times[-1] < patience:
                 return False  # a better kind is under way

@@ -35,19 +35,6 @@ def has_children():
     return True
 
 
-def descendants():
-    # type: () -> List[int]
-    if not has_children():
-        return []
-    family = {}  # type: Dict[int, List[int]]
-    for pid, parent, _ in leftovers.processes():
-        family.setdefault(parent, []).append(pid)
-    found = [os.getpid()]
-    for pid in found:
-        found += family.pop(pid, [])
-    return found[1:]
-
-
 def send(pids, number):
     # type: (List[int], int) -> None
     for pid in pids:
@@ -80,7 +67,7 @@ class Replies(object):
         # type: (Any) -> Any
         """Answer, and wait for the next request's arguments."""
         # The agent pauses the process group, which a loader may have left.
-        others = descendants()
+        others = leftovers.family(os.getpid())[1:] if has_children() else []
         send(others, signal.SIGSTOP)
         for stream in (sys.__stdout__, sys.__stderr__):
             if stream and not stream.closed:

@@ -9,7 +9,6 @@ import os
 import re
 import runpy
 import sys
-import tempfile
 import threading
 import time
 import traceback
@@ -129,19 +128,22 @@ class Run(object):
             leave(status)
         os.fork, os._exit = fork_quietly, leave_or_answer
 
-    def watch_for_hang(self, patience):
-        # type: (float) -> None
+    def answer_when_hung(self):
+        # type: () -> None
+        """Say where the script stands, once a file named `hung` appears in our folder."""
         main = threading.current_thread().ident or 0
 
         def watch():
             # type: () -> None
-            idle = 0.0
-            while idle < patience:
-                time.sleep(min(1.0, patience - idle))
-                lasts = [times[-1] for times in list(self.marks.values()) if times]
-                idle = clock() - max([self.started] + lasts)
+            heard = 0
+            while not os.path.exists(os.path.join(self.folder, "hung")):
+                time.sleep(0.5)
+                before, heard = heard, sum(map(len, list(self.marks.values())))
+                if heard > before:  # the agent takes any output for a sign of work
+                    os.write(self.replies.nothing, b".")
             where = places(traceback.extract_stack(sys._current_frames()[main]))
-            self.exchange({"failed": {"idle": patience, "places": where}})
+            self.exchange({"failed": {"places": where}})
+
         thread = threading.Thread(target=watch)
         thread.daemon = True
         thread.start()
@@ -202,17 +204,16 @@ class Run(object):
             self.exchange(dict(answer, ended=True))
 
 
-def run(replies, entry, launch, scratch, first_run=None, blocks=None, patience=None):
-    # type: (int, Dict[str, Any], Dict[str, Any], str, Any, Any, Optional[float]) -> None
+def run(replies, entry, launch, folder, first_run=None, blocks=None):
+    # type: (int, Dict[str, Any], Dict[str, Any], str, Any, Any) -> None
     """Never returns: the agent ends the process."""
     package = loading.locate(launch["package_root"], launch["fallbacks"])["package"]
-    folder = tempfile.mkdtemp(dir=scratch)
     running = Run(Replies(replies), folder, first_run, blocks)
     importing.steer_children(launch, folder)
     importing.expect(launch, package or "", running.imported)
     running.take_over_exits()
     running.hide_pauses()
-    if patience:
+    if first_run:
         running.note_variables()
-        running.watch_for_hang(patience)
+        running.answer_when_hung()
     running.finish(running.outcome(entry, launch["device"]))

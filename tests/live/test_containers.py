@@ -15,10 +15,12 @@ import pytest
 
 from buildcheck.targets.machines import containers
 from tests import images
+from tests.harmful import Project
 from tests.support import (
     MACHINE_VARIABLES,
     NO_THREAD_SWEEP,
     ROOT,
+    SAMPLES,
     buildcheck,
     codes,
     document,
@@ -242,3 +244,18 @@ def test_the_dockerfiles_image_diagnoses_with_no_network(client, shipped):
     assert "\nagainst the official wheel mxnet 1.9.1, on " in answer
     assert "ResNet inference" in answer
     assert "Broken" not in answer
+
+
+def test_a_script_in_a_container_changes_no_mounted_file(new, tmp_path):
+    project = Project(tmp_path)
+    command = (
+        "diagnose", f"docker:{new}", "--against", SAMPLES / "pasted/features-one-line.txt",
+        "--mount", f"{tmp_path}:rw", "--no-experiments", "--workload-seconds", "0.2",
+        "--mount", f"{os.path.realpath('/bin/sh')}:/bin/sh", "--workload", "train.py",
+    )  # fmt: skip
+    result = document(*command, cwd=project.folder)
+    assert [found for found in result["findings"] if found["kind"] == "blocker"] == []
+    assert result["workload"]["protection"] == "container"
+    refused = buildcheck(*command, "--", "--outside", cwd=project.folder)
+    assert (refused.returncode, project.changed()) == (2, set())
+    assert "--allow-writes" in refused.stderr.splitlines()[-1]

@@ -1,5 +1,7 @@
 """Real scripts under `diagnose --workload`. The planted effects are large, whatever the CPU."""
 
+import select
+import socket
 import textwrap
 
 import psutil
@@ -28,11 +30,11 @@ for step in range({steps}):
 """
 # A loader that has left the process group, and whose parent is gone.
 DAEMON = """
-import os, time
+import os, socket, time
 if os.fork() == 0:
     os.setsid()
     if os.fork() == 0:
-        open("pids", "a").write("%d\\n" % os.getpid())
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"%d" % os.getpid(), "pids")
         time.sleep(600)
     os._exit(0)
 os.wait()
@@ -46,8 +48,14 @@ def run(tmp_path):
 
     def diagnose(*parts, sides=ALONE, options=("--no-experiments",), through=document):
         (tmp_path / "job.py").write_text("\n".join(map(textwrap.dedent, parts)))
-        result = through("diagnose", *sides, "--workload", "job.py", *options, cwd=tmp_path)
-        pids = (tmp_path / "pids").read_text().split() if DAEMON in parts else []
+        # A file that the script wrote would be thrown away.
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+            listener.bind(str(tmp_path / "pids"))
+            result = through("diagnose", *sides, "--workload", "job.py", *options, cwd=tmp_path)
+            pids = []
+            while select.select([listener], [], [], 0)[0]:
+                pids.append(listener.recv(16))
+        assert pids or DAEMON not in parts
         assert [pid for pid in pids if psutil.pid_exists(int(pid))] == []
         return result
 
@@ -189,6 +197,26 @@ def test_a_few_long_operators_are_timed_per_call(run):
 
 def test_a_script_that_cannot_be_started_twice_is_not_called_broken(run):
     once = 'import os, mxnet as mx\nos.makedirs("output")'
-    done = run(once, LOOP.format(steps=10**6), through=buildcheck)
+    options = ("--no-experiments", "--allow-writes")
+    done = run(once, LOOP.format(steps=10**6), options=options, through=buildcheck)
     assert "ran once, but fails when started again (FileExistsError" in done.stderr
     assert done.returncode == 2
+
+
+def test_a_script_that_loads_data_for_longer_than_the_timeout_is_not_hung(run):
+    loading = """
+    import os, time, mxnet as mx
+    for _ in range(40):
+        mx.nd.ones(1) + 1
+    if not os.path.exists("loaded"):
+        until = time.monotonic() + 25
+        while time.monotonic() < until:
+            open(__file__).read()
+            time.sleep(0.1)
+        open("loaded", "w").close()
+    """
+    options = ("--no-experiments", "--timeout", "15")
+    done = run(loading, LOOP.format(steps=10**6), options=options, through=buildcheck)
+    assert "job.py is still starting after 1" in done.stderr
+    assert "is computing or reading" in done.stderr
+    assert "timed per step" in done.stdout

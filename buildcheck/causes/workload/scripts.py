@@ -72,7 +72,7 @@ FAMILY = Family(
             "workload-failed",
             "The script or model does not run",
             "It raised an error, exited with a status other than 0, was killed by a signal, or "
-            "gave MXNet nothing to do for as long as --timeout allows. It runs in your working "
+            "sat idle for as long as --timeout allows. It runs in your working "
             "folder, on the target's interpreter, with nothing on its standard input.",
             "It is run on both sides. A failure that they share is not the build's.",
             "Mend what its own error names. Its arguments go after --.",

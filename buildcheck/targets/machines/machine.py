@@ -129,6 +129,11 @@ class Machine:
         self.begin(op, **args)
         return self.finish()
 
+    def settle(self) -> None:
+        """After Ctrl-C in mid-call, take the late answer so that one more call can be made."""
+        if self._answer_pending:
+            self.finish(10)
+
     def end_worker(self, pid: int) -> None:
         # After Ctrl-C in mid-call the channel is out of step; closing it ends every worker.
         if not self._answer_pending:

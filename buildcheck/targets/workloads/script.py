@@ -43,6 +43,11 @@ def imported_neighbours(script: Path) -> list[Path]:
 class Script(Workload):
     path: str
     arguments: tuple[str, ...] = ()
+    allow_writes: bool = False
+
+    @property
+    def protected(self) -> bool:
+        return not self.allow_writes
 
     @property
     def title(self) -> str:
@@ -50,7 +55,8 @@ class Script(Workload):
 
     def naming_words(self) -> list[str]:
         passed_on = ["--", *map(shlex.quote, self.arguments)] if self.arguments else []
-        return ["--workload", shlex.quote(self.path), *passed_on]
+        writes = ["--allow-writes"] if self.allow_writes else []
+        return [*writes, "--workload", shlex.quote(self.path), *passed_on]
 
     def named_values(self) -> dict[str, str]:
         options = (re.fullmatch(r"-*([A-Za-z][\w.-]*)(?:=(.*))?", word) for word in self.arguments)

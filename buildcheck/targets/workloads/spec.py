@@ -27,6 +27,11 @@ class Workload(ABC):
     def naming_words(self) -> list[str]:
         """The quoted options that name it."""
 
+    @property
+    def protected(self) -> bool:
+        """Whether it may write files, and these are to be kept off the real disk."""
+        return False
+
     def check_here(self) -> None:  # noqa: B027
         """Refuse it early, before anything is downloaded, if it is to run on this machine."""
 

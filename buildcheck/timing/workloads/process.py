@@ -1,21 +1,24 @@
 """One run of the workload, which `probes/scripts/workload.py` holds between requests."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from buildcheck.facts.failures import failure_of, wrong_load
 from buildcheck.model.facts import Failure
-from buildcheck.targets.launch import Worker, ask
+from buildcheck.progress import Progress
+from buildcheck.targets.launch import Layer, Worker, ask
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.replies import Block, ScriptFailure, ScriptState
 from buildcheck.timing.bench.paired import Exhausted, Failed, Skipped
+from buildcheck.timing.workloads import start_up
 from buildcheck.timing.workloads.schedule import FirstRun, Schedule
 
 ENDED_SOONER = "the script ended sooner than in its first run; does it resume from a checkpoint?"
 LAST_WORDS = 3
+LAST_LOOK_SECONDS = 5.0
 SLACK = 20  # an experiment may slow a block this many times over
 
 
@@ -36,9 +39,6 @@ def _error_line(text: str) -> str:
 def _failure(failed: ScriptFailure, log: str) -> Failure:
     """The first line says what happened, and any others where."""
     places = [f"at {place}" for place in failed.places]
-    if failed.idle is not None:
-        what = f"it gave MXNet nothing to do for {failed.idle:g} s"
-        return Failure("hang", "\n".join([what, *places]))
     if failed.status is not None:
         said = [line.strip()[:300] for line in log.splitlines() if line.strip()][-LAST_WORDS:]
         return Failure("error", "\n".join([f"it exited with status {failed.status}", *said]))
@@ -46,9 +46,9 @@ def _failure(failed: ScriptFailure, log: str) -> Failure:
 
 
 class Process:
-    def __init__(self, side: MxnetSide, entry: Mapping[str, Any]) -> None:
-        self.side, self._entry = side, entry
-        self.worker = Worker(side.launch)
+    def __init__(self, side: MxnetSide, layer: Layer, progress: Progress) -> None:
+        self.side, self.layer, self._progress = side, layer, progress
+        self.worker = Worker(side.launch, layer)
         self._schedule, self._blocks = Schedule(""), 0
 
     def __enter__(self) -> "Process":
@@ -61,6 +61,9 @@ class Process:
         """How the script stands, and the whole answer, whose other fields depend on the request."""
         timeout = self.side.machine.timeout + more_seconds
         [answer] = ask([(self.worker, "workload", arguments)], dict[str, Any], timeout)
+        return self._checked(answer)
+
+    def _checked(self, answer: dict[str, Any] | Failure) -> tuple[ScriptState, Any]:
         if isinstance(answer, Failure):
             raise Failed(answer)
         state = msgspec.convert(answer, ScriptState)
@@ -71,23 +74,34 @@ class Process:
             raise Failed(wrong)
         return state, answer
 
-    def _begin(
-        self, more_seconds: float, quickly: bool, **arguments: Any
-    ) -> tuple[ScriptState, Any]:
+    def _begin(self, patience: float, quickly: bool, **how: Any) -> tuple[ScriptState, Any]:
         launch = self.side.launch
+        assert launch.workload
         wanted = ("package_root", "fallbacks", "library", "bridged", "device")
-        return self._ask(
-            more_seconds,
-            entry=self._entry,
-            launch={"quickly": quickly, **{name: getattr(launch, name) for name in wanted}},
-            scratch=launch.machine.scratch,
-            **arguments,
+        arguments = {
+            "entry": self.layer.entry,
+            "launch": {"quickly": quickly, **{name: getattr(launch, name) for name in wanted}},
+            "folder": self.layer.own,
+            **how,
+        }
+        answer = start_up.wait(
+            self.worker, arguments, patience, launch.workload.title, self._progress
         )
+        if isinstance(answer, start_up.Hung):
+            raise Failed(self._hang(answer.seconds))
+        return self._checked(answer)
+
+    def _hang(self, seconds: float) -> Failure:
+        """A first run can tell where it stands, unless native code holds Python's lock."""
+        self.side.machine.call("put", folder=self.layer.own, pieces=[["hung", ""]], deflated=False)
+        answer = self.worker.follow(None, LAST_LOOK_SECONDS)
+        failed = msgspec.convert(answer, ScriptState).failed if isinstance(answer, dict) else None
+        places = [f"at {place}" for place in failed.places] if failed else []
+        what = f"it gave MXNet nothing to do for {seconds:g} s"
+        return Failure("hang", "\n".join([what, *places]))
 
     def run_first(self, patience: float, **rules: Any) -> FirstRun:
-        """The probe tells where a script hangs; the agent's limit is for one that cannot."""
-        longest = rules["longest"] + patience
-        _, answer = self._begin(longest, quickly=False, first_run=rules, patience=patience)
+        _, answer = self._begin(patience, quickly=False, first_run=rules)
         return msgspec.convert(answer, FirstRun)
 
     def start(
@@ -97,7 +111,9 @@ class Process:
         self._schedule = schedule
         blocks = {"marker": schedule.marker, "skip": schedule.skip, "whole": schedule.whole}
         blocks |= {"lengths": lengths, "watch": watch}
-        state, _ = self._begin(SLACK * lead_in, quickly=True, blocks=blocks)
+        state, _ = self._begin(
+            self.side.machine.timeout + SLACK * lead_in, quickly=True, blocks=blocks
+        )
         if state.ended:
             raise Skipped(ENDED_SOONER)
 

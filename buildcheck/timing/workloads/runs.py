@@ -7,15 +7,17 @@ from typing import Any, Literal
 
 from buildcheck.errors import TargetError
 from buildcheck.model import variables
-from buildcheck.model.workload import Start, WorkloadRun
+from buildcheck.model.workload import WRITES, Method, Start, WorkloadRun
 from buildcheck.progress import Progress, silent
 from buildcheck.targets.launch import Launch
 from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.workloads.script import Script
 from buildcheck.targets.workloads.spec import Workload
 from buildcheck.timing.bench.paired import Failed, Skipped, Work
 from buildcheck.timing.workloads import schedule as scheduling
 from buildcheck.timing.workloads.process import Process
+from buildcheck.timing.workloads.protection import Protection
 from buildcheck.timing.workloads.schedule import IMPORT, FirstRun, Schedule
 
 ROLES: tuple[Literal["target", "reference"], ...] = ("target", "reference")
@@ -30,7 +32,7 @@ class _Round:
     runners: list[Any] = field(default_factory=list)
 
     def prepare(self, kernel: str, verify: bool) -> list[Skipped | Failed | None]:
-        """One after the other: two copies of a script may download or write the same files."""
+        """One after the other: two copies of a script may need more memory as they start."""
         problems = [self.runs.known_failure(side) for side in self.sides]
         if any(problems):
             return list(problems)
@@ -49,7 +51,7 @@ class Runs(Work[MxnetSide]):
         self.progress = progress
         self.schedule: Schedule | None = None
         self._first_outcomes: list[tuple[Launch, FirstRun | Failed]] = []
-        self._entries: dict[Machine, dict[str, Any]] = {}
+        self._protections: dict[Machine, Protection] = {}
         self._count = 0
         self.repeated = False  # every side has been started a second time
 
@@ -61,20 +63,39 @@ class Runs(Work[MxnetSide]):
     def own_variables(self) -> frozenset[str]:
         return frozenset(name for seen in self.first_runs for name in seen.variables)
 
-    def _process(self, side: MxnetSide) -> Process:
-        machine = side.machine
-        if machine not in self._entries:
-            self._entries[machine] = _workload(side).entry(machine)
-        self._count += 1
-        return Process(side, self._entries[machine])
+    def _writes(self, side: MxnetSide) -> Method | None:
+        """None for a model, which writes nothing."""
+        is_script = isinstance(_workload(side), Script)
+        return self._protections[side.machine].method if is_script else None
 
-    def _run_first(self, side: MxnetSide) -> FirstRun | Failed:
+    def _process(self, side: MxnetSide) -> Process:
+        self._count += 1
+        return Process(side, self._protections[side.machine].new_layer(), self.progress)
+
+    def _run_and_lay_base(self, side: MxnetSide) -> FirstRun | Failed:
+        """What a first run writes, such as a download, stays for the later ones if they can use it.
+
+        A lock file or a checkpoint may stop them. So the side runs again, as the others will.
+        """
+        seen, wrote = self._run_first(side, keep=True)
+        if not wrote or isinstance(seen, Failed):
+            return seen
+        again, _ = self._run_first(side, on_trial=True)
+        seconds = _workload(side).seconds
+        if isinstance(again, FirstRun) and scheduling.does_as_much(again, seen, seconds):
+            return again
+        self._protections[side.machine].drop_base()
+        return seen
+
+    def _run_first(
+        self, side: MxnetSide, keep: bool = False, on_trial: bool = False
+    ) -> tuple[FirstRun | Failed, bool]:
+        """With whether its layer was kept. A failure `on_trial` may be the base layer's fault."""
+        protection = self._protections[side.machine]
         seconds, patience = _workload(side).seconds, side.machine.timeout
         longest = patience + 5 * seconds
-        if any(
-            isinstance(seen, Failed) and seen.failure.kind == "hang"
-            for _, seen in self._first_outcomes
-        ):
+        failures = [seen.failure for _, seen in self._first_outcomes if isinstance(seen, Failed)]
+        if on_trial or any(failure.kind == "hang" for failure in failures):
             patience = min(patience, SECOND_HANG)
         marker = scheduling.marker_of(self.first_runs, seconds) if self.first_runs else None
         enough = scheduling.enough(seconds, marker)
@@ -82,14 +103,10 @@ class Runs(Work[MxnetSide]):
             try:
                 seen = process.run_first(patience, longest=longest, enough=enough)
             except Failed as failed:
-                return failed
-        if seen.first() is None:
-            did = "ran no MXNet operator" if IMPORT in seen.marks else "never imported MXNet"
-            raise TargetError(
-                f"{_workload(side).title} ended, and {did} in its own process; name the script "
-                "that does the work, with any arguments that it needs after --"
-            )
-        return seen
+                if not on_trial:
+                    protection.refuse_if_to_blame(failed.failure, process.worker.log)
+                return failed, False
+            return seen, keep and protection.keep(process.layer)
 
     def get_ready(self, sides: Sequence[MxnetSide]) -> None:
         """Only the first sides that are compared get a first run. Later ones are like them."""
@@ -97,11 +114,21 @@ class Runs(Work[MxnetSide]):
             return
         workload = _workload(sides[0])
         for role, side in zip(ROLES, sides, strict=False):
-            self.progress(
-                f"Starting {workload.title} on the {role}; it will run several times, and "
-                "overwrite whatever it saves"
-            )
-            self._first_outcomes.append((side.launch, self._run_first(side)))
+            fresh = side.machine not in self._protections
+            if fresh:
+                self._protections[side.machine] = Protection(workload, side.machine)
+            step = f"Starting {workload.title} on the {role}; it will run several times"
+            if writes := self._writes(side):
+                step += f", and {WRITES[writes]}"
+            self.progress(step)
+            seen = self._run_and_lay_base(side) if fresh else self._run_first(side)[0]
+            if isinstance(seen, FirstRun) and seen.first() is None:
+                did = "ran no MXNet operator" if IMPORT in seen.marks else "never imported MXNet"
+                raise TargetError(
+                    f"{workload.title} ended, and {did} in its own process; name the script "
+                    "that does the work, with any arguments that it needs after --"
+                )
+            self._first_outcomes.append((side.launch, seen))
         if self.first_runs:
             self.schedule = scheduling.plan(self.first_runs, workload.seconds)
             if self.schedule is None:
@@ -146,6 +173,8 @@ class Runs(Work[MxnetSide]):
     def describe(self, sides: Sequence[MxnetSide]) -> WorkloadRun | None:
         if (schedule := self.schedule) is None or self.known_failure(sides[0]):
             return None
+        used = [self._writes(side) for side in sides]  # the least safe is the one to state
+        changed = [path for one in self._protections.values() for path in one.changed_files()]
         skipped = schedule.skip
         if schedule.marker == "step":  # the first update ends a batch
             skipped += 1
@@ -162,7 +191,13 @@ class Runs(Work[MxnetSide]):
                 if isinstance(seen, FirstRun)
             ),
             own_variables=tuple(sorted(filter(variables.affects_speed, self.own_variables))),
+            protection=next((method for method in reversed(WRITES) if method in used), None),
+            changed_files=tuple(changed),
         )
+
+    def close(self) -> None:
+        for protection in self._protections.values():
+            protection.report_changes()
 
 
 def _workload(side: MxnetSide) -> Workload:

@@ -4,6 +4,8 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median
 
 from msgspec import Struct
 
@@ -21,6 +23,7 @@ MARKERS = {
 }
 FEWEST, FEWEST_OPERATORS = 5, 30
 WARM_PART = 0.15  # of the seconds that a run is timed for
+LOADING_SECONDS = 5.0
 COVERED = 0.25  # a marker that recurs for less of the run than this belongs to its set-up
 
 
@@ -32,9 +35,17 @@ class Marks(Struct, frozen=True):
     times: tuple[float, ...]
 
     @property
+    def set_up(self) -> int:
+        """How many came before the script paused to load its data. Its loop follows them."""
+        intervals = [later - earlier for earlier, later in pairwise(self.times)]
+        long = max(LOADING_SECONDS, 10 * median(intervals or [0]))
+        before = enumerate(intervals[: 1 - FEWEST], 1)
+        return max((count for count, seconds in before if seconds >= long), default=0)
+
+    @property
     def pace(self) -> float:
         """Seconds from one to the next, without the first interval where there are more."""
-        skipped = min(1, self.count - 2)
+        skipped = min(self.set_up + 1, self.count - 2)
         return max((self.last - self.times[skipped]) / (self.count - 1 - skipped), 1e-7)
 
 
@@ -125,6 +136,16 @@ def marker_of(first_runs: Sequence[FirstRun], seconds: float) -> str | None:
     return next(filter(suits, kinds), None)
 
 
+def does_as_much(again: FirstRun, first: FirstRun, seconds: float) -> bool:
+    """False for a script that finds its work done, or most of it."""
+    marker = marker_of([first], seconds)
+    if marker != marker_of([again], seconds) or again.first() is None:
+        return False
+    kind = marker or OPERATOR
+    counts = [seen.marks[kind].count if kind in seen.marks else 0 for seen in (again, first)]
+    return not again.ended or counts[0] >= counts[1]
+
+
 def plan(first_runs: Sequence[FirstRun], seconds: float) -> Schedule | None:
     """None if the script neither repeats anything nor ends."""
     marker = marker_of(first_runs, seconds)
@@ -140,7 +161,8 @@ def plan(first_runs: Sequence[FirstRun], seconds: float) -> Schedule | None:
     workers = max((loader.workers for loader in loaders), default=0)
     # A queue that filled during start-up hides a slow loader until it is drained.
     draining = min(2 * max((one.queue for one in loaders), default=0), int(2 * seconds / pace))
-    warm = bisect_right(slowest.times, slowest.times[1] + WARM_PART * seconds) - 1
+    set_up = slowest.set_up
+    warm = bisect_right(slowest.times, slowest.times[set_up + 1] + WARM_PART * seconds) - 1
     skip = max(1, warm, draining)
     # Workers deliver in bursts, and one that sleeps or reads goes on doing so while paused.
     lead = workers if workers * pace < seconds / 2 else 0
@@ -148,7 +170,7 @@ def plan(first_runs: Sequence[FirstRun], seconds: float) -> Schedule | None:
     fitting = seconds / (pace * (lead + batches))
     blocks = max(round(fitting), min(MIN_BLOCKS, math.ceil(MIN_BLOCKS * fitting)))
     if totals := [seen.marks[marker].count - 1 for seen in first_runs if seen.ended]:
-        skip = min(skip, max(1, min(totals) // 4))
+        skip = min(skip, max(set_up + 1, min(totals) // 4))
         room = max(1, (min(totals) - skip) // MIN_BLOCKS)
         lead = lead if room > 2 * lead else 0
         batches = min(batches, room - lead)

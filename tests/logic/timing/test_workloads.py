@@ -21,7 +21,7 @@ from buildcheck.targets.workloads.script import Script, imported_neighbours
 from buildcheck.timing.bench import paired
 from buildcheck.timing.workloads import schedule
 from buildcheck.timing.workloads.operator_mix import OperatorMix
-from buildcheck.timing.workloads.schedule import FirstRun, Loader, Marks
+from buildcheck.timing.workloads.schedule import FirstRun, Loader, Marks, does_as_much, plan
 from tests.logic.simulation import build, measure
 
 
@@ -234,3 +234,21 @@ def test_what_is_not_a_script_is_refused_before_any_download(tmp_path, name, con
     request = Request("pip:mxnet==0.0.1", workload=Script(path=str(tmp_path / name)))
     with pytest.raises(TargetError, match=said):
         diagnose(request)
+
+
+def test_the_calls_before_a_long_load_are_not_timed():
+    times = [0.001 * n for n in range(40)] + [300 + 0.01 * n for n in range(900)]
+    seen = FirstRun({"operator": Marks(len(times), times[-1], tuple(times))}, times[-1])
+    planned = plan([seen], 2)
+    assert planned.pace == pytest.approx(0.01)
+    assert 40 < planned.skip < 100
+
+
+def test_a_script_that_finds_its_work_done_does_less():
+    def ended_after(steps):
+        times = tuple(0.1 * n for n in range(1, steps + 1))
+        return FirstRun({"step": Marks(steps, times[-1], times)}, times[-1], ended=True)
+
+    assert does_as_much(ended_after(20), ended_after(20), 2)
+    assert not does_as_much(ended_after(6), ended_after(20), 2)
+    assert not does_as_much(FirstRun({}, 1, ended=True), ended_after(20), 2)

@@ -1,0 +1,47 @@
+"""Waits for a script's first batches, and tells a long start-up from a hang."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from buildcheck.model.facts import Failure
+from buildcheck.progress import Progress
+from buildcheck.targets.launch import Worker
+from buildcheck.targets.replies import Activity
+
+LOOK_SECONDS = 1.0
+BUSY = 0.05  # of a core; a loop that only polls takes less
+LONGEST = 30  # times the patience, since a hang may also spin
+FIRST_NEWS, NEWS_EVERY = 10, 30
+
+
+class Hung(NamedTuple):
+    seconds: float
+
+
+def is_working(before: Activity, after: Activity, seconds: float) -> bool:
+    return after.moved > before.moved or after.cpu_seconds - before.cpu_seconds >= BUSY * seconds
+
+
+def wait(
+    worker: Worker, arguments: Mapping[str, Any], patience: float, title: str, progress: Progress
+) -> dict[str, Any] | Failure | Hung:
+    """`patience` is how long the script may neither compute nor read nor write."""
+    started = looked = active = time.monotonic()
+    news, seen = float(FIRST_NEWS), Activity(0, 0)
+    answer = worker.follow({"op": "workload", "args": arguments}, LOOK_SECONDS)
+    while isinstance(answer, Activity):
+        now = time.monotonic()
+        if is_working(seen, answer, now - looked):
+            active = now
+        seen, looked = answer, now
+        if now - active >= patience:
+            return Hung(patience)
+        if now - started >= LONGEST * patience:
+            return Hung(LONGEST * patience)
+        if now - started >= news:
+            doing = "computing or reading" if now - active < FIRST_NEWS else "idle"
+            progress(f"{title} is still starting after {now - started:.0f} s, and is {doing}")
+            news += NEWS_EVERY
+        answer = worker.follow(None, LOOK_SECONDS)
+    return answer

@@ -1,0 +1,171 @@
+"""A script's writes never reach the real disk, or the user is told."""
+
+import json
+import os
+import pty
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from buildcheck.probes.core import landlock
+
+from tests.harmful import Project
+from tests.support import (
+    COMMAND,
+    NO_THREAD_SWEEP,
+    ROOT,
+    SAMPLES,
+    codes,
+    document,
+    need,
+    need_program,
+    runs_x86_wheels,
+    wait_for,
+)
+
+pytestmark = runs_x86_wheels
+ALONE = (
+    "diagnose", "pip:mxnet==1.9.1", "--against", SAMPLES / "pasted/features-one-line.txt",
+    *NO_THREAD_SWEEP, "--no-experiments", "--workload-seconds", "0.2", "--workload", "train.py",
+)  # fmt: skip
+NOBODY, LAB = 61234, 61235  # a user, and a further group of theirs
+has_landlock = pytest.mark.skipif(not landlock.version(), reason="this kernel has no Landlock")
+
+
+@pytest.fixture
+def project():
+    with tempfile.TemporaryDirectory() as root:  # pytest's folders admit no other user
+        yield Project(Path(root))
+
+
+@pytest.fixture
+def overlays():
+    command = [need_program("unshare"), "--user", "--map-root-user", "--mount", "true"]
+    if subprocess.run(command, capture_output=True).returncode:
+        pytest.skip("this system forbids user namespaces")
+
+
+def start(project, *options, without=None, arguments=("--outside",), **streams):
+    refusing = [sys.executable, ROOT / "tests/refusing.py", without] if without else []
+    return subprocess.Popen(
+        [*refusing, *COMMAND, *ALONE, "--json", *options, "--", *arguments],
+        cwd=project.folder,
+        env={**os.environ, "TMPDIR": str(project.temporary)},
+        text=True,
+        **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        | streams,
+    )
+
+
+def diagnose(project, *options, **how):
+    with start(project, *options, **how) as run:
+        output, errors = run.communicate(timeout=600)
+    assert run.returncode == 0, errors
+    result = json.loads(output)
+    assert codes(result, "blocker") == []
+    assert result["kernels"][0]["target_samples"]["seconds"]
+    return result["workload"], errors
+
+
+def test_every_write_is_thrown_away(project, overlays):
+    workload, errors = diagnose(project)
+    assert (workload["protection"], project.changed()) == ("overlay", set())
+    assert "its writes go to a layer that is thrown away" in errors
+
+
+def test_likewise_for_an_ordinary_user_in_a_folder_of_their_group(project, overlays):
+    if os.geteuid():
+        pytest.skip("the test above ran as an ordinary user")
+    python = need(Path("/usr/bin/python3").exists() and "/usr/bin/python3", "python3")
+    project.root.chmod(0o755)
+    subprocess.run(["chown", "-R", f"{NOBODY}:{LAB}", *project.root.iterdir()], check=True)
+    user = [need_program("setpriv"), f"--reuid={NOBODY}", f"--regid={NOBODY}", f"--groups={LAB}"]
+    workload, _ = diagnose(project, "--inside", "exec:" + shlex.join([*user, python]))
+    assert (workload["protection"], project.changed()) == ("overlay", set())
+
+
+@pytest.mark.parametrize("without", [None, pytest.param("unshare", marks=has_landlock)])
+def test_ctrl_c_leaves_nothing(project, overlays, without):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
+        listener.bind("\0" + project.mark)
+        listener.settimeout(300)
+        with start(project, without=without, arguments=["--tell"]) as run:
+            listener.recv(16)
+            run.send_signal(signal.SIGINT)
+            run.communicate(timeout=60)
+    assert (run.returncode, project.changed()) == (130, set())
+    wait_for(lambda: not project.new_semaphores())  # a test beside this one may hold some
+
+
+@has_landlock
+def test_without_namespaces_it_runs_in_a_copy_of_its_folder(project):
+    workload, errors = diagnose(project, without="unshare", arguments=())
+    assert (workload["protection"], project.changed()) == ("landlock", set())
+    assert "Landlock" in errors
+    wait_for(lambda: not project.new_semaphores())
+
+
+@has_landlock
+def test_a_write_that_landlock_refuses_is_not_blamed_on_the_script(project):
+    with start(project, without="unshare") as run:
+        _, errors = run.communicate(timeout=600)
+    assert (run.returncode, project.changed()) == (2, set())
+    assert "may write only in its own folder" in errors.splitlines()[-1]
+    assert "--allow-writes" in errors.splitlines()[-1]
+
+
+def test_with_no_protection_it_warns_first_and_lists_the_changes(project):
+    workload, errors = diagnose(project, without="unshare,landlock")
+    assert errors.index("Your files are not safe") < errors.index("Starting train.py")
+    listed = [path for path in workload["changed_files"] if path.startswith(str(project.root))]
+    assert (workload["protection"], listed) == ("copy", [str(project.database)])
+    assert str(project.database) in errors.splitlines()[-1]
+    assert project.changed() == {project.database}
+
+
+def test_on_a_terminal_it_asks_first(project):
+    terminal, theirs = pty.openpty()
+    with start(project, without="unshare,landlock", stdin=theirs, stderr=theirs) as run:
+        os.close(theirs)
+        shown = b""
+        while b"Go on? [y/N]" not in shown:
+            shown += os.read(terminal, 4096)
+        os.write(terminal, b"\n")
+        run.communicate(timeout=60)
+    os.close(terminal)
+    assert (run.returncode, project.changed()) == (2, set())
+
+
+def test_allow_writes_writes_but_leaves_no_temporary_file(project):
+    workload, _ = diagnose(project, "--allow-writes")
+    assert workload["protection"] == "off"
+    assert {project.database, project.folder / "logs/old.log"} <= project.changed()
+    assert list(project.temporary.iterdir()) == []
+
+
+LOOP = "while True: mx.nd.dot(mx.nd.ones((300, 300)), mx.nd.ones((300, 300))).wait_to_read()"
+
+
+def test_a_download_is_made_once_and_then_thrown_away(tmp_path, overlays):
+    (tmp_path / "train.py").write_text(
+        "import os, time, mxnet as mx\n"
+        "if not os.path.exists('data.bin'):\n"
+        "    open('data.bin', 'w').write(str(os.getpid()))\n"
+        "else:\n"
+        "    os.environ['MXNET_FOUND_THE_DATA'] = '1'\n" + LOOP
+    )
+    result = document(*ALONE, cwd=tmp_path)
+    assert result["workload"]["own_variables"] == ["MXNET_FOUND_THE_DATA"]
+    assert os.listdir(tmp_path) == ["train.py"]
+
+
+def test_a_lock_that_the_first_run_leaves_does_not_stop_the_others(tmp_path, overlays):
+    (tmp_path / "train.py").write_text("import os, mxnet as mx\nos.mkdir('lock')\n" + LOOP)
+    result = document(*ALONE, cwd=tmp_path)
+    assert (codes(result, "blocker"), os.listdir(tmp_path)) == ([], ["train.py"])
+    assert result["kernels"][0]["target_samples"]["seconds"]
