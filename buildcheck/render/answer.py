@@ -1,6 +1,5 @@
 """The sentences of the answer, which every format shows."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,9 +10,6 @@ from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Experiment, Finding, KernelResult
 from buildcheck.render import ratios, serving, workload
 
-_ENDS_IN_COMMAND = re.compile(
-    r"(|or |.*?: )((?:pip |python |export |unset |buildcheck |PYTHONPATH=|'?/).*)"
-)
 OUTCOMES = {
     "ruled-out": "gained nothing",
     "inconclusive": "was inconclusive",
@@ -152,12 +148,6 @@ def headline_parts(diagnosis: Diagnosis) -> tuple[str, str]:
 def headline(diagnosis: Diagnosis) -> str:
     verdict, text = headline_parts(diagnosis)
     return f"{verdict}: {text}" if text else verdict
-
-
-def split_fix(fix: str) -> tuple[str, str]:
-    """Its words, and the command that ends it, if any. A saved result holds them as one text."""
-    found = _ENDS_IN_COMMAND.fullmatch(fix)
-    return (found[1], found[2]) if found else (fix, "")
 
 
 def _standing(finding: Finding) -> str:

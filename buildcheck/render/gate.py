@@ -6,8 +6,8 @@ from buildcheck import wording
 from buildcheck.model.gate import Gate, Rule
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer
+from buildcheck.render.commands import show_fix
 from buildcheck.render.page import Page, harmless
-from buildcheck.render.terminal import show_fix
 
 LABELS = {"fail": "FAIL", "undecided": "UNDECIDED"}
 STYLES = {"pass": "green", "fail": "bold red", "undecided": "bold yellow"}

@@ -10,6 +10,7 @@ from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer, outline, ratios
+from buildcheck.render.commands import split_fix
 from buildcheck.render.page import harmless
 from buildcheck.render.tables import Table
 
@@ -81,7 +82,7 @@ class _Writer:
         return f"{fence}sh\n{command}\n{fence}"
 
     def _fix(self, fix: str) -> str:
-        words, command = answer.split_fix(self._clipped(fix))
+        words, command = split_fix(self._clipped(fix))
         if command:
             return f"**Fix:** {inert(words)} {_code(harmless(command).strip())}"
         return f"**Fix:** {self.text(fix)}"

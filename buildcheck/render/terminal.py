@@ -7,6 +7,7 @@ from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis, KernelResult
 from buildcheck.render import answer, facts, machines, outline, ratios
+from buildcheck.render.commands import show_fix
 from buildcheck.render.page import Page
 
 INDENT, BARS, DETAILS = 3, 3, 12
@@ -40,17 +41,6 @@ def _bars(page: Page, results: Sequence[KernelResult], verbose: bool) -> None:
             f"{wording.times(ratios.size(result)):>6} ",
             (page.bar_cell * cells, facts.COLOURS.get(result.status, "")),
         )
-
-
-def show_fix(page: Page, fix: str, label: str) -> None:
-    """A command too long for the line is wrapped so that it still runs when pasted."""
-    words, command = answer.split_fix(fix)
-    if not command or INDENT + len(label) + len(fix) <= page.width:
-        page.paragraph(fix, label, style="green", indent=INDENT)
-        return
-    if words:
-        page.paragraph(words, label, style="green", indent=INDENT)
-    page.command(command, " " * len(label) if words else label, INDENT, style="green")
 
 
 def _fixes(page: Page, fixes: Sequence[str]) -> None:

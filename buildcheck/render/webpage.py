@@ -11,6 +11,7 @@ from markupsafe import Markup
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer, charts, outline, ratios
+from buildcheck.render.commands import split_fix
 from buildcheck.render.page import harmless
 from buildcheck.wording import times
 
@@ -43,7 +44,7 @@ def document(diagnosis: Diagnosis) -> str:
         keep_trailing_newline=True,
     )
     environment.globals.update(
-        charts=charts, kernels=kernels, ratios=ratios, times=times, split_fix=answer.split_fix
+        charts=charts, kernels=kernels, ratios=ratios, times=times, split_fix=split_fix
     )
     environment.filters["whole"] = _whole_words
     style = _template("report.css")
