@@ -2,14 +2,13 @@
 
 import argparse
 import importlib
-import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from buildcheck import __version__
+from buildcheck.cli import streams
 from buildcheck.errors import BuildcheckError
 
 USAGE_ERROR, INTERRUPTED = 2, 130
@@ -60,31 +59,23 @@ def _fail(message: str, words: Sequence[str]) -> int:
     return USAGE_ERROR
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper) and _ascii_locale():
-        sys.stdout.reconfigure(encoding="ascii", errors="replace")
-    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
-        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # so that we tidy up
-    status, words = 0, list(sys.argv[1:] if arguments is None else arguments)
+def _run(words: list[str]) -> int:
     try:
         options = _parse(words)
-        status = options.run(options) or 0
-        sys.stdout.flush()
+        return options.run(options) or 0
     except BuildcheckError as error:
         return _fail(str(error), words)
     except KeyboardInterrupt:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         print("buildcheck: interrupted", file=sys.stderr)
         return INTERRUPTED
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         return _fail(f"{error}; check the path, its permissions and the free space", words)
-    return status
 
 
-def _ascii_locale() -> bool:
-    """Python treats the C locale as UTF-8; the terminal that asked for it may not."""
-    chosen = next(filter(None, map(os.environ.get, ("LC_ALL", "LC_CTYPE", "LANG"))), "")
-    return chosen in ("C", "POSIX")
+def main(arguments: Sequence[str] | None = None) -> int:
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # so that we tidy up
+    with streams.unfailing():
+        return _run(list(sys.argv[1:] if arguments is None else arguments))

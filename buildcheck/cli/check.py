@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from buildcheck.cli import options as shared
-from buildcheck.cli.printing import reader_may_leave
 from buildcheck.model.facts import FEATURE_TITLES
 from buildcheck.targets import values
 
@@ -97,6 +96,5 @@ def run(options: argparse.Namespace) -> int:
 
         files.write_atomically(options.junit, gate_junit.document(result))
     _append_summary(result)
-    with reader_may_leave():
-        _print(result, options)
+    _print(result, options)
     return EXIT_STATUS[result.gate.outcome]

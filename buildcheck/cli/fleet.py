@@ -4,7 +4,6 @@ import argparse
 import sys
 
 from buildcheck.cli import options as shared
-from buildcheck.cli.printing import reader_may_leave
 from buildcheck.targets.values import matching
 
 EXIT_STATUS = {"alike": 0, "differ": 1, "undecided": 3}
@@ -60,9 +59,8 @@ def run(options: argparse.Namespace) -> int:
     )
     with showing_progress() as progress:
         result = compare(request, progress)
-    with reader_may_leave():
-        if options.json:
-            sys.stdout.write(documents.to_json(result))
-        else:
-            fleet.show(Page(), result, options.verbose)
+    if options.json:
+        sys.stdout.write(documents.to_json(result))
+    else:
+        fleet.show(Page(), result, options.verbose)
     return EXIT_STATUS[result.verdict]

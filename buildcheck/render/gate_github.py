@@ -6,7 +6,8 @@ import re
 from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import gate as terminal
-from buildcheck.render.page import MAX_WIDTH, Page
+from buildcheck.render.display import MAX_WIDTH
+from buildcheck.render.page import Page
 
 
 def annotations(gate: Gate) -> str:

@@ -4,16 +4,23 @@ import re
 import textwrap
 from typing import IO
 
-from rich.console import Console
 from rich.text import Text
 
-MAX_WIDTH = 100
+from buildcheck.render import display
+
+MIN_WIDTH = 40
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+UNDECODED = re.compile(r"[\udc80-\udcff]+")
 
 Piece = str | tuple[str, str]  # text, or text and style
 
 
+def _as_utf8(found: re.Match[str]) -> str:
+    return found[0].encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
 def harmless(text: str) -> str:
+    text = UNDECODED.sub(_as_utf8, text)  # a Python in the C locale leaves a path's bytes so
     return CONTROL.sub(lambda found: " " if found[0].isspace() else "?", text)
 
 
@@ -30,9 +37,10 @@ def _shell_words(command: str) -> list[str]:
 
 class Page:
     def __init__(self, file: IO[str] | None = None, width: int | None = None) -> None:
-        self._console = Console(file=file, width=width, highlight=False, markup=False, emoji=False)
-        self.width = max(40, min(self._console.width, MAX_WIDTH))
-        self.bar_cell = "#" if self._console.options.ascii_only else "\u2588"
+        self._console = display.console(file, width)
+        self.width = max(MIN_WIDTH, self._console.width)
+        plain = self._console.options.ascii_only or (file is None and display.ascii_locale())
+        self.bar_cell = "#" if plain else "\u2588"
 
     def line(self, *pieces: Piece) -> None:
         styled = [(piece, "") if isinstance(piece, str) else piece for piece in pieces]

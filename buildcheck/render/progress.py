@@ -11,6 +11,7 @@ from typing import Any
 from buildcheck.errors import BuildcheckError, UnprotectedFiles
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress
+from buildcheck.render.display import console
 from buildcheck.render.page import harmless
 
 LEFT_AFTER_A_ROUND = 0.75
@@ -69,7 +70,6 @@ def showing_progress() -> Iterator[Progress]:
 @contextlib.contextmanager
 def _live_line() -> Iterator[Progress]:
     from rich import progress as rich
-    from rich.console import Console
 
     # Drawn only between steps: a refresh thread would take CPU time from the kernels.
     with rich.Progress(
@@ -77,7 +77,7 @@ def _live_line() -> Iterator[Progress]:
         rich.BarColumn(20),
         rich.TextColumn("{task.fields[figure]}"),
         rich.TimeElapsedColumn(),
-        console=Console(stderr=True),
+        console=console(sys.stderr),
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,
