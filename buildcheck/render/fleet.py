@@ -9,6 +9,7 @@ from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.fleet import Fleet, Group, Node
 from buildcheck.model.results import Finding
+from buildcheck.render.commands import show_fix
 from buildcheck.render.page import Page
 
 Item = TypeVar("Item")
@@ -91,7 +92,7 @@ class _View:
             self.detail(f"{finding.summary} ({finding.code})", label)
             if with_fix and finding.kind != "note":
                 for fix in self.some(finding.fix, 1):
-                    self.detail(fix, "Fix:     ", "green")
+                    show_fix(self.page, fix, "Fix:     ")
 
     def yardstick(self) -> None:
         group = self.fleet.groups[0]

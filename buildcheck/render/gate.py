@@ -2,11 +2,13 @@
 
 import re
 
+from msgspec.structs import replace
+
 from buildcheck import wording
 from buildcheck.model.gate import Gate, Rule
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer
-from buildcheck.render.commands import show_fix
+from buildcheck.render.commands import pastable, show_fix, split_fix
 from buildcheck.render.page import Page, harmless
 
 LABELS = {"fail": "FAIL", "undecided": "UNDECIDED"}
@@ -20,6 +22,18 @@ def inert(text: str) -> str:
     return spaced.replace("##[", "## [")
 
 
+def _inert_fix(fix: str) -> str:
+    """In a command an empty pair of quotes does the same, and means nothing to a shell."""
+    words, command, after = split_fix(fix)
+    command = re.sub(r"(?<!\S)(?=::)|(?<=##)(?=\[)", "''", pastable(command))
+    return inert(words) + command + inert(after)
+
+
+def explained(rule: Rule) -> str:
+    """For a log or a CI page, with commands that can be pasted from there."""
+    return replace(rule, fix=tuple(map(_inert_fix, rule.fix))).explained()
+
+
 def _rule(page: Page, rule: Rule, names: int, statuses: int) -> None:
     status = LABELS.get(rule.status, rule.status).ljust(statuses), STYLES.get(rule.status, "dim")
     codes = f" ({', '.join(rule.codes)})" if rule.codes and rule.status != "undecided" else ""
@@ -28,7 +42,7 @@ def _rule(page: Page, rule: Rule, names: int, statuses: int) -> None:
     for detail in rule.details:
         page.paragraph(inert(detail), indent=INDENT, style="dim")
     for number, fix in enumerate(rule.fix):
-        show_fix(page, inert(fix), " " * len(FIX) if number else FIX)
+        show_fix(page, _inert_fix(fix), " " * len(FIX) if number else FIX)
 
 
 def _advice(gate: Gate) -> str:

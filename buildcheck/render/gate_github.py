@@ -15,7 +15,8 @@ def annotations(gate: Gate) -> str:
     lines = []
     for rule in gate.rules:
         if rule.blocks:
-            parts = (terminal.inert(p).replace("%", "%25") for p in rule.explained().split("\n"))
+            told = terminal.explained(rule).split("\n")
+            parts = (terminal.inert(part).replace("%", "%25") for part in told)
             word = "failed" if rule.status == "fail" else "undecided"
             lines.append(f"::error title=buildcheck {rule.name} {word}::{'%0A'.join(parts)}\n")
     return "".join(lines)

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer
+from buildcheck.render.gate import explained
 from buildcheck.render.page import harmless
 
 # An undecided rule is an error, so that a CI page never shows it green.
@@ -33,6 +34,6 @@ def document(diagnosis: Diagnosis) -> str:
         case = add(suite, "testcase", classname="buildcheck", name=rule.name)
         message = _legal(f"{rule.status}: {rule.summary}")
         inner = add(case, kind, message=message) if kind else add(case, "system-out")
-        inner.text = _legal(rule.explained())
+        inner.text = _legal(explained(rule))
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'

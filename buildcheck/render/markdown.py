@@ -10,7 +10,7 @@ from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer, outline, ratios
-from buildcheck.render.commands import split_fix
+from buildcheck.render.commands import pastable, split_fix
 from buildcheck.render.page import harmless
 from buildcheck.render.tables import Table
 
@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 
 LIMIT = 65_000  # GitHub takes 65,536 characters. Bytes are counted, which are never fewer.
 CUT = " [cut]"
+COMMAND_CUT = "*A long command was cut.*"  # wholly: a part of it would do something else
 TOKEN = re.compile(r"(?<![^\s(])`([^`|]+)`(?=[).,;]*(?:\s|$))|[^\s|(][^\s|]*|\|")
 PLAIN = re.compile(r"(?![-+=/])(?:[^\W_]|[-.,;:'\"()/%+=?])*")
 DASHED = re.compile(r"-(\d+%)?")  # in a cell it starts no list
@@ -77,15 +78,19 @@ class _Writer:
         return inert(self._clipped(text))
 
     def _command(self, command: str) -> str:
-        command = harmless(self._clipped(command))
+        command = pastable(command)
+        if self._clipped(command) != command:
+            return COMMAND_CUT
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", command))])
         return f"{fence}sh\n{command}\n{fence}"
 
     def _fix(self, fix: str) -> str:
-        words, command = split_fix(self._clipped(fix))
-        if command:
-            return f"**Fix:** {inert(words)} {_code(harmless(command).strip())}"
-        return f"**Fix:** {self.text(fix)}"
+        words, command, after = split_fix(fix)
+        if not command:
+            return f"**Fix:** {self.text(fix)}"
+        command = pastable(command).strip()
+        shown = _code(command) if self._clipped(command) == command else COMMAND_CUT
+        return f"**Fix:** {self.text(words)} {shown} {self.text(after.lstrip(',; '))}".rstrip()
 
     def _points(self, details: Sequence[str], fixes: Sequence[str], margin: str = "") -> list[str]:
         lines = [*map(self.text, self._some(details)), *self._rest(details)]

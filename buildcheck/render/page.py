@@ -10,6 +10,7 @@ from buildcheck.render import display
 
 MIN_WIDTH = 40
 CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+BACKQUOTED = re.compile(r"(?<![^\s(])`[^`]{1,80}`(?!\w)")
 UNDECODED = re.compile(r"[\udc80-\udcff]+")
 
 Piece = str | tuple[str, str]  # text, or text and style
@@ -22,17 +23,6 @@ def _as_utf8(found: re.Match[str]) -> str:
 def harmless(text: str) -> str:
     text = UNDECODED.sub(_as_utf8, text)  # a Python in the C locale leaves a path's bytes so
     return CONTROL.sub(lambda found: " " if found[0].isspace() else "?", text)
-
-
-def _shell_words(command: str) -> list[str]:
-    """Split between words, keeping their quotes and each option with its value."""
-    words: list[str] = []
-    for word in re.findall(r"""(?:'[^']*'|"[^"]*"|\S)+""", command):
-        if words and re.fullmatch(r"--[\w-]+", words[-1]) and not word.startswith("--"):
-            words[-1] += " " + word
-        else:
-            words.append(word)
-    return words
 
 
 class Page:
@@ -57,34 +47,14 @@ class Page:
         split_paths: bool = False,
     ) -> None:
         room = max(10, self.width - indent - len(label))
-        # Paths and options stay whole, so that they can be copied.
-        lines = textwrap.wrap(
-            harmless(text), room, break_long_words=split_paths, break_on_hyphens=False
-        )
+        # Paths, options and `quoted commands` stay whole, so that they can be copied.
+        tied = BACKQUOTED.sub(lambda found: found[0].replace(" ", "\0"), harmless(text))
+        wrapped = textwrap.wrap(tied, room, break_long_words=split_paths, break_on_hyphens=False)
+        lines = [line.replace("\0", " ") for line in wrapped]
         for number, line in enumerate(lines):
             self.line(
                 " " * indent, (label if number == 0 else " " * len(label), "dim"), (line, style)
             )
-
-    def command(self, command: str, label: str, indent: int, style: str = "dim") -> None:
-        """Wrapped with backslashes, so that it still runs when pasted."""
-        lines = [""]
-        for word in _shell_words(command):
-            if lines[-1] and indent + len(label) + len(lines[-1]) + len(word) + 3 > self.width:
-                lines[-1] += " \\"
-                lines.append(word)
-            else:
-                lines[-1] = f"{lines[-1]} {word}".lstrip()
-        for number, line in enumerate(lines):
-            margin = " " * indent + (label if number == 0 else " " * len(label))
-            # A long path goes on at the very start of the next line, where the shell rejoins it.
-            while len(margin + line) > self.width and "'" not in line:
-                cut = line.rfind("/", 1, self.width - len(margin))
-                if cut < 0:
-                    break
-                self.line((margin, "dim"), (line[:cut] + "\\", style))
-                margin, line = "", line[cut:]
-            self.line((margin, "dim"), (line, style))
 
     def _encodable(self, text: str) -> str:
         encoding = self._console.encoding

@@ -7,7 +7,7 @@ from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis, KernelResult
 from buildcheck.render import answer, facts, machines, outline, ratios
-from buildcheck.render.commands import show_fix
+from buildcheck.render.commands import show_command, show_fix
 from buildcheck.render.page import Page
 
 INDENT, BARS, DETAILS = 3, 3, 12
@@ -66,7 +66,7 @@ def _entry(page: Page, number: int, entry: answer.Entry, verbose: bool) -> None:
     if experiment := finding.experiment:
         page.paragraph(entry.proof, f"{entry.proof_label}:".ljust(7), indent=INDENT)
         if experiment.outcome == "proven" or verbose:
-            page.command(experiment.command, "Rerun: ", INDENT)
+            show_command(page, experiment.command, "Rerun: ", INDENT)
     _fixes(page, finding.fix)
 
 
@@ -107,9 +107,9 @@ def _closing(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
     for label, text in answer.closing(diagnosis):
         page.paragraph(text, f"{label}:".ljust(14))
     if verbose and diagnosis.command:
-        page.command(diagnosis.command, "Repeat:       ", 0)
+        show_command(page, diagnosis.command, "Repeat:       ", 0)
     code = diagnosis.findings[0].code if diagnosis.findings else "CODE"
-    page.paragraph(f"buildcheck explain {code}; -v shows all the evidence", "More:         ")
+    page.paragraph(f"`buildcheck explain {code}`; -v shows all the evidence", "More:         ")
 
 
 def show_diagnosis(page: Page, diagnosis: Diagnosis, verbose: bool = False) -> None:

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer, charts, outline, ratios
-from buildcheck.render.commands import split_fix
+from buildcheck.render.commands import pastable, split_fix
 from buildcheck.render.page import harmless
 from buildcheck.wording import times
 
@@ -47,6 +47,7 @@ def document(diagnosis: Diagnosis) -> str:
         charts=charts, kernels=kernels, ratios=ratios, times=times, split_fix=split_fix
     )
     environment.filters["whole"] = _whole_words
+    environment.filters["pastable"] = pastable
     style = _template("report.css")
     verdict, headline = answer.headline_parts(diagnosis)
     return environment.get_template("report.html").render(

@@ -145,7 +145,7 @@ FAMILY = Family(
             "that is misspelt, belongs to the other build system or to another release, needs one "
             "that is off, or is ON where the Makefile tests for 1.",
             "None is needed: the option is checked against what that release's build files read.",
-            "Correct the option as shown, rebuild from clean, and check with buildcheck inspect.",
+            "Correct the option as shown, rebuild from clean, and check with `buildcheck inspect`.",
         ),
         Explanation(
             "left-to-suspect",
@@ -154,7 +154,7 @@ FAMILY = Family(
             "uses it. These things can cost speed, and the text does not settle them. None of them "
             "is known to be at fault.",
             "None: text cannot be timed.",
-            "Run buildcheck diagnose on the machine that has the build.",
+            "Run `buildcheck diagnose` on the machine that has the build.",
         ),
     ),
 )

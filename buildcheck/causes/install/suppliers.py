@@ -55,7 +55,7 @@ SYSTEM = {
     r"(ld-linux.*|lib(c|m|dl|rt|pthread)\.so\.\d)": GLIBC,
     r"lib(cuda|nvidia-ml)\.so(\.1)?": Supplier(
         "the NVIDIA driver",
-        otherwise="install the NVIDIA driver (in a container: docker run --gpus all)",
+        otherwise="install the NVIDIA driver (in a container: `docker run --gpus all`)",
     ),
 }
 # NVIDIA's own wheels hold exactly these. Other releases come only with a whole toolkit.

@@ -11,6 +11,7 @@ import pytest
 
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import documents, terminal
+from buildcheck.render.commands import show_command
 from buildcheck.render.page import Page
 from tests.support import SAMPLES, SCHEMA
 
@@ -86,7 +87,7 @@ def test_a_wrapped_command_is_still_the_same_command():
         f"buildcheck diagnose '/a b/{'c' * 40}' --env 'X=1  2' --env Y=\"$Y\" --kernels {'k' * 30}"
     )
     screen = io.StringIO()
-    Page(screen, width=60).command(command, "", 0)
+    show_command(Page(screen, width=60), command, "", 0)
     assert len(screen.getvalue().splitlines()) > 1
     assert shlex.split(screen.getvalue().replace("\\\n", "")) == shlex.split(command)
 
@@ -94,7 +95,7 @@ def test_a_wrapped_command_is_still_the_same_command():
 def test_a_path_longer_than_the_line_is_rejoined_by_the_shell():
     words = ["--env", "LD_PRELOAD=" + "/some-folder" * 12, "--json"]
     screen = io.StringIO()
-    Page(screen, width=60).command(f"printf '%s,' {' '.join(words)}", "", 3)
+    show_command(Page(screen, width=60), f"printf '%s,' {' '.join(words)}", "", 3)
     assert max(map(len, screen.getvalue().splitlines())) <= 60
     assert (
         subprocess.check_output(["sh", "-c", screen.getvalue()], text=True).split(",")[:-1] == words
