@@ -13,7 +13,8 @@ from buildcheck.diagnosis.experiments.experiment import PAIRS_FOR_GAP
 from buildcheck.facts.mkldnn_log import Primitive
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure, OpenMP
-from buildcheck.render.documents import env_file, to_json
+from buildcheck.render.documents import to_json
+from buildcheck.render.env_file import merged, proven
 from buildcheck.timing.bench.paired import Failed
 from tests.logic.simulation import HOST, SimulatedLab, build, diagnose, finding, slowdowns
 
@@ -141,7 +142,7 @@ def test_the_sweep_finds_the_best_count_and_writes_it():
     few = build(openmp=OpenMP(("libgomp.so.1",), 2), blas={"threads": 2})
     result = diagnose(lab(lambda facts, *_: {2: 2, 4: 1, 8: 1.6}[facts.openmp.threads], few, few))
     assert (result.findings[0].kind, result.findings[0].gain) == ("tuning", pytest.approx(2, 0.05))
-    assert env_file(result).splitlines()[2:] == ["OMP_NUM_THREADS=4"]
+    assert merged(b"", proven(result)).decode().splitlines()[2:] == ["OMP_NUM_THREADS=4"]
 
 
 def old_kernel_cost(facts, environ, kernel):
@@ -170,7 +171,7 @@ def test_a_setting_that_changes_a_result_is_never_advised():
     result = diagnose(lab(cost, old, old))
     found = finding(result, "blas-wrong-kernel")
     assert (found.kind, found.fix, found.experiment.outcome) == ("note", (), "harmful")
-    assert "CORETYPE" not in env_file(result)
+    assert "CORETYPE" not in merged(b"", proven(result)).decode()
 
 
 def test_a_kept_variable_is_never_changed():
@@ -191,7 +192,7 @@ def test_bisection_finds_unknown_variables_and_keeps_their_values_secret():
     assert [f.subjects for f in result.findings[:2]] == [("APP_11",), ("APP_3",)]
     assert '--env APP_3="$APP_3"' in result.findings[1].experiment.command
     assert "first set APP_0, APP_1, " in result.findings[0].details[0]
-    assert "canary" not in to_json(result) + env_file(result)
+    assert "canary" not in to_json(result) + merged(b"", proven(result)).decode()
 
 
 def test_a_variable_that_only_the_reference_has_can_be_the_cause():
