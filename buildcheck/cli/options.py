@@ -17,8 +17,8 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 TARGET_HELP = (
     "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl file, "
-    "pip:NAME==VERSION, docker:IMAGE, ssh:[USER@]HOST[:PYTHON], exec:COMMAND, a saved .json or "
-    ".zip, or pasted text or a collector's output in a file or on stdin (-) (default: the MXNet "
+    "pip:NAME==VERSION, docker:IMAGE, ssh:[USER@]HOST[:PYTHON], exec:COMMAND, or a saved .json "
+    "or .zip, pasted text or a collector's output in a file or on stdin (-) (default: the MXNet "
     "that your python imports)"
 )
 

@@ -36,6 +36,7 @@ def _check_usage(options: argparse.Namespace) -> None:
 def run(options: argparse.Namespace) -> None:
     from buildcheck import files
     from buildcheck.diagnosis.run import diagnose, inspect
+    from buildcheck.model.results import Diagnosis
     from buildcheck.privacy import redaction, secrets
     from buildcheck.render import formats, terminal
     from buildcheck.render.page import harmless
@@ -49,7 +50,7 @@ def run(options: argparse.Namespace) -> None:
     request = dataclasses.replace(shared.given(options).request(), for_others=True)
     # `diagnose` gives a saved result back with its timings, and measures nothing.
     target = spec.parse(request.target)
-    facts_only = options.no_measure and not isinstance(target, spec.Saved)
+    facts_only = options.no_measure and not isinstance(request.record(target), Diagnosis)
     with showing_progress() as progress:
         result = (inspect if facts_only else diagnose)(request, progress)
     result = secrets.scrubbed(result, [])  # a saved result may have been edited

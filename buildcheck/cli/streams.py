@@ -40,7 +40,9 @@ def _fill_closed_descriptors() -> None:
 def _as_text(output: _Output, original: io.TextIOWrapper | None) -> io.TextIOWrapper:
     # The C locale says nothing of other bytes, so a path goes out as the UTF-8 that it came in as.
     encoding = "utf-8" if original is None or ascii_locale() else original.encoding
-    errors = "surrogateescape" if (output.fileno(), encoding) == (1, "utf-8") else "backslashreplace"
+    errors = (
+        "surrogateescape" if (output.fileno(), encoding) == (1, "utf-8") else "backslashreplace"
+    )
     return io.TextIOWrapper(io.BufferedWriter(output), encoding, errors, line_buffering=True)
 
 
@@ -59,5 +61,7 @@ def unfailing() -> Iterator[None]:
             stdout.flush()
             if answer.failure and answer.failure.errno not in NOBODY_READS:
                 why = answer.failure.strerror
-                print(f"buildcheck: the output is cut short ({why}); send it elsewhere", file=stderr)
+                print(
+                    f"buildcheck: the output is cut short ({why}); send it elsewhere", file=stderr
+                )
             stderr.flush()

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from buildcheck import wording
 from buildcheck.errors import TargetError
-from buildcheck.facts import catalogue, saved, text_target
+from buildcheck.facts import catalogue, text_target
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis, Match
 from buildcheck.privacy import secrets
@@ -86,11 +86,13 @@ class Examiner:
         self._target, self._against = parse_sides(request)
 
     def _examine(self, named: SideRequest, role: str) -> Examined:
-        if isinstance(named.spec, spec.Saved):
-            result = saved.load(named.spec.path)
-            return Examined(result.target, saved=result)
-        if isinstance(named.spec, spec.Pasted):
-            return Examined(text_target.of_one(named.spec.path, self._request.mxnet_version))
+        if isinstance(named.spec, spec.Saved | spec.Pasted):
+            record = self._request.record(named.spec)
+            if isinstance(record, Diagnosis):
+                return Examined(record.target, saved=record)
+            assert record is not None
+            version = self._request.mxnet_version
+            return Examined(text_target.of_one(named.spec.path, version, record))
         launch = launch_of(named, self._machines, self.lab.store)
         request = self._request
         launch = dataclasses.replace(launch, device=request.device, workload=request.workload)

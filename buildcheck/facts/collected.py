@@ -16,10 +16,11 @@ from buildcheck.facts.collected_lines import Printed
 from buildcheck.facts.survey import Survey, Timing
 from buildcheck.model import variables
 from buildcheck.model.facts import Snapshot
-from buildcheck.probes.core import framing
+from buildcheck.probes.core import framing, limits
 
 SCRIPT_MARK = "# The collector of buildcheck"
-LIMIT_MB, RECORD_BYTES = 256, 16 << 20
+LIMIT_MB, RECORD_BYTES, RECORD_VALUES = 256, 16 << 20, 500_000
+MOST_GROWTH = 100  # or a short log of many records could fill the memory
 AGAIN = "run the collector again, and send its output straight to a file"
 
 
@@ -58,8 +59,13 @@ def _damage(printed: Printed) -> str | None:
 def unpacked(printed: Printed) -> bytes:
     text = b"".join(part for _, part in sorted(printed.parts.items()))
     packed = base64.urlsafe_b64decode(text + b"==")
-    plain = packed.startswith(b"{")
-    return packed if plain else zlib.decompressobj().decompress(packed, RECORD_BYTES)
+    if packed.startswith(b"{"):
+        return packed
+    most = MOST_GROWTH * len(packed)
+    data = zlib.decompressobj().decompress(packed, min(most, RECORD_BYTES) + 1)
+    if len(data) > most:
+        raise limits.PastLimit(f"unpacks to over the limit of {MOST_GROWTH} times its size")
+    return data
 
 
 def _node(printed: Printed, spec: str) -> Collected:
@@ -68,8 +74,11 @@ def _node(printed: Printed, spec: str) -> Collected:
         return Collected(*known, problem=damage)
     try:
         # json, unlike msgspec's parser, takes the surrogates of oddly named files.
-        record = msgspec.convert(json.loads(unpacked(printed)), Record)
-    except (ValueError, RecursionError, zlib.error, msgspec.MsgspecError) as error:
+        document = limits.json_within(json.loads, unpacked(printed), RECORD_BYTES, RECORD_VALUES)
+        record = msgspec.convert(document, Record)
+    except limits.PastLimit as problem:
+        return Collected(*known, problem=f"its output {problem}; {AGAIN}")
+    except (ValueError, zlib.error, msgspec.MsgspecError) as error:
         why = f"its output is no collector's record ({str(error)[:200]})"
         return Collected(*known, problem=f"{why}; write a new collector, and run that")
     if record.survey is None:
@@ -89,8 +98,6 @@ def nodes(data: bytes, path: Path | None) -> list[Collected]:
     first = collected_lines.MARK.search(data)
     if first is None:
         return []
-    if len(data) > LIMIT_MB << 20:
-        raise TargetError(f"{name} is over {LIMIT_MB} MB; keep the collector's lines: grep @bc")
     if int(first[1]) > framing.FORMAT_VERSION:
         raise TargetError(
             f"{name} holds collector output of format {int(first[1])}, and this buildcheck reads "

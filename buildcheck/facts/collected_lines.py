@@ -42,7 +42,7 @@ def without_nuls(data: bytes) -> bytes:
 
     A log is searched, never decoded: it may mix encodings and hold any bytes between the lines.
     """
-    return data.replace(b"\0", b"")
+    return data.translate(None, b"\0") if b"\0" in data else data
 
 
 def are_in(data: bytes) -> bool:

@@ -1,5 +1,7 @@
 """Opens the results that buildcheck wrote."""
 
+import functools
+import io
 import json
 import math
 import zipfile
@@ -8,18 +10,32 @@ from pathlib import Path
 
 import msgspec
 
+from buildcheck import files
 from buildcheck.errors import TargetError
 from buildcheck.model.results import Diagnosis
+from buildcheck.probes.core import limits
 
 FORMAT_VERSION = 1
-MAX_BYTES = 32 << 20
+MAX_BYTES, MAX_VALUES, MAX_MEMBERS = 16 << 20, 500_000, 1000
+ZIP, ZIP_ENTRY = (b"PK\x03\x04", b"PK\x05\x06"), b"PK\x01\x02"
 NEXT_STEP = "give a .json or .zip that `buildcheck report` or --json wrote"
 # The other methods unpack without a bound, however little is asked for.
 BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
-def _unzipped(path: Path) -> bytes:
-    with zipfile.ZipFile(path) as archive:
+def resembles(data: bytes) -> bool:
+    """For input whose name says nothing, such as a pipe."""
+    start = data[:4096].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
+    if start.startswith(b"{"):
+        return b'"format_version"' in data.translate(None, b"\0")
+    return data.startswith(ZIP)
+
+
+def _unzipped(data: bytes) -> bytes:
+    limits.check_size(len(data), MAX_BYTES)
+    if data.count(ZIP_ENTRY) > MAX_MEMBERS:  # opening it would list them all
+        raise limits.PastLimit(f"is over the limit of {MAX_MEMBERS:,} files")
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
         # One that was packed again may have a folder, and macOS's "._" twins.
         members = [
             member
@@ -34,41 +50,41 @@ def _unzipped(path: Path) -> bytes:
             return stream.read(MAX_BYTES + 1)
 
 
-def _read(path: Path) -> bytes:
-    if path.suffix.lower() == ".zip" and path.stat().st_size <= MAX_BYTES:
-        return _unzipped(path)
-    with path.open("rb") as stream:
-        return stream.read(MAX_BYTES + 1)
-
-
 def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(f"it holds the number {text[:20]}")
     return number
 
 
-def _parse(data: bytes, path: Path) -> Diagnosis:
-    if len(data) > MAX_BYTES:
-        raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
+def _converted(data: bytes, name: str) -> Diagnosis:
     # Unlike msgspec's parser, this one takes a BOM, UTF-16 and lone surrogates.
-    document = json.loads(data, parse_float=_finite, parse_constant=_finite)
+    loads = functools.partial(json.loads, parse_float=_finite, parse_constant=_finite)
+    document = limits.json_within(loads, data, MAX_BYTES, MAX_VALUES)
     version = document.get("format_version") if isinstance(document, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise TargetError(
-            f"{path} has format_version {version}, and this buildcheck reads only "
+            f"{name} has format_version {version}, and this buildcheck reads only "
             f"{FORMAT_VERSION}; upgrade buildcheck"
         )
     return msgspec.convert(document, Diagnosis)
 
 
-def load(path: Path) -> Diagnosis:
+def parse(data: bytes, name: str) -> Diagnosis:
     try:
-        return _parse(_read(path), path)
-    except OSError as error:
-        raise TargetError(f"cannot read {path} ({error.strerror or error}); {NEXT_STEP}") from error
-    # RuntimeError: an encrypted archive, or JSON that is nested too deeply.
+        return _converted(_unzipped(data) if data.startswith(ZIP) else data, name)
+    except limits.PastLimit as problem:
+        raise TargetError(f"{name} {problem} for a saved result; {NEXT_STEP}") from None
+    # RuntimeError: an encrypted archive.
     except (
         ValueError, RuntimeError, EOFError, msgspec.MsgspecError, zipfile.BadZipFile, zlib.error
     ) as error:  # fmt: skip
         why = " ".join(str(error).split())[:200] or "it is cut short"
-        raise TargetError(f"{path} is no saved result ({why}); {NEXT_STEP}") from error
+        raise TargetError(f"{name} is no saved result ({why}); {NEXT_STEP}") from error
+
+
+def load(path: Path) -> Diagnosis:
+    try:
+        with files.opened(path) as stream:
+            return parse(stream.read(MAX_BYTES + 1), str(path))
+    except OSError as error:
+        raise TargetError(f"cannot read {path} ({error.strerror or error}); {NEXT_STEP}") from error

@@ -11,7 +11,7 @@ from pathlib import Path
 from buildcheck import __version__, wording
 from buildcheck.diagnosis.examination import launch_of
 from buildcheck.errors import BuildcheckError, PasteError
-from buildcheck.facts import collected, pasted, saved, survey, text_target
+from buildcheck.facts import collected, pasted, survey, text_target
 from buildcheck.facts.failures import failure_of
 from buildcheck.fleet.member import Member
 from buildcheck.fleet.node_pool import NodePool
@@ -84,10 +84,10 @@ class Gatherer:
 
     def _recorded(self, source: Source) -> list[Member]:
         record = source.named.spec
-        if isinstance(record, spec.Saved):
-            return [Member(source.name, saved.load(record.path).target)]
-        assert isinstance(record, spec.Pasted)
-        data = text_target.load(record.path)
+        assert isinstance(record, spec.Saved | spec.Pasted)
+        data = text_target.load(record.path, isinstance(record, spec.Saved))
+        if isinstance(data, Diagnosis):
+            return [Member(source.name, data.target)]
         nodes = collected.nodes(data, record.path)
         if not nodes:
             return [_pasted(source.name, record.path, data)]
@@ -111,9 +111,6 @@ class Gatherer:
             return self._recorded(source)
         except BuildcheckError as error:
             return [Member(source.name, problem=str(error))]
-        except OSError as error:
-            why = f"cannot read it ({error.strerror}); check its mode"
-            return [Member(source.name, problem=why)]
 
     def _examine(self, task: tuple[SideRequest, Member]) -> None:
         named, member = task

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from buildcheck import files
 from buildcheck.errors import TargetError
+from buildcheck.probes.core.limits import PastLimit
 from buildcheck.targets.machines.remote import Ssh
 
 LIMIT = 16 << 20
@@ -58,12 +59,11 @@ def _entry(line: str) -> _Entry | None:
 
 def _entries(path: Path) -> list[_Entry]:
     try:
-        with path.open("rb") as stream:
-            data = stream.read(LIMIT + 1)
+        data = files.read(path, LIMIT)
     except OSError as error:
         raise TargetError(f"cannot read {path} ({error.strerror}); check --hostfile") from error
-    if len(data) > LIMIT:
-        raise TargetError(f"{path} is too large for a host file; check --hostfile")
+    except PastLimit as problem:
+        raise TargetError(f"{path} {problem} for a host file; check --hostfile") from None
     text = files.decode(data)
     entries = []
     for number, row in enumerate(text.splitlines(), 1):

@@ -3,6 +3,7 @@
 import difflib
 import io
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,16 @@ from typing import Any
 
 from buildcheck import files
 from buildcheck.errors import BuildcheckError
+from buildcheck.probes.core import limits
 
 OWN, SHARED = "buildcheck.toml", "pyproject.toml"
 TABLE = "buildcheck"
 PROJECT_TABLES = ("tool", "project", "build-system", "dependency-groups")
 MISSPELT = 0.85  # how alike another table's name must be
+LIMIT = 512 << 10
+_KEY_PART = r"""[ \t]*(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')[ \t]*"""
+# The parser's time and memory grow with the square of a dotted key's length.
+_DEEP_KEY = re.compile(rf"(?:^|[{{,\[])(?:{_KEY_PART}\.){{{limits.DEEPEST}}}", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -29,15 +35,22 @@ def _parse(path: Path) -> dict[str, Any]:
     else:
         import tomli as tomllib
     try:
-        text = files.decode(path.read_bytes())
+        text = files.decode(files.read(path, LIMIT))
+        text = io.StringIO(text, newline=None).read()  # any line ends
+        if _DEEP_KEY.search(text):
+            raise limits.too_deep()
+        document: dict[str, Any] = limits.within_nesting(tomllib.loads, text)
     except OSError as error:
         raise BuildcheckError(
             f"cannot read the policy {path} ({error.strerror}); name a TOML file with --policy"
         ) from error
-    try:
-        return tomllib.loads(io.StringIO(text, newline=None).read())  # any line ends
-    except tomllib.TOMLDecodeError as error:
+    except limits.PastLimit as problem:
+        raise BuildcheckError(
+            f"{path} {problem} for a policy; put the rules in a file of their own, for --policy"
+        ) from None
+    except ValueError as error:  # besides TOMLDecodeError, a number of thousands of digits
         raise BuildcheckError(f"{path} is not valid TOML ({error}); mend that line") from error
+    return document
 
 
 def _table(path: Path, document: dict[str, Any]) -> dict[str, Any] | None:

@@ -17,7 +17,7 @@ from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress, silent
-from buildcheck.targets import shell, spec
+from buildcheck.targets import shell
 from buildcheck.targets.request import Request, parse_sides
 from buildcheck.targets.workloads.model import Model
 
@@ -33,13 +33,13 @@ def _baseline(name: str) -> Diagnosis:
 
 def _with_saved_blockers(result: Diagnosis, request: Request) -> Diagnosis:
     """A kernel that failed while it was timed left no trace in the facts."""
-    target = parse_sides(request)[0].spec
-    if not isinstance(target, spec.Saved):
+    record = request.record(parse_sides(request)[0].spec)
+    if not isinstance(record, Diagnosis):
         return result
     known = {(finding.code, finding.kernels) for finding in result.findings}
     lost = [
         finding
-        for finding in saved.load(target.path).findings
+        for finding in record.findings
         if finding.kind == "blocker" and finding.kernels
         if (finding.code, finding.kernels) not in known
     ]

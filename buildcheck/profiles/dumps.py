@@ -5,16 +5,16 @@ import contextlib
 import gzip
 import io
 import json
-import sys
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import cast
+from pathlib import Path
 
 from buildcheck import files
 from buildcheck.errors import TargetError
 from buildcheck.facts import pasted
 from buildcheck.model.profile_diff import Dump, Form
+from buildcheck.probes.core.limits import PastLimit
 from buildcheck.probes.scripts import traces
 from buildcheck.profiles import aggregates
 from buildcheck.profiles.profile import Profile, from_trace
@@ -38,10 +38,7 @@ class Saved:
 
 @contextlib.contextmanager
 def _opened(path: str) -> Iterator[io.BufferedIOBase]:
-    if path == "-" and (sys.stdin is None or sys.stdin.isatty()):
-        raise TargetError("nothing is piped to standard input; pipe a profile in, or name a file")
-    with contextlib.nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as opened:
-        file = cast(io.BufferedReader, opened)
+    with files.opened(None if path == "-" else Path(path)) as file:
         yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(GZIP) else file
 
 
@@ -91,5 +88,7 @@ def load(path: str) -> Saved:
             if traces.OPENING.search(start := decode(head)):
                 return _trace(name, start, lambda size: decode(_take(stream, size)))
             return _pasted(name, head + _take(stream, pasted.LIMIT))
+    except PastLimit as problem:
+        raise TargetError(f"{name} {problem}; {WHAT_TO_GIVE}") from None
     except OSError as error:
         raise TargetError(f"cannot read {name} ({error.strerror}); {WHAT_TO_GIVE}") from error

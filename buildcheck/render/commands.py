@@ -19,7 +19,7 @@ _START = re.compile(
         (?:{"|".join(_PROGRAMS)})\ (?!(?:the|an?|it|its|is|does|has|lists)\ )
         | buildcheck\ (?:{"|".join(_SUBCOMMANDS)})\b
         | (?:cmake|env|make|rename)\ (?:[-'/]|[A-Z_]+=)
-        | (?=[/'~.$<]|python|pypy){_WORD}\ -
+        | (?=[/'~.$\[]|python|pypy){_WORD}\ -
         | {_WORD}\ -m\ pip\b
     )""",
     re.VERBOSE | re.DOTALL,

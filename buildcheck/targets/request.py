@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from buildcheck.errors import TargetError
+from buildcheck.facts import text_target
 from buildcheck.model import kernels
+from buildcheck.model.results import Diagnosis
 from buildcheck.targets import spec
 from buildcheck.targets.launch import Changes
 from buildcheck.targets.machines import remote
@@ -38,6 +40,16 @@ class Request:
     workload: Workload | None = None
     for_others: bool = False  # no variable's value stays, even as a folder of MXNet's path
     as_deployed: bool = False  # a wheel must import on a named interpreter's NumPy, unbridged
+    # A pipe can be read only once, so the copies of a request share what was read.
+    records: dict[spec.Spec, Diagnosis | bytes] = field(default_factory=dict, compare=False)
+
+    def record(self, named: spec.Spec | None) -> Diagnosis | bytes | None:
+        """The saved result or the text that a side names. None for a live build."""
+        if not isinstance(named, spec.Saved | spec.Pasted):
+            return None
+        if named not in self.records:
+            self.records[named] = text_target.load(named.path, isinstance(named, spec.Saved))
+        return self.records[named]
 
 
 @dataclass(frozen=True)
@@ -58,12 +70,13 @@ def _check_records(request: Request, target: spec.Spec, against: spec.Spec | Non
         raise TargetError(
             "a variable cannot be changed in pasted text or a saved result; leave the option out"
         )
-    if isinstance(target, spec.Saved) and (request.kernels or request.thorough):
-        if not request.as_deployed:  # the gate's may come from a policy
-            raise TargetError("a saved result is not timed again; leave out what chooses kernels")
     if target == against == spec.Pasted(None):
         raise TargetError("standard input can be only one side; put the other's text in a file")
-    if request.mxnet_version and not any(isinstance(s, spec.Pasted) for s in (target, against)):
+    if (request.kernels or request.thorough) and isinstance(request.record(target), Diagnosis):
+        if not request.as_deployed:  # the gate's may come from a policy
+            raise TargetError("a saved result is not timed again; leave out what chooses kernels")
+    texts = (isinstance(request.record(side), bytes) for side in (target, against))
+    if request.mxnet_version and not any(texts):
         raise TargetError("--mxnet-version is for pasted text, and there is none; leave it out")
 
 

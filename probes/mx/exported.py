@@ -4,10 +4,13 @@ import json
 import os
 import re
 
+from ..core import limits
+
 MYPY = False
 if MYPY:
     from typing import Any, Dict, Iterable, List, Optional
 
+MAX_BYTES, MAX_VALUES = 32 << 20, 2000000
 PARAMETER = re.compile(r"(weight|bias|gamma|beta|mean|var|label|parameters|min|max)$")
 
 
@@ -19,13 +22,17 @@ class BadModel(Exception):
 
 def graph_in(path):
     # type: (str) -> Dict[str, Any]
-    with io.open(path, encoding="utf-8-sig", errors="replace") as file:
+    with io.open(path, "rb") as file:
         try:
-            graph = json.load(file)
+            graph = limits.json_within(lambda data: json.loads(data.decode("utf-8-sig", "replace")),
+                                       file.read(MAX_BYTES + 1), MAX_BYTES, MAX_VALUES)
             texts = [node[key] for node in graph["nodes"] for key in ("op", "name")]
             if graph["heads"] and all(hasattr(text, "strip") for text in texts):
                 return graph
-        except (ValueError, KeyError, TypeError, RuntimeError):
+        except limits.PastLimit as problem:
+            raise BadModel("%s %s for a model; load it in a script, and give that with --workload"
+                           % (path, problem))
+        except (ValueError, KeyError, TypeError):
             pass
     raise BadModel("%s is no MXNet graph; give the -symbol.json that export() or "
                    "save_checkpoint() wrote" % path)

@@ -8,12 +8,15 @@ import json
 import re
 from array import array
 
+from ..core.limits import PastLimit
+
 MYPY = False
 if MYPY:
     from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 CHUNK = 1 << 20
 LONGEST_EVENT = 1 << 16
+MOST_KEPT = 100000  # operator names, threads, unended calls and entries that are no events
 MICROSECOND = 1e-6
 # MXNet 1.1 calls every event's category "category".
 OPERATOR_CATEGORIES = ("operator", "category", "Custom Operator")
@@ -48,7 +51,7 @@ class Events(object):
                 event, at = decode(text, at)
             except (ValueError, RuntimeError):  # the latter: nested too deep
                 more = self.read(CHUNK) if len(text) - at < LONGEST_EVENT else ""
-                if not more:
+                if not more or (len(more) == CHUNK and not more.strip(", \t\r\n")):
                     return
                 text, at = text[at:] + more, 0
             else:
@@ -102,8 +105,11 @@ def reduce_stream(read):
     events = Events(read)
     threads = {}  # type: Dict[Any, Thread]
     totals = {}  # type: Dict[str, List[float]]
-    unpaired = False
+    unpaired, unended, strays = False, 0, 0
     for event in events:
+        if len(totals) + len(threads) + unended + strays > MOST_KEPT:
+            raise PastLimit("is over the limit of {0:,} names, threads, unended calls and "
+                            "stray entries".format(MOST_KEPT))
         try:
             # From 1.2 each operator is written again as a task, with "b" and "e".
             phase, name = event["ph"], event["name"]
@@ -115,11 +121,15 @@ def reduce_stream(read):
                 continue
             thread = threads.get(key) or threads.setdefault(key, Thread())
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+            strays += 1
             continue
         if phase == "B":
             thread.begun.append((name, now))
+            unended += 1
             continue
         start = now if phase == "X" else thread.start_of(name)
+        if phase == "E" and start is not None:
+            unended -= 1
         if start is None or start > end:
             unpaired = True
         else:

@@ -7,15 +7,28 @@ import zlib
 from pathlib import Path, PurePosixPath
 
 from buildcheck.errors import TargetError
+from buildcheck.facts.saved import ZIP_ENTRY
 
-MAX_UNPACKED_BYTES = 8 << 30
+MAX_BYTES, MAX_UNPACKED_BYTES, MAX_MEMBERS = 4 << 30, 8 << 30, 50_000
+
+
+def _refusal(wheel: Path, problem: str) -> TargetError:
+    return TargetError(f"{wheel.name} {problem}; get a fresh copy of an MXNet wheel for Linux")
 
 
 def sha256(path: Path) -> str:
-    digest = hashlib.sha256()
+    """Every wheel comes here first, so this is where one is refused that is too large to open."""
+    if not path.is_file():
+        raise _refusal(path, "is not a regular file")
+    if path.stat().st_size > MAX_BYTES:
+        raise _refusal(path, f"is over the limit of {MAX_BYTES >> 30} GB")
+    digest, members = hashlib.sha256(), 0
     with path.open("rb") as stream:
         while block := stream.read(1 << 20):
             digest.update(block)
+            members += block.count(ZIP_ENTRY)
+            if members > MAX_MEMBERS:
+                raise _refusal(path, f"is over the limit of {MAX_MEMBERS:,} files")
     return digest.hexdigest()
 
 
@@ -27,22 +40,19 @@ def _destination(member: str) -> PurePosixPath:
 
 
 def unpack(wheel: Path, folder: Path) -> None:
-    def refuse(problem: str) -> TargetError:
-        return TargetError(f"{wheel.name} {problem}; get a fresh copy of an MXNet wheel for Linux")
-
     try:
         with zipfile.ZipFile(wheel) as archive:
             members = {_destination(m.filename): m for m in archive.infolist() if not m.is_dir()}
             if any(path.is_absolute() or ".." in path.parts for path in members):
-                raise refuse("has a file that would land outside its folder")
+                raise _refusal(wheel, "has a file that would land outside its folder")
             if sum(member.file_size for member in members.values()) > MAX_UNPACKED_BYTES:
-                raise refuse(f"unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB")
+                raise _refusal(wheel, f"unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB")
             for needed in ("mxnet/libmxnet.so", "mxnet/__init__.py"):
                 if PurePosixPath(needed) not in members:
-                    raise refuse(f"holds no {needed}")
+                    raise _refusal(wheel, f"holds no {needed}")
             for path, member in members.items():
                 (folder / path).parent.mkdir(parents=True, exist_ok=True)
                 with archive.open(member) as source, (folder / path).open("wb") as copy:
                     shutil.copyfileobj(source, copy, 1 << 20)
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError) as error:
-        raise refuse(f"is damaged ({error})") from error
+        raise _refusal(wheel, f"is damaged ({error})") from error
