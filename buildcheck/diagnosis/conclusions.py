@@ -9,6 +9,7 @@ from buildcheck.causes.workload.timed import TimedWorkload
 from buildcheck.diagnosis import verdict
 from buildcheck.diagnosis.examination import Reference
 from buildcheck.diagnosis.experiments import (
+    account,
     grading,
     lone_operator,
     search,
@@ -126,7 +127,9 @@ def _document(
         reference=case.reference,
         match=reference.match,
         kernels=tuple(case.results.values()),
-        findings=grading.rank(conclusions.findings, case.results.get(WORKLOAD)),
+        findings=grading.rank(
+            account.within_the_whole(conclusions.findings), case.results.get(WORKLOAD)
+        ),
         ruled_out=tuple(conclusions.ruled_out),
         not_measured=(*not_measured, *conclusions.not_tested),
     )

@@ -1,6 +1,7 @@
 """A made-up machine for the pure logic: real statistics and causes over scripted times."""
 
 import contextlib
+import dataclasses
 import random
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -13,12 +14,15 @@ from buildcheck.diagnosis.examination import Reference
 from buildcheck.facts import catalogue
 from buildcheck.model import kernels, variables
 from buildcheck.model.facts import Feature, Host, OpenMP
+from buildcheck.profiles import matching
+from buildcheck.profiles.profile import Profile, Total
 from buildcheck.progress import silent
 from buildcheck.targets.launch import Launch
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.replies import Block
 from buildcheck.targets.request import Request
 from buildcheck.timing.bench import paired
+from buildcheck.timing.workloads.operator_mix import OperatorMix
 
 HOST = Host(
     "Linux", "6.1", "x86_64", "Simulated CPU", ("avx", "avx2", "fma"),
@@ -79,6 +83,7 @@ class SimulatedLab:
 
     progress = staticmethod(silent)
     busy = False
+    noise = 0.01  # between processes
 
     def __init__(self, builds, cost, traces=None):
         self.builds, self.cost, self.traces = builds, cost, traces or {}
@@ -112,7 +117,8 @@ class SimulatedLab:
             seen = self.observe(side.launch)
 
             def blocks(kernel):
-                level = self.cost(seen.snapshot, seen.environ, kernel) * self.rng.gauss(1, 0.01)
+                level = self.cost(seen.snapshot, seen.environ, kernel)
+                level *= self.rng.lognormvariate(0, self.noise)
                 return [level * self.rng.gauss(1, 0.01) / 1000 for _ in range(10)]
 
             return blocks
@@ -133,11 +139,19 @@ class SimulatedLab:
         return "libopenblas.so.0"
 
 
-def diagnose(lab, env=None, against_env=None, inherited=None, keep=(), names=USUAL):
+def operator_mix(ours, theirs):
+    """From each side's seconds by operator."""
+    sides = [Profile({name: Total(1, s) for name, s in side.items()}) for side in (ours, theirs)]
+    return OperatorMix(matching.table(*sides, "batch"))
+
+
+def diagnose(lab, env=None, against_env=None, inherited=None, keep=(), names=USUAL, mix=None):
     machine = SimpleNamespace(environ=inherited or {}, place=None, options=())
     target = lab.observe(Launch(machine, "target", "python", changes=env or {}))
     other = lab.observe(Launch(machine, "reference", "python", changes=against_env or {}))
     case = Case(target.snapshot, other.snapshot, lab.compare([target, other], names, "Timing"))
+    if mix:
+        case = dataclasses.replace(case, mix=mix(target, other))
     request = Request(keep_env=frozenset(keep))
     return explain(request, lab, target, Reference(other.snapshot, other), case)
 

@@ -57,7 +57,7 @@ def detect(case: Case) -> Iterator[Suspect]:
             code="threads-oversubscribed",
             summary=f"{threads} threads compete for {_room(host)}",
             subjects=subjects,
-            predicts=THREADED,
+            predicts=kernels.EVERYTHING,  # spinning threads take the CPU from Python too
             change=change,
             fix=shell.applying(change.variables),
             differs=differs,

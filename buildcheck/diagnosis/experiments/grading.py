@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from buildcheck import causes, wording
 from buildcheck.causes.base import Case, Suspect
+from buildcheck.diagnosis.experiments import leftover
+from buildcheck.diagnosis.experiments.account import SMALLEST_SHARE, Account
 from buildcheck.diagnosis.experiments.experiment import Trial, costs
 from buildcheck.diagnosis.experiments.search import Tested
 from buildcheck.model import kernels
-from buildcheck.model.facts import FEATURE_TITLES
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Experiment, Finding, Grade, KernelResult, Kind, Status
 from buildcheck.model.variables import ALLOW_LIST, is_staged
@@ -28,18 +28,6 @@ def gaps_of(results: Mapping[str, KernelResult], status: Status) -> dict[str, fl
         for name, result in results.items()
         if result.status == status and result.ratio
     }
-
-
-@dataclass(frozen=True)
-class Gap:
-    """The whole gap. Shares are of the kernels that decide the verdict, where those are slower."""
-
-    whole: Mapping[str, float] = field(default_factory=dict)
-
-    def share(self, closed: Mapping[str, float]) -> float | None:
-        focus = kernels.deciding(self.whole)
-        part = sum(min(closed.get(name, 0.0), self.whole[name]) for name in focus)
-        return round(part / sum(self.whole[name] for name in focus), 3) if part else None
 
 
 def _finding(suspect: Suspect, kind: Kind, grade: Grade, experiment: Experiment | None) -> Finding:
@@ -65,13 +53,16 @@ def _rebuild_outlook(helped: Sequence[str], case: Case, proven: bool) -> tuple[s
     return (" ".join(lines),)
 
 
-def proven_finding(entry: Tested, gap: Gap, case: Case) -> Finding:
+def proven_finding(entry: Tested, case: Case) -> Finding:
     suspect, trial, change = entry.suspect, entry.trial, entry.suspect.change
     assert trial and change
     experiment = trial.experiment
     helped = {r.name: r.ratio for r in experiment.kernels if r.status == "slower" and r.ratio}
     details = [*suspect.details, *(suspect.kernel_details.get(name, "") for name in helped)]
-    slows = [] if entry.for_gap else costs(experiment)
+    is_cause = entry.for_gap and not entry.compensates
+    if entry.compensates:
+        details.append(f"This is no cause of the gap: {entry.compensates}.")
+    slows = [] if is_cause else costs(experiment)
     if slows:
         slowed = wording.kernel_listing(result.name for result in slows)
         details.append(f"The change is a trade: it slows {slowed}.")
@@ -84,13 +75,13 @@ def proven_finding(entry: Tested, gap: Gap, case: Case) -> Finding:
         details.append("Timed with the changes proven before it in place.")
     named = [subject for name in helped for subject in suspect.kernel_subjects.get(name, ())]
     advisable = change.side == "target" and change.lasting and not slows
-    kind: Kind = "slowdown" if entry.for_gap else "note" if slows else suspect.alone or "note"
+    alone: Kind = "tuning" if entry.compensates else suspect.alone or "note"
+    kind: Kind = "slowdown" if is_cause else "note" if slows else alone
     return replace(
         _finding(suspect, kind, "proven", experiment),
         subjects=tuple(dict.fromkeys([*suspect.subjects, *named])),
         kernels=tuple(helped),
         details=tuple(filter(None, details)),
-        share=gap.share(entry.closed),
         gain=helped[kernels.deciding(helped)[0]],
         settings={
             name: value
@@ -131,7 +122,7 @@ def _cost_to_workload(suspect: Suspect, case: Case) -> str | None:
 
 
 def _unproven(
-    suspect: Suspect, trial: Trial | None, case: Case, gap: Gap, left: dict[str, float]
+    suspect: Suspect, trial: Trial | None, case: Case, account: Account, left: dict[str, float]
 ) -> Finding:
     """Grades a fact that no experiment proved. A `measured` one takes its part out of `left`."""
     assert suspect.untimed
@@ -159,59 +150,23 @@ def _unproven(
         return replace(finding, details=(*finding.details, untimed))
     if not slow:
         return finding if statuses == {"inconclusive"} else replace(finding, kind="note")
-    if not _fits_pattern(suspect, case, left):
+    spent = WORKLOAD in slow and account.room(suspect.predicts) < SMALLEST_SHARE
+    if spent or not _fits_pattern(suspect, case, left):
         doubt = f"It may bear on {wording.kernel_listing(slow, 3)}, but nothing shows that it does."
         return replace(finding, kernels=tuple(slow), details=(*finding.details, doubt))
-    left.clear()
+    share = account.claim_remainder(slow, suspect.predicts)
+    if WORKLOAD in left and account.rest >= SMALLEST_SHARE:
+        left[WORKLOAD] = math.log1p(account.rest * ((case.results[WORKLOAD].ratio or 1) - 1))
+    else:
+        left.clear()
     outlook = _rebuild_outlook(list(slow), case, proven=False) if suspect.needs_rebuild else ()
     return replace(
         finding,
         kind="slowdown",
         grade="measured",
         kernels=tuple(slow),
-        share=gap.share(slow),
+        share=share,
         details=(*finding.details, *outlook),
-    )
-
-
-def remaining_differences(case: Case) -> tuple[str, ...]:
-    target, reference = case.target, case.reference
-    assert reference
-    found = [
-        f"{name} ({ours} against {theirs})"
-        for name, ours, theirs in (
-            ("version", target.version, reference.version),
-            ("compiler", target.compiler, reference.compiler),
-            ("BLAS", target.blas.title, reference.blas.title),
-            ("Python", target.python_version, reference.python_version),
-            *(
-                (FEATURE_TITLES[name], feature.version, reference.features[name].version)
-                for name, feature in target.features.items()
-                if name in reference.features
-            ),
-            *(
-                (FEATURE_TITLES[name], target.state(name), reference.state(name))
-                for name in ("int64", "avx", "avx2", "debug", "turbojpeg", "cython")
-            ),
-        )
-        if ours and theirs and ours != theirs and "unknown" not in (ours, theirs)
-    ]
-    return (f"Untested differences: {', '.join(found)}.",) if found else ()
-
-
-def _unexplained(case: Case, gap: Gap, left: Mapping[str, float], searched: bool) -> Finding:
-    worst = sorted(left, key=lambda name: -left[name])
-    sizes = (f"{kernels.title(name)} ({wording.times(math.exp(left[name]))})" for name in worst)
-    return Finding(
-        code="unexplained",
-        kind="slowdown",
-        grade="measured",
-        summary="Slower for a reason that was not found"
-        if searched
-        else "Slower; no experiment was run to find the reason",
-        kernels=tuple(left),
-        details=(f"Still behind on {wording.listing(sizes, 4)}.", *remaining_differences(case)),
-        share=gap.share(left),
     )
 
 
@@ -224,10 +179,11 @@ def grade(
     case: Case, tested: Sequence[Tested], left: Mapping[str, float], searched: bool = True
 ) -> Iterator[Finding]:
     """`left` is the part of the gap that the experiments did not close."""
-    gap, left = Gap(gaps_of(case.results, "slower")), dict(left)
+    account, left = Account(gaps_of(case.results, "slower"), case.mix), dict(left)
     for entry in tested:
-        if entry.proven:
-            yield proven_finding(entry, gap, case)
+        if entry.proven and (change := entry.suspect.change):
+            share = account.claim(entry.closed, entry.suspect.predicts, change.side == "target")
+            yield replace(proven_finding(entry, case), share=share)
         elif entry.suspect.unsettled and not entry.refuted:
             found = _finding(entry.suspect, "slowdown", entry.suspect.unsettled, entry.experiment)
             yield replace(found, kernels=(WORKLOAD,)) if found.grade == "measured" else found
@@ -237,9 +193,8 @@ def grade(
         for suspect in family.detect(case):
             its = [entry for entry in tested if _same_matter(entry, suspect)]
             if suspect.untimed and not any(entry.proven for entry in its):
-                yield _unproven(suspect, its[-1].trial if its else None, case, gap, left)
-    if left:
-        yield _unexplained(case, gap, left, searched)
+                yield _unproven(suspect, its[-1].trial if its else None, case, account, left)
+    yield from leftover.findings(case, account, left, searched)
 
 
 def ruled_out(tested: Sequence[Tested]) -> Iterator[Finding]:

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from buildcheck import wording
 from buildcheck.causes.base import Case
 from buildcheck.diagnosis.experiments.experiment import PAIRS_FOR_GAIN
-from buildcheck.diagnosis.experiments.grading import remaining_differences
 from buildcheck.diagnosis.experiments.investigation import OPEN_GAP, Investigation
+from buildcheck.diagnosis.experiments.leftover import remaining_differences
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.operators import OperatorRow, OperatorTable
 from buildcheck.model.results import Experiment, Finding, Outcome

@@ -1,17 +1,17 @@
 """Runs the experiments: first for the gap between the sides, then for the target by itself."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from buildcheck import causes
 from buildcheck.causes.base import SENTINELS, Suspect
-from buildcheck.diagnosis.experiments import experiment
+from buildcheck.diagnosis.experiments import compensation, experiment
+from buildcheck.diagnosis.experiments.account import SMALLEST_SHARE, Account
 from buildcheck.diagnosis.experiments.experiment import Trial
 from buildcheck.diagnosis.experiments.investigation import Investigation
+from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Experiment, KernelResult
-
-SMALLEST_SHARE = 0.1  # of some kernel's gap; less is an effect, but not this gap's cause
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Tested:
     for_gap: bool
     closed: dict[str, float] = field(default_factory=dict)
     after_others: bool = False  # earlier proven changes were in place
+    compensates: str | None = None  # why its gain is no cause of the gap
 
     @property
     def experiment(self) -> Experiment | None:
@@ -43,8 +44,33 @@ def _effect(result: KernelResult) -> float:
     return max(0.0, math.log(ratio or 1))
 
 
-def _closed(done: Trial, gaps: Mapping[str, float]) -> dict[str, float]:
-    return {r.name: min(_effect(r), gaps[r.name]) for r in done.experiment.kernels}
+def _name_the_cause(investigation: Investigation, entry: Tested, earlier: Sequence[Tested]) -> None:
+    """A proven variable that removes a suspect, whose own test settled nothing, proves that one."""
+    general, done = entry.suspect, entry.trial
+    if general.code != "env-slowdown" or not entry.proven or not done or not done.changed:
+        return
+    before = investigation.case
+    after = replace(before, target=done.changed.snapshot)
+    remaining = {
+        suspect.code
+        for family in causes.families(after.on_gpu)
+        for suspect in family.detect(after)
+        if suspect.predicts
+    }
+    settled = {other.suspect.code for other in earlier if other.proven or other.refuted}
+    unsettled = {other.suspect.code for other in earlier} - settled - {general.code}
+    removed = [
+        suspect
+        for family in causes.families(before.on_gpu)
+        for suspect in family.detect(before)
+        if suspect.predicts and suspect.code in unsettled - remaining
+    ]
+    if len(removed) == 1:  # of two, nothing says which it was
+        [specific] = removed
+        subjects = tuple(dict.fromkeys([*specific.subjects, *general.subjects]))
+        entry.suspect = replace(
+            general, code=specific.code, summary=specific.summary, subjects=subjects
+        )
 
 
 def _gap_suspects(investigation: Investigation) -> Iterator[Suspect]:
@@ -68,38 +94,82 @@ def _rescale(lasting: list[Tested], whole: Mapping[str, float], left: Mapping[st
                     entry.closed[name] *= max(0.0, whole[name] - remainder) / total
 
 
+def _weigh(investigation: Investigation, entry: Tested, account: Account) -> Trial | None:
+    """Sets what a proven change closed, or why it is no cause. Gives its control, if one gained."""
+    done, change = entry.trial, entry.suspect.change
+    assert done and change
+    gaps = investigation.gaps.open
+
+    def matters(parts: Mapping[str, float]) -> bool:
+        return any(parts[r.name] >= SMALLEST_SHARE * gaps[r.name] for r in done.helped)
+
+    effects = {result.name: _effect(result) for result in done.experiment.kernels}
+    elsewhere = WORKLOAD in effects and account.room(entry.suspect.predicts) < SMALLEST_SHARE / 2
+    if not matters(effects) or (elsewhere and change.side != "target"):
+        entry.trial = done.with_outcome("inconclusive")
+    elif elsewhere:
+        entry.compensates = "it gains in operators that hold next to none of it"
+    elif compensation.adds_threads(investigation, change, done):
+        entry.compensates = "it gives this build more threads than the reference has"
+    else:
+        control = compensation.control(investigation, change, done)
+        shared = compensation.gains(control) if control else {}
+        own = {name: max(0.0, part - shared.get(name, 0.0)) for name, part in effects.items()}
+        if matters(own):
+            entry.closed = {name: min(part, gaps[name]) for name, part in own.items()}
+            return control if shared else None
+        entry.compensates = "the reference gains as much from it"
+    return None
+
+
 def explain_gap(investigation: Investigation) -> list[Tested]:
     tested: list[Tested] = []
     lasting: list[Tested] = []
     passing: list[Tested] = []
+    compensating: set[str] = set()
     gaps = investigation.gaps
     whole = dict(gaps.open)
+    account = Account(whole, investigation.mix)
     for suspect in _gap_suspects(investigation) if gaps.open else ():
         change = suspect.change
         if not change or not suspect.differs or not (slow := investigation.slow(suspect.predicts)):
             continue
+        if set(change.variables) <= compensating:  # the search of variables finds them again
+            continue
         done = experiment.run(investigation, change, slow, for_gap=True)
         investigation.notes.tried.add(suspect.code)
         entry = Tested(suspect, done, for_gap=True, after_others=bool(investigation.touched))
+        _name_the_cause(investigation, entry, tested)
         tested.append(entry)
         if not entry.proven or not done.changed:
             continue
-        closed = _closed(done, gaps.open)
-        if not any(
-            closed[r.name] >= SMALLEST_SHARE * investigation.gap(r.name) for r in done.helped
-        ):
-            entry.trial = done.with_outcome("inconclusive")
+        control = _weigh(investigation, entry, account)
+        if entry.compensates:
+            compensating |= set(change.variables)
+        if not entry.closed:
             continue
-        entry.closed = closed
         (lasting if change.lasting else passing).append(entry)
         if change.lasting:
-            investigation.keep(done.changed, change.side == "target", change.variables)
-            gaps.close(closed)
+            on_target = change.side == "target"
+            investigation.keep(done.changed, on_target, change.variables)
+            if control and control.changed:  # so that the sides stay alike
+                investigation.keep(control.changed, False, change.variables)
+            account.claim(entry.closed, suspect.predicts, on_target)
+            gaps.close(entry.closed)
+            if account.refused >= SMALLEST_SHARE:
+                # A surplus gain now hides the rest from any timing, so the table stands in.
+                gaps.open.pop(WORKLOAD, None)
+                if account.rest >= SMALLEST_SHARE:
+                    gaps.open[WORKLOAD] = math.log1p(account.rest * math.expm1(whole[WORKLOAD]))
+                gaps.estimated = False
+    gaps.estimated |= account.refused >= SMALLEST_SHARE
     investigation.slow(investigation.kernels)  # so that what is left was timed, not only estimated
-    _rescale(lasting, whole, gaps.timed)
+    if account.refused < SMALLEST_SHARE:
+        _rescale(lasting, whole, gaps.timed)
     # A change that could not stay in place gets only what the lasting ones left over.
     for entry in passing:
-        entry.closed = {n: min(part, gaps.open.get(n, 0)) for n, part in entry.closed.items()}
+        if WORKLOAD not in entry.closed or account.refused < SMALLEST_SHARE:
+            entry.closed = {n: min(part, gaps.open.get(n, 0)) for n, part in entry.closed.items()}
         gaps.close(entry.closed)
     return tested
 
@@ -131,9 +201,10 @@ def seek_gains(investigation: Investigation) -> list[Tested]:
         entry = Tested(suspect, done, for_gap=False, after_others=after_others)
         if change.rewrites:  # a second way to prove one cause replaces the first
             tested = [earlier for earlier in tested if earlier.suspect.code != suspect.code]
+        _name_the_cause(investigation, entry, tested)
         tested.append(entry)
         if entry.proven:
-            investigation.notes.proven.add(suspect.code)
+            investigation.notes.proven.add(entry.suspect.code)
         if (
             entry.proven
             and done.changed

@@ -7,16 +7,16 @@ from msgspec.structs import replace
 
 from buildcheck import wording
 from buildcheck.causes.base import Case
-from buildcheck.diagnosis.experiments.grading import Gap, gaps_of, proven_finding
+from buildcheck.diagnosis.experiments.grading import proven_finding
 from buildcheck.diagnosis.experiments.search import Tested
 from buildcheck.model import kernels
 from buildcheck.model.results import Finding
 
 
-def _reason(entry: Tested, gap: Gap, case: Case, left: Mapping[str, float], alone: bool) -> Finding:
+def _reason(entry: Tested, case: Case, left: Mapping[str, float], alone: bool) -> Finding:
     """A cause that was proven to slow the reference, as a note about the target."""
     suspect = entry.suspect
-    found = proven_finding(entry, gap, case)
+    found = proven_finding(entry, case)
     assert found.experiment
     details = [suspect.kernel_details[n] for n in found.kernels if n in suspect.kernel_details]
     if whole := [name for name in found.kernels if name not in left]:
@@ -32,7 +32,6 @@ def _reason(entry: Tested, gap: Gap, case: Case, left: Mapping[str, float], alon
         subjects=(suspect.code, *found.subjects),
         details=tuple(details),
         fix=(),
-        share=None,
         settings={},
         experiment=replace(
             found.experiment, side="reference" if found.experiment.side == "target" else "target"
@@ -43,11 +42,10 @@ def _reason(entry: Tested, gap: Gap, case: Case, left: Mapping[str, float], alon
 def findings(
     case: Case, tested: Sequence[Tested], left: Mapping[str, float], unsure: Collection[str] = ()
 ) -> Iterator[Finding]:
-    gap = Gap(gaps_of(case.results, "faster"))
-    proven = [entry for entry in tested if entry.proven]
-    yield from (_reason(entry, gap, case, left, alone=len(proven) == 1) for entry in proven)
+    proven = [entry for entry in tested if entry.proven and not entry.compensates]
+    yield from (_reason(entry, case, left, alone=len(proven) == 1) for entry in proven)
     if certain := [name for name in left if name not in unsure]:
-        in_part = {name for entry in proven for name in proven_finding(entry, gap, case).kernels}
+        in_part = {name for entry in proven for name in proven_finding(entry, case).kernels}
         names = (
             f"{kernels.title(name)} (by a further {wording.times(math.exp(left[name]))})"
             if name in in_part

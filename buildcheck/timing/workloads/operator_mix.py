@@ -48,6 +48,11 @@ class OperatorMix:
         rows = self.table.rows if self.table else ()
         return [row for row in rows if not self._similar_kernels(row).isdisjoint(predicted)]
 
+    def rows_outside(self, predicted: Collection[str]) -> list[OperatorRow]:
+        """The rows that are like none of those kernels."""
+        alike = self._rows(predicted)
+        return [row for row in self.table.rows if row not in alike] if self.table else []
+
     def time_in(self, predicted: Collection[str]) -> float:
         """The share of the time in work like those kernels, on the side where it is larger."""
         if self.table is None:

@@ -14,15 +14,13 @@ from buildcheck.model.facts import Failure
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Finding, KernelResult, Samples
 from buildcheck.privacy import secrets
-from buildcheck.profiles import matching
-from buildcheck.profiles.profile import Profile, Total
 from buildcheck.targets.request import Request
 from buildcheck.targets.workloads.script import Script, imported_neighbours
 from buildcheck.timing.bench import paired
 from buildcheck.timing.workloads import schedule
 from buildcheck.timing.workloads.operator_mix import OperatorMix
 from buildcheck.timing.workloads.schedule import FirstRun, Loader, Marks, does_as_much, plan
-from tests.logic.simulation import build, measure
+from tests.logic.simulation import build, measure, operator_mix
 
 
 def marks(first, count, pace):
@@ -101,16 +99,11 @@ def test_a_process_that_runs_out_keeps_the_blocks_that_both_sides_gave():
     assert measure([blocks(2), blocks()], plan)[WORKLOAD].status == "skipped"
 
 
-def mix(ours, theirs):
-    sides = [Profile({name: Total(1, s) for name, s in side.items()}) for side in (ours, theirs)]
-    return OperatorMix(matching.table(*sides, "batch"))
-
-
 def without_mkldnn(ours, theirs, status):
     ratio = sum(ours.values()) / sum(theirs.values())
     timed = KernelResult(name=WORKLOAD, family=WORKLOAD, status=status, ratio=ratio)
     target = build(features={"mkldnn": "off"})
-    case = Case(target, build(), {WORKLOAD: timed}, mix=mix(ours, theirs))
+    case = Case(target, build(), {WORKLOAD: timed}, mix=operator_mix(ours, theirs))
     return {f.code: f for f in grading.grade(case, (), grading.gaps_of(case.results, "slower"))}
 
 
