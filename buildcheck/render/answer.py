@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Experiment, Finding, KernelResult
-from buildcheck.render import ratios, serving, workload
+from buildcheck.render import hotspots, own_wheel, ratios, repeats, serving, workload
 
 _ENDS_IN_COMMAND = re.compile(
     r"(|or |.*?: )((?:pip |python |export |unset |buildcheck |PYTHONPATH=|'?/).*)"
@@ -21,6 +21,7 @@ OUTCOMES = {
     "harmful": "did harm",
 }
 HEADINGS = {"tuning": "Faster without a rebuild", "note": "Notes"}
+NOT_SHOWN = "Not shown to help"
 WHERE_FASTER, WORTH_KNOWING = "Where this build is faster", "Worth knowing"
 LEFT_TO_SUSPECT, RULED_OUT, NO_COST = "Left to suspect", "Ruled out", "No cost in speed shown"
 UNFOLDED = (WORTH_KNOWING, LEFT_TO_SUSPECT, "The gate")  # no format hides these behind a click
@@ -28,7 +29,7 @@ UNFOLDED = (WORTH_KNOWING, LEFT_TO_SUSPECT, "The gate")  # no format hides these
 TOLD_IN_FULL = frozenset(
     """
     wheels-overlap library-shadowed cuda-missing gpu-unavailable option-ignored s3-missing
-    build-file-differs env-needed reference-failed gpu-arch-unknown
+    build-file-differs env-needed reference-failed gpu-arch-unknown wheel-unofficial
     """.split()
 )
 
@@ -50,6 +51,10 @@ class Entry:
     bars: Sequence[KernelResult]
     proof_label: str
     proof: str
+    rerun: str
+    details: tuple[str, ...]
+    hotspots: Sequence[hotspots.Group]
+    fix: tuple[str, ...]  # without what stands earlier in the answer
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,10 @@ def header(diagnosis: Diagnosis) -> Header:
         return Header(f"TensorFlow's log{_where(target)}", ", ".join(parts), ())
     if match:
         remarks.append(f"({'' if match.wheel else 'no reference: '}{match.reason})")
-    subject = target.title[0].upper() + target.title[1:] + _where(target)
+    title = target.title
+    if any(finding.code == "wheel-unofficial" for finding in diagnosis.findings):
+        title = f"the unofficial {title.removeprefix('the ')}"
+    subject = title[0].upper() + title[1:] + _where(target)
     return Header(subject, ", ".join(parts), tuple(remarks))
 
 
@@ -106,6 +114,8 @@ def untimed_summary(diagnosis: Diagnosis) -> str:
 
 def headline_parts(diagnosis: Diagnosis) -> tuple[str, str]:
     """The verdict, and what follows its colon."""
+    if diagnosis.gate is None and own_wheel.is_compared_with_itself(diagnosis):
+        return own_wheel.headline_parts(diagnosis)
     timed = [result for result in diagnosis.kernels if result.ratio]
     deciding = ratios.deciding(timed)
     worst = sorted(timed, key=ratios.size, reverse=True)
@@ -137,7 +147,7 @@ def headline_parts(diagnosis: Diagnosis) -> tuple[str, str]:
         "broken": ("Broken", f"{wording.count(len(blockers), 'problem')} to mend first."),
     }[diagnosis.verdict]
     if diagnosis.verdict == "not-measured" and (pace := workload.pace(diagnosis)):
-        verdict, text = f"No second build to compare with. {pace}", ""
+        verdict, text = f"No second build to compare with. On this build, {pace}.", ""
     slowdowns = [finding for finding in diagnosis.findings if finding.kind == "slowdown"]
     if diagnosis.verdict in ("on-par", "faster") and any(f.gain and not f.share for f in slowdowns):
         text += f" But {'it' if diagnosis.workload else 'this build'} is slower than it need be:"
@@ -160,11 +170,11 @@ def split_fix(fix: str) -> tuple[str, str]:
     return (found[1], found[2]) if found else (fix, "")
 
 
-def _standing(finding: Finding) -> str:
+def _standing(finding: Finding, percent: int) -> str:
     if finding.share:
         verb = "explains" if finding.grade == "proven" else "fits"
         verb = "is" if finding.code == "unexplained" else verb
-        return f"{finding.grade}, {verb} {finding.share:.0%} of the gap"
+        return f"{finding.grade}, {verb} {f'{percent}%' if percent else 'under 1%'} of the gap"
     if finding.gain and finding.kind != "note":
         return f"{finding.grade}, {wording.times(finding.gain)} to gain"
     return finding.grade
@@ -196,20 +206,35 @@ def _bars(finding: Finding, diagnosis: Diagnosis) -> list[KernelResult]:
     return rows
 
 
-def entries(diagnosis: Diagnosis, with_notes: bool = False) -> list[Entry]:
-    headings = dict(HEADINGS)
-    return [
-        Entry(
-            finding,
-            headings.pop(finding.kind, ""),
-            _standing(finding),
-            _bars(finding, diagnosis),
-            "Proof" if finding.gain else "Test",
-            proof(finding.experiment) if finding.experiment else "",
+def heading(finding: Finding) -> str:
+    tested = finding.experiment and finding.experiment.outcome != "proven"
+    return NOT_SHOWN if finding.kind == "tuning" and tested else HEADINGS.get(finding.kind, "")
+
+
+def entries(diagnosis: Diagnosis, shown: Sequence[Finding] | None = None) -> list[Entry]:
+    """Of the `shown` findings; otherwise of all but the notes."""
+    if shown is None:
+        shown = [finding for finding in diagnosis.findings if finding.kind != "note"]
+    order = ["", HEADINGS["tuning"], NOT_SHOWN, HEADINGS["note"]]
+    percents, fixes = ratios.percents(diagnosis.findings), repeats.Fixes()
+    found: list[Entry] = []
+    for number, finding in enumerate(sorted(shown, key=lambda f: order.index(heading(f))), 1):
+        first = not found or heading(found[-1].finding) != heading(finding)
+        found.append(
+            Entry(
+                finding,
+                heading(finding) if first else "",
+                _standing(finding, percents[diagnosis.findings.index(finding)]),
+                _bars(finding, diagnosis),
+                "Proof" if finding.gain else "Test",
+                proof(finding.experiment) if finding.experiment else "",
+                finding.experiment.command if finding.experiment else "",
+                finding.details,
+                hotspots.groups(diagnosis, finding),
+                fixes.once(finding.fix, f"as for {number}"),
+            )
         )
-        for finding in diagnosis.findings
-        if with_notes or finding.kind != "note"
-    ]
+    return found
 
 
 def _group(finding: Finding, diagnosis: Diagnosis) -> str | None:
@@ -246,8 +271,10 @@ def ruled_out(diagnosis: Diagnosis) -> list[Note]:
     ]
 
 
-def notes(diagnosis: Diagnosis, in_full: bool = False) -> dict[str, list[Note]]:
-    """Under their headings."""
+def notes(
+    diagnosis: Diagnosis, in_full: bool = False, shown: Sequence[Finding] | None = None
+) -> dict[str, list[Note]]:
+    """Under their headings. They follow the entries, or those of them that are `shown`."""
     groups: dict[str, list[Note]] = {
         WORTH_KNOWING: [],
         LEFT_TO_SUSPECT: [],
@@ -258,7 +285,14 @@ def notes(diagnosis: Diagnosis, in_full: bool = False) -> dict[str, list[Note]]:
     for finding in diagnosis.findings:
         if finding.kind == "note" and (group := _group(finding, diagnosis)):
             groups[group].append(_note(finding, group, in_full))
-    return {heading: group for heading, group in groups.items() if group}
+    fixes = repeats.Fixes()
+    for number, entry in enumerate(entries(diagnosis, shown), 1):
+        fixes.once(entry.finding.fix, f"as for {number}")
+    return {
+        title: [replace(n, fix=fixes.once(n.fix, f"as for {n.finding.code}")) for n in group]
+        for title, group in groups.items()
+        if group
+    }
 
 
 def _where_to_mend(diagnosis: Diagnosis) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 from buildcheck import wording
 from buildcheck.model import kernels
+from buildcheck.model.hotspots import Hotspot
 from buildcheck.model.results import Diagnosis, Experiment, KernelResult
-from buildcheck.render import ratios
+from buildcheck.render import hotspots, ratios
 
 MOST_TICKS, MARGIN = 7, 6.0
 
@@ -35,7 +36,7 @@ class RatioChart:
 class Share:
     summary: str
     grade: str
-    share: float
+    percent: int
     start: float
     width: float
     explained: bool
@@ -48,6 +49,17 @@ class Pair:
     title: str
     effect: str
     bars: Sequence[tuple[str, float, str]]
+
+
+@dataclass(frozen=True)
+class Place:
+    """A library, or a function in it: each side's time, and the width of its bar."""
+
+    title: str
+    remark: str
+    is_library: bool
+    ours: tuple[str, float]
+    theirs: tuple[str, float]
 
 
 def _doublings(ratio: float | None, otherwise: float = 0) -> float:
@@ -93,13 +105,12 @@ def ratio_chart(results: Sequence[KernelResult]) -> RatioChart | None:
 
 def shares(diagnosis: Diagnosis) -> list[Share]:
     found, start = [], 0.0
-    for finding in diagnosis.findings:
+    percents = ratios.percents(diagnosis.findings)
+    for finding, percent in zip(diagnosis.findings, percents, strict=True):
         if finding.share:
             width = round(max(0, min(100 * finding.share, 100 - start)), 2)
             explained = finding.code != "unexplained"
-            found.append(
-                Share(finding.summary, finding.grade, finding.share, start, width, explained)
-            )
+            found.append(Share(finding.summary, finding.grade, percent, start, width, explained))
             start = round(start + width, 2)
     return found
 
@@ -115,3 +126,28 @@ def pairs(experiment: Experiment) -> list[Pair]:
         return Pair(kernels.title(result.name), ratios.effect(experiment, result), bars)
 
     return [pair(result) for result in experiment.kernels]
+
+
+def places(group: hotspots.Group) -> list[Place]:
+    """Each library's total, then its functions. Both sides are on one scale."""
+    libraries: dict[str, list[Hotspot]] = {}
+    for spot in group.spots:
+        libraries.setdefault(spot.library, []).append(spot)
+
+    def seconds(spots: Sequence[Hotspot]) -> tuple[float, float]:
+        return sum(s.target_seconds for s in spots), sum(s.reference_seconds for s in spots)
+
+    longest = max(max(seconds(spots)) for spots in libraries.values()) or 1
+
+    def place(title: str, remark: str, spots: Sequence[Hotspot], is_library: bool) -> Place:
+        ours, theirs = ((hotspots.duration(s), round(100 * s / longest, 2)) for s in seconds(spots))
+        return Place(title, remark, is_library, ours, theirs)
+
+    found = []
+    for library, spots in libraries.items():
+        found.append(place(library, "", spots, is_library=True))
+        for spot in spots:
+            name, where = hotspots.place(spot)
+            remarks = ["" if where == library else where, hotspots.remark(spot, group.reference)]
+            found.append(place(name, "; ".join(filter(None, remarks)), [spot], is_library=False))
+    return found

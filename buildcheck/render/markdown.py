@@ -9,7 +9,7 @@ from typing import TypeVar
 from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis
-from buildcheck.render import answer, outline, ratios
+from buildcheck.render import answer, hotspots, outline, ratios
 from buildcheck.render.page import harmless
 from buildcheck.render.tables import Table
 
@@ -100,18 +100,20 @@ class _Writer:
         sizes = [f"{kernels.title(r.name)} {wording.times(ratios.size(r))}" for r in entry.bars]
         affects = [f"Affects {wording.listing(sizes)}."] if sizes else []
         proof = [f"{entry.proof_label}: {entry.proof}"] if entry.proof else []
-        yield "\n".join(self._points([*affects, *proof, *finding.details], finding.fix))
+        for group in entry.hotspots[:1]:
+            yield self._table(hotspots.table(group))
+        yield "\n".join(self._points([*affects, *proof, *entry.details], entry.fix))
 
     def opening(self, diagnosis: Diagnosis) -> Iterator[str]:
         header, entries = answer.header(diagnosis), answer.entries(diagnosis)
         yield f"## {self.text(answer.headline(diagnosis))}"
         yield self.text(f"{header.subject} {header.against}")
         yield from map(self.text, header.remarks)
-        for table in outline.of_the_workload(diagnosis):
-            yield f"**{self.text(table.title)}**\n\n{self._table(table)}"
         for number, entry in enumerate(self._some(entries), 1):
             yield from self._entry(number, entry)
         yield from self._rest(entries)
+        for table in outline.of_the_workload(diagnosis):
+            yield f"**{self.text(table.title)}**\n\n{self._table(table)}"
         closing = answer.closing(diagnosis)
         shown = closing if len(closing) <= 12 else [*closing[:6], *closing[-6:]]
         self.cut |= len(shown) < len(closing)

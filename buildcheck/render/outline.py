@@ -5,7 +5,7 @@ from dataclasses import replace
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis, Experiment
-from buildcheck.render import builds, machines, operators, ratios, serving
+from buildcheck.render import builds, hotspots, machines, operators, own_wheel, ratios, serving
 from buildcheck.render.tables import Row, Table
 
 
@@ -16,8 +16,11 @@ def experiments(diagnosis: Diagnosis) -> list[Experiment]:
 
 
 def of_the_workload(diagnosis: Diagnosis) -> list[Table]:
-    """They follow the headline."""
-    tables = [operators.table(diagnosis.operators, whole=False)] if diagnosis.operators else []
+    """They follow the findings."""
+    timed = diagnosis.operators
+    if timed and own_wheel.is_compared_with_itself(diagnosis):
+        timed = own_wheel.own_time(timed)
+    tables = [operators.table(timed, whole=False)] if timed else []
     return [*tables, serving.table(diagnosis.serving)] if diagnosis.serving else tables
 
 
@@ -62,7 +65,9 @@ def _of_the_reference(diagnosis: Diagnosis, told: str) -> list[Table]:
     return tables
 
 
-def details(diagnosis: Diagnosis, with_overview: bool = True) -> list[Table]:
+def details(
+    diagnosis: Diagnosis, with_overview: bool = True, with_hotspots: bool = True
+) -> list[Table]:
     """The most important first: a format that is short of room drops them from the end."""
     target, reference = diagnosis.target, diagnosis.reference
     told = " ".join(text for f in diagnosis.findings for text in (f.summary, *f.details))
@@ -70,6 +75,7 @@ def details(diagnosis: Diagnosis, with_overview: bool = True) -> list[Table]:
         _gate(diagnosis.gate),
         builds.loading("Why this build does not load", target, told),
         ratios.timing_table(diagnosis.kernels),
+        *([hotspots.all_of(diagnosis)] if with_hotspots else []),
         *_every_operator(diagnosis),
         builds.installation("This build", target, with_versions=not features(diagnosis).rows),
         machines.system("Machine", target, with_overview),

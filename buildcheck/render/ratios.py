@@ -5,7 +5,14 @@ from statistics import median, quantiles
 
 from buildcheck import wording
 from buildcheck.model import kernels
-from buildcheck.model.results import Experiment, KernelResult, Samples, ThroughputRow, WarmUp
+from buildcheck.model.results import (
+    Experiment,
+    Finding,
+    KernelResult,
+    Samples,
+    ThroughputRow,
+    WarmUp,
+)
 from buildcheck.render.tables import Row, Table
 
 
@@ -22,6 +29,17 @@ def size(result: KernelResult) -> float:
     """How many times apart the two sides are, whichever is ahead."""
     ratio = max(abs(result.ratio or 1), 1e-9)
     return max(ratio, 1 / ratio)
+
+
+def percents(findings: Sequence[Finding]) -> list[int]:
+    """Each one's share as it is printed. Above 100 in all, those rounded up most give way."""
+    total = max(1.0, sum(finding.share or 0 for finding in findings))  # as in old saved results
+    exact = [100 * (finding.share or 0) / total for finding in findings]
+    rounded = [round(percent) for percent in exact]
+    raised = sorted(range(len(exact)), key=lambda index: exact[index] - rounded[index])
+    for index in raised[: max(0, sum(rounded) - 100)]:
+        rounded[index] -= 1
+    return rounded
 
 
 def interval(result: KernelResult, inverted: bool = False) -> str:

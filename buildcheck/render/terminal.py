@@ -1,16 +1,17 @@
 """The answer in the terminal: the verdict first, then causes, then the rest in a line each."""
 
+import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from buildcheck import wording
 from buildcheck.model import kernels
-from buildcheck.model.results import Diagnosis, KernelResult
-from buildcheck.render import answer, facts, machines, outline, ratios
-from buildcheck.render.page import Page
+from buildcheck.model.results import Diagnosis, Finding, KernelResult
+from buildcheck.render import answer, facts, first_screen, hotspots, machines, outline, ratios
+from buildcheck.render.page import Page, harmless
 
-INDENT, BARS, DETAILS = 3, 3, 12
-TITLE_WIDTH, BAR_WIDTH = 24, 24
+INDENT, BARS, HOTSPOTS, DETAILS = 3, 3, 3, 12
+TITLE_WIDTH, BAR_WIDTH, TIME_WIDTH = 24, 24, 9
 VERDICT_STYLES = {"slower": "red", "broken": "red", "faster": "green", "on-par": "green"}
 
 
@@ -58,6 +59,31 @@ def _fixes(page: Page, fixes: Sequence[str]) -> None:
         show_fix(page, fix, "       " if index else "Fix:   ")
 
 
+def _hotspots(page: Page, group: hotspots.Group) -> None:
+    """A long name is cut, and a remark with no room gets its own line. -v has them whole."""
+    table = hotspots.table(group)
+    rows = [tuple(map(harmless, row.cells)) for row in table.rows[:HOTSPOTS]]
+    names, places = (max(len(row[column]) for row in rows) for column in (0, 1))
+    room = page.width - INDENT - 2 * TIME_WIDTH - 2
+    places = min(places, room * 2 // 3)
+    names = min(names, room - places)
+    width = max(names + 2 + places, len(group.title))
+    margin, columns = " " * INDENT, f"{'yours':>{TIME_WIDTH}}{group.reference:>{TIME_WIDTH}}"
+    page.line(margin, (f"{group.title:{width}}{columns}", "dim"))
+    for name, place, ours, theirs, remark in rows:
+        where = f"{_cut(name, names):{names}}  {_cut(place, places)}"
+        line = f"{margin}{where:{width}}{ours:>{TIME_WIDTH}}{theirs:>{TIME_WIDTH}}"
+        if len(line) + 2 + len(remark) <= page.width:
+            page.line(line, "  ", (remark, "yellow"))
+        else:
+            page.line(line)
+            page.paragraph(remark, style="yellow", indent=INDENT + 2)
+
+
+def _cut(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
 def _entry(page: Page, number: int, entry: answer.Entry, verbose: bool) -> None:
     finding, label = entry.finding, f"{number}.".ljust(INDENT)
     room = page.width - len(label) - len(finding.summary) - len(entry.standing)
@@ -66,29 +92,31 @@ def _entry(page: Page, number: int, entry: answer.Entry, verbose: bool) -> None:
     else:
         page.paragraph(finding.summary, label, style="bold")
         page.line((entry.standing.rjust(page.width), "cyan"))
-    if verbose or finding.kind == "slowdown":
+    if verbose or (finding.kind == "slowdown" and not entry.hotspots):
         _bars(page, entry.bars, verbose)
-    details = finding.details
+    for group in entry.hotspots if verbose else entry.hotspots[:1]:
+        _hotspots(page, group)
+    details = entry.details
     if not verbose and len(details) > DETAILS + 1:
         details = (*details[:DETAILS], f"and {len(details) - DETAILS} more, which -v shows")
     for detail in details:
         page.paragraph(detail, indent=INDENT)
-    if experiment := finding.experiment:
-        page.paragraph(entry.proof, f"{entry.proof_label}:".ljust(7), indent=INDENT)
-        if experiment.outcome == "proven" or verbose:
-            page.command(experiment.command, "Rerun: ", INDENT)
-    _fixes(page, finding.fix)
+    page.paragraph(entry.proof, f"{entry.proof_label}:".ljust(7), indent=INDENT)
+    if entry.rerun and (finding.grade == "proven" or verbose):
+        page.command(entry.rerun, "Rerun: ", INDENT)
+    _fixes(page, entry.fix)
 
 
-def _findings(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
-    for number, entry in enumerate(answer.entries(diagnosis, with_notes=verbose), 1):
+def _entries(page: Page, entries: Sequence[answer.Entry], verbose: bool) -> None:
+    for number, entry in enumerate(entries, 1):
         page.line()
         if entry.heading:
             page.line((entry.heading, "bold underline"))
         _entry(page, number, entry, verbose)
-    for heading, notes in answer.notes(diagnosis).items():
-        if verbose and heading != answer.RULED_OUT:
-            continue
+
+
+def _notes(page: Page, groups: Mapping[str, Sequence[answer.Note]]) -> None:
+    for heading, notes in groups.items():
         page.line()
         page.line((heading, "bold"))
         for note in notes:
@@ -96,6 +124,39 @@ def _findings(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
             for detail in note.details:
                 page.paragraph(detail, indent=INDENT)
             _fixes(page, note.fix)
+
+
+def _findings(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
+    _entries(page, answer.entries(diagnosis, diagnosis.findings if verbose else None), verbose)
+    for table in outline.of_the_workload(diagnosis):
+        facts.section(page, table)
+    groups = answer.notes(diagnosis).items()
+    _notes(page, {h: notes for h, notes in groups if not verbose or h == answer.RULED_OUT})
+
+
+def _first_screen(page: Page, diagnosis: Diagnosis, shown: Sequence[Finding]) -> None:
+    def draw(where: Page, entries: Sequence[answer.Entry]) -> None:
+        _header(where, diagnosis)
+        _headline(where, diagnosis)
+        _entries(where, entries, verbose=False)
+
+    for draft in first_screen.drafts(diagnosis, shown):
+        trial = io.StringIO()
+        draw(Page(trial, page.width), draft)
+        if trial.getvalue().count("\n") <= first_screen.LINES:
+            break
+    draw(page, draft)
+
+
+def _in_brief(page: Page, diagnosis: Diagnosis) -> None:
+    shown = first_screen.chosen(diagnosis)
+    _first_screen(page, diagnosis, shown)
+    for table in outline.of_the_workload(diagnosis):
+        facts.section(page, table)
+    _notes(page, first_screen.notes(diagnosis, shown))
+    page.line()
+    page.paragraph(first_screen.the_rest(diagnosis, shown), "Also:".ljust(14))
+    _closing(page, diagnosis, verbose=False, folded=first_screen.FOLDED_LINES)
 
 
 def _facts(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
@@ -112,10 +173,10 @@ def _facts(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
             facts.section(page, table)
 
 
-def _closing(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
-    page.line()
+def _closing(page: Page, diagnosis: Diagnosis, verbose: bool, folded: Sequence[str] = ()) -> None:
     for label, text in answer.closing(diagnosis):
-        page.paragraph(text, f"{label}:".ljust(14))
+        if label not in folded:
+            page.paragraph(text, f"{label}:".ljust(14))
     if verbose and diagnosis.command:
         page.command(diagnosis.command, "Repeat:       ", 0)
     code = diagnosis.findings[0].code if diagnosis.findings else "CODE"
@@ -123,14 +184,16 @@ def _closing(page: Page, diagnosis: Diagnosis, verbose: bool) -> None:
 
 
 def show_diagnosis(page: Page, diagnosis: Diagnosis, verbose: bool = False) -> None:
+    if diagnosis.kernels and not verbose:  # with nothing timed, the notes are much of the answer
+        _in_brief(page, diagnosis)
+        return
     _header(page, diagnosis)
     _headline(page, diagnosis)
-    for table in outline.of_the_workload(diagnosis):
-        facts.section(page, table)
     _findings(page, diagnosis, verbose)
     # Of pasted text, the facts are most of the answer.
     if verbose or diagnosis.target.pasted:
         _facts(page, diagnosis, verbose)
+    page.line()
     _closing(page, diagnosis, verbose)
 
 
@@ -143,4 +206,5 @@ def show_inspection(page: Page, diagnosis: Diagnosis, verbose: bool = False) -> 
         page.paragraph(summary, style="bold")
     _findings(page, diagnosis, verbose)
     _facts(page, diagnosis, verbose)
+    page.line()
     _closing(page, diagnosis, verbose)

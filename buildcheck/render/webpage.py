@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis
-from buildcheck.render import answer, charts, outline, ratios
+from buildcheck.render import answer, charts, hotspots, outline, ratios
 from buildcheck.render.page import harmless
 from buildcheck.wording import times
 
@@ -62,5 +62,6 @@ def document(diagnosis: Diagnosis) -> str:
         workload_tables=outline.of_the_workload(diagnosis),
         experiments=outline.experiments(diagnosis),
         features=outline.features(diagnosis),
-        details=outline.details(diagnosis),
+        sampled=hotspots.groups(diagnosis),
+        details=outline.details(diagnosis, with_hotspots=False),
     )

@@ -20,7 +20,7 @@ def pace(diagnosis: Diagnosis) -> str:
     run = diagnosis.workload
     for result in diagnosis.kernels:
         if run and result.name == WORKLOAD and (seconds := ratios.seconds(result.target_samples)):
-            return f"On this build, {run.title} takes {_duration(seconds)} per {run.unit}."
+            return f"{run.title} takes {_duration(seconds)} per {run.unit}"
     return ""
 
 

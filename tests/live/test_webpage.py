@@ -5,7 +5,7 @@ from playwright.sync_api import sync_playwright
 
 from buildcheck.privacy import strings
 from buildcheck.render import formats
-from tests.logic.reporting import HOSTILE, measured
+from tests.logic.reporting import HOSTILE, measured, sampled
 from tests.support import need_program
 
 OVERFLOW = "document.documentElement.scrollWidth - document.documentElement.clientWidth"
@@ -57,7 +57,7 @@ def contrast(*colours):
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1000), ("dark", 1000), ("light", 340)])
 def test_the_page_reads_well(opened, scheme, width):
-    page = opened(measured(), scheme, width)
+    page = opened(sampled(), scheme, width)
     assert page.inner_text("h1").startswith("Slower: ")
     assert page.evaluate(OVERFLOW) == 0
     background = page.evaluate("getComputedStyle(document.body).backgroundColor")
@@ -65,6 +65,11 @@ def test_the_page_reads_well(opened, scheme, width):
     assert min(contrast(*pair) for pair in page.evaluate(COLOURS)) >= 4.5  # WCAG's AA
     for part in ("#shares rect", "#ratios circle", "#experiments rect", "#features .differs"):
         assert page.locator(part).first.is_visible(), part
+    ours, theirs = (
+        page.locator(f".{side} rect").first.bounding_box() for side in ("ours", "theirs")
+    )
+    assert ours["x"] + ours["width"] <= theirs["x"] and ours["y"] == theirs["y"]
+    assert ours["width"] / theirs["width"] == pytest.approx(90 / 29, rel=0.02)
 
 
 def test_the_chart_puts_each_ratio_in_order_and_within_its_interval(opened):
@@ -81,7 +86,7 @@ def test_the_chart_puts_each_ratio_in_order_and_within_its_interval(opened):
 
 
 def test_the_targets_text_stays_text(opened):
-    page = opened(strings.changed(measured(), lambda text, _: text + HOSTILE), width=340)
+    page = opened(strings.changed(sampled(), lambda text, _: text + HOSTILE), width=340)
     assert page.locator("script, img, a, [onerror]").count() == 0
     assert "<script>alert(1)</script>" in page.inner_text("header")
     assert page.evaluate(OVERFLOW) == 0

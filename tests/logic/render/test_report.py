@@ -21,7 +21,7 @@ from buildcheck.privacy import strings
 from buildcheck.render import formats, markdown
 from buildcheck.render.page import CONTROL
 from tests.logic.gating import blocking, gated, inspected, seen
-from tests.logic.reporting import HOSTILE, MEASURED, SUFFIXES, measured, on_screen, text_of
+from tests.logic.reporting import HOSTILE, MEASURED, SUFFIXES, measured, on_screen, sampled, text_of
 from tests.support import SAMPLES, SCHEMA, buildcheck, error_line
 
 SAVED = [*sorted((SAMPLES / "format-1").glob("*.json")), MEASURED]
@@ -113,7 +113,7 @@ def test_in_markdown_the_targets_text_stays_text(text):
 
 
 def test_no_string_of_a_result_becomes_markup():
-    plain = gated(measured())
+    plain = gated(sampled())
     hostile = strings.changed(plain, lambda text, _: text + HOSTILE)
     assert markup_in(markdown.document(hostile)) <= markup_in(markdown.document(plain))
     assert not re.search("<script|<img", formats.exported(hostile, ".html").decode())

@@ -20,20 +20,20 @@ SERVED = saved.load(SAMPLES / "workload/served-model.json")
 
 
 def shown(result, suffix):
-    return text_of(formats.exported(result, suffix)) if suffix else on_screen(result)
+    return text_of(formats.exported(result, suffix)) if suffix else on_screen(result, True)
 
 
 @pytest.mark.parametrize("suffix", ["", ".md", ".html"])
-def test_every_format_has_the_ratio_then_the_tables_then_the_causes(suffix):
+def test_every_format_has_the_ratio_then_the_causes_then_the_tables(suffix):
     text = " ".join(shown(SERVED, suffix).split()).replace("`", "")
     order = [
         "inference takes",
+        "1. Built without MKLDNN",
         "Where the time goes",
         "Convolution",
         "outside operators",
         "Served by 2 workers",
         "p99 ms",
-        "1. Built without MKLDNN",
         "start-up (",
         "the first batch (",
         "the same on both builds",

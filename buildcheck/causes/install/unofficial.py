@@ -1,0 +1,70 @@
+"""A wheel that Apache MXNet did not publish."""
+
+import re
+from collections.abc import Iterator
+
+from buildcheck.causes import fixes
+from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.facts import catalogue
+
+# More names than the stored wheels have: there was one for nearly every CUDA release.
+OFFICIAL_NAME = re.compile(r"mxnet(-(mkl|native|cu\d+(mkl)?|tensorrt-cu\d+))?")
+
+
+def _official_instead(case: Case) -> tuple[str, ...]:
+    """The reference if it is of the same release, so that one answer does not advise two wheels."""
+    target, reference = case.target, case.reference
+    alike = reference and fixes.release(reference) == fixes.release(target)
+    wheel = (reference and alike and reference.official_wheel) or catalogue.match(target).wheel
+    return (fixes.install_wheel(target, wheel),) if wheel else ()
+
+
+def detect(case: Case) -> Iterator[Suspect]:
+    target, wheel = case.target, case.target.distribution
+    if not wheel or target.official_wheel or target.origin != "wheel":
+        return
+    name, title = wheel.partition("==")[0], wheel.replace("==", " ")
+    if not OFFICIAL_NAME.fullmatch(name):
+        evidence = f"Apache MXNet published no wheel named {name}."
+    elif target.pasted:  # it has no library to compare
+        return
+    elif catalogue.find(wheel) and target.architecture == "x86_64":
+        evidence = "Its libmxnet.so is not that of the official wheel of this name and version."
+    else:
+        yield Suspect(
+            code="wheel-unverified",
+            summary=f"Whether {title} is an official wheel is unknown: none is stored to compare",
+            subjects=(wheel,),
+            untimed="note",
+        )
+        return
+    yield Suspect(
+        code="wheel-unofficial",
+        summary=f"{title} is not an official wheel",
+        subjects=(wheel,),
+        details=(evidence,),
+        fix=_official_instead(case),
+        untimed="note",
+    )
+
+
+FAMILY = Family(
+    detect=detect,
+    explanations=(
+        Explanation(
+            "wheel-unofficial",
+            "The wheel is not an official one",
+            "Someone else built it, with options of their own. That costs no speed by itself.",
+            "None is needed: its name is not one that Apache MXNet used, or its library's hash "
+            "differs from that of the stored wheel of the same name and version.",
+            "Unless you need something that only this wheel has, install the official one.",
+        ),
+        Explanation(
+            "wheel-unverified",
+            "Whether the wheel is an official one is unknown",
+            "It has an official name, but no wheel of that version and architecture is stored.",
+            "None: there is no hash to compare with.",
+            "Nothing. `buildcheck references list` shows the stored wheels.",
+        ),
+    ),
+)

@@ -1,0 +1,114 @@
+"""Hot spots as rows, and the finding that each belongs to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from buildcheck.model import kernels
+from buildcheck.model.hotspots import GENERATED, PYTHON, SYSTEM, Hotspot
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.results import Diagnosis, Finding
+from buildcheck.render.operators import milliseconds
+from buildcheck.render.tables import Row, Table
+
+PLACES = ("library-slower", "code-slower", "operator-slower")  # they have only what they name
+OF_THE_COMPILER = ("compile-flags", "debug-build")
+NOT_A_LIBRARY = {
+    SYSTEM: "the operating system",
+    GENERATED: "code made at run time",
+    PYTHON: "Python code",
+}
+
+
+@dataclass(frozen=True)
+class Group:
+    """Hot spots of one kernel, the largest extra time first."""
+
+    title: str
+    reference: str  # a short name for the other side
+    spots: Sequence[Hotspot]
+
+
+def _owner(spot: Hotspot, findings: Sequence[Finding]) -> Finding | None:
+    slowdowns = [f for f in findings if f.kind == "slowdown" and spot.kernel in f.kernels]
+    for name in (spot.function, spot.operator, spot.library):
+        if naming := [finding for finding in slowdowns if name in finding.subjects]:
+            return naming[0]
+    causes = [finding for finding in slowdowns if finding.code not in PLACES]
+    if len(causes) > 1 and spot.library.startswith("libmxnet") and not spot.waiting:
+        causes = [finding for finding in causes if finding.code in OF_THE_COMPILER]
+    return causes[0] if len(causes) == 1 else None
+
+
+def _title(kernel: str, diagnosis: Diagnosis) -> str:
+    if kernel == WORKLOAD:
+        return f"Extra time per {diagnosis.workload.unit if diagnosis.workload else 'batch'}"
+    return f"Extra time in {kernels.title(kernel)}"
+
+
+def groups(diagnosis: Diagnosis, finding: Finding | None = None) -> list[Group]:
+    """All of them, or those of one finding. The kernels that decide the verdict come first."""
+    spots = [
+        spot
+        for spot in diagnosis.hotspots
+        if finding is None or _owner(spot, diagnosis.findings) is finding
+    ]
+    sampled = {spot.kernel: None for spot in spots}
+    timed = [result.name for result in diagnosis.kernels if result.name in sampled]
+    reference = "wheel" if diagnosis.reference and diagnosis.reference.official_wheel else "ref"
+    return [
+        Group(_title(name, diagnosis), reference, [spot for spot in spots if spot.kernel == name])
+        for name in dict.fromkeys([*kernels.deciding(timed), *sampled])
+    ]
+
+
+def place(spot: Hotspot) -> tuple[str, str]:
+    """What ran, and where. Stripped code has no name of its own, and borrows none."""
+    if spot.function or spot.library in NOT_A_LIBRARY:
+        return spot.function or NOT_A_LIBRARY[spot.library], spot.library
+    kernel = kernels.KERNELS.get(spot.kernel)
+    if spot.operator or (kernel and not kernel.headline):
+        return spot.operator or kernels.title(
+            spot.kernel
+        ), f"in {spot.library}, under this operator"
+    return "unnamed code", f"in {spot.library}"
+
+
+def remark(spot: Hotspot, reference: str) -> str:
+    def width(bits: int) -> str:
+        return f"{bits}-bit" if bits else "scalar"
+
+    said = ["waiting, not working"] if spot.waiting else []
+    if spot.unoptimised:
+        said.append("has the shape of unoptimised code")
+    ours, theirs = spot.vector_bits, spot.reference_vector_bits
+    if ours is not None and theirs is not None and ours != theirs:
+        other = "the wheel" if reference == "wheel" else "the reference"
+        said.append(f"{width(ours)} here, {width(theirs)} in {other}")
+    return "; ".join(said)
+
+
+def duration(seconds: float) -> str:
+    return f"{milliseconds(seconds)} ms"
+
+
+def table(group: Group) -> Table:
+    rows = [
+        Row(
+            (
+                *place(spot),
+                duration(spot.target_seconds),
+                duration(spot.reference_seconds),
+                remark(spot, group.reference),
+            )
+        )
+        for spot in group.spots
+    ]
+    return Table(group.title, rows, (group.title, "", "yours", group.reference, ""), numeric=(2, 3))
+
+
+def all_of(diagnosis: Diagnosis) -> Table:
+    """Every hot spot, whether or not a finding has it."""
+    rows = []
+    for group in groups(diagnosis):
+        rows += [Row((f"{group.title}:", "", "", "", "")), *table(group).rows]
+    return Table("Hot spots", rows, ("function", "library", "yours", "ref", ""), numeric=(2, 3))
