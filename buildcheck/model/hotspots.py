@@ -24,3 +24,4 @@ class Hotspot(Struct, frozen=True, kw_only=True):
     unoptimised: bool = False  # the target's hot code has the shape that -O0 gives
     operator: str | None = None  # under which it ran, where that is known
     waiting: bool = False  # at a barrier or in an idle pool, not working
+    functions: tuple[str, ...] = ()  # the target's hottest here, even if the reference names none

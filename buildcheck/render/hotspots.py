@@ -10,8 +10,8 @@ from buildcheck.model.results import Diagnosis, Finding
 from buildcheck.render.operators import milliseconds
 from buildcheck.render.tables import Row, Table
 
-PLACES = ("library-slower", "code-slower", "operator-slower")  # they have only what they name
-OF_THE_COMPILER = ("compile-flags", "debug-build")
+PLACES = ("library-slower", "operator-slower")  # they have only what they name
+OF_OWN_CODE = ("compile-flags", "debug-build", "code-slower")
 NOT_A_LIBRARY = {
     SYSTEM: "the operating system",
     GENERATED: "code made at run time",
@@ -30,12 +30,13 @@ class Group:
 
 def _owner(spot: Hotspot, findings: Sequence[Finding]) -> Finding | None:
     slowdowns = [f for f in findings if f.kind == "slowdown" and spot.kernel in f.kernels]
-    for name in (spot.function, spot.operator, spot.library):
+    for name in (spot.function, *spot.functions, spot.operator, spot.library):
         if naming := [finding for finding in slowdowns if name in finding.subjects]:
             return naming[0]
-    causes = [finding for finding in slowdowns if finding.code not in PLACES]
-    if len(causes) > 1 and spot.library.startswith("libmxnet") and not spot.waiting:
-        causes = [finding for finding in causes if finding.code in OF_THE_COMPILER]
+    own_code = spot.library.startswith("libmxnet") and not spot.waiting
+    if own_code and (of_it := [finding for finding in slowdowns if finding.code in OF_OWN_CODE]):
+        return of_it[0]
+    causes = [finding for finding in slowdowns if finding.code not in PLACES + OF_OWN_CODE]
     return causes[0] if len(causes) == 1 else None
 
 
@@ -78,6 +79,8 @@ def remark(spot: Hotspot, reference: str) -> str:
         return f"{bits}-bit" if bits else "scalar"
 
     said = ["waiting, not working"] if spot.waiting else []
+    if spot.functions and not spot.function:
+        said.append(f"yours mostly in {spot.functions[0]}")
     if spot.unoptimised:
         said.append("has the shape of unoptimised code")
     ours, theirs = spot.vector_bits, spot.reference_vector_bits

@@ -144,14 +144,20 @@ def test_a_hot_spot_goes_to_the_finding_that_names_it_and_is_not_guessed():
     kernel = {"kernels": ("resnet-inference",)}
     findings = (
         made_up("openmp-missing", **kernel),
+        made_up("mkldnn-missing", **kernel),
         made_up("compile-flags", **kernel),
         made_up("library-slower", subjects=("libm.so.6", "expf"), **kernel),
     )
     spots = [spot(*place, 2, 1) for place in (("libm.so.6", "expf"), ("libmxnet.so", "f"))]
     result = replace(measured(), findings=findings, hotspots=(*spots, spot("libz.so", "g", 2, 1)))
     owned = [[s for g in hotspots.groups(result, f) for s in g.spots] for f in findings]
-    assert owned == [[], [spots[1]], [spots[0]]]
+    assert owned == [[], [], [spots[1]], [spots[0]]]
     assert "libz.so" in on_screen(result, True)
+
+
+def test_the_targets_function_is_named_where_only_the_reference_is_stripped():
+    one_sided = spot("libmxnet.so", None, 2, 1, functions=("im2col_cpu",))
+    assert "yours mostly in im2col_cpu" in on_screen(replace(measured(), hotspots=(one_sided,)))
 
 
 def test_a_functions_name_stays_text_and_within_the_line():
