@@ -16,7 +16,7 @@ from buildcheck.model.results import Diagnosis
 from buildcheck.probes.core import limits
 
 FORMAT_VERSION = 1
-MAX_BYTES, MAX_VALUES, MAX_MEMBERS = 16 << 20, 500_000, 1000
+MAX_BYTES, MAX_VALUES, MAX_MEMBERS = 32 << 20, 500_000, 1000
 ZIP, ZIP_ENTRY = (b"PK\x03\x04", b"PK\x05\x06"), b"PK\x01\x02"
 NEXT_STEP = "give a .json or .zip that `buildcheck report` or --json wrote"
 # The other methods unpack without a bound, however little is asked for.
