@@ -25,6 +25,7 @@ MODULES = (
     "build.mkldnn",
     "build.images",
     "settings.environment",
+    "build.flags",
     "build.compiler",
     "build.capabilities",
     "build.pasted",

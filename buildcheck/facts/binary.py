@@ -37,6 +37,9 @@ class Marker(Enum):
     ATLAS = "ATL_"
     BLIS = "BLIS_"
     MKL = "Math Kernel Library"
+    GCOV = "GCOV_PREFIX"
+    LLVM_PROFILE = "LLVM_PROFILE_FILE"
+    ASSERTION = "%s:%d: %s: Assertion '%s' failed."  # libstdc++'s, before GCC 12
 
 
 NEEDLES = [marker.value for marker in Marker]
@@ -46,9 +49,11 @@ SYMBOLS = ["cblas_sgemm", "GOMP_parallel", "__kmpc_fork_call", "tjDecompress", "
 UNOPTIMISED_OPENING = re.compile(
     rb"(?:\xf3\x0f\x1e\xfa)?\x55\x48\x89\xe5(?:\x41[\x54-\x57]|\x53)*"
     rb"(?:\x48\x83[\xec\xc4].|\x48\x81\xec....)?"
+    rb"(?:\xff\x15....)?"  # -pg calls mcount here
     rb"(?:\x48?\x89[\x7d\xbd]|[\xf2\xf3]\x0f\x11[\x45\x85])",
     re.DOTALL,
 )
+UNOPTIMISED_ABOVE, OPTIMISED_BELOW = 0.4, 0.1
 MIN_FUNCTIONS = 10
 
 
@@ -71,6 +76,9 @@ class Binary(Struct, frozen=True):
     comment: str = ""
     openings: tuple[bytes, ...] = ()  # the first bytes of a sample of its functions
     gpu_images: tuple[GpuImage, ...] | None = None
+    misalignments: tuple[int, ...] = ()  # the addresses of those functions, modulo 16
+    hooks: tuple[str, ...] | None = None  # what it imports of the compilers' run-time checks
+    producers: tuple[str, ...] = ()  # the command lines that GCC recorded
 
     @property
     def name(self) -> str:
@@ -102,9 +110,13 @@ class Binary(Struct, frozen=True):
         return ", ".join(dict.fromkeys(names)) or None
 
     @property
-    def unoptimised_share(self) -> float | None:
+    def host_openings(self) -> tuple[bytes, ...]:
         # nvcc's host code is left unoptimised even in the wheels. The CPU code is linked first.
-        sample = self.openings[: len(self.openings) // 5] if self.gpu_images else self.openings
+        return self.openings[: len(self.openings) // 5] if self.gpu_images else self.openings
+
+    @property
+    def unoptimised_share(self) -> float | None:
+        sample = self.host_openings
         if self.architecture != "x86_64" or len(sample) < MIN_FUNCTIONS:
             return None
         return sum(bool(UNOPTIMISED_OPENING.match(code)) for code in sample) / len(sample)

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from os.path import basename
 
-from buildcheck.facts.build_options import BuildOptions, parse_cmake_cache, parse_config_mk
+from buildcheck.facts import compiler_flags
+from buildcheck.facts.build_options import OPTION_NAME, STATES, BuildOptions
 from buildcheck.facts.survey import Lines
 from buildcheck.model.facts import Feature
 
@@ -12,6 +13,43 @@ from buildcheck.model.facts import Feature
 @dataclass(frozen=True)
 class BuildFile(BuildOptions):
     path: str | None = None
+
+
+def parse_cmake_cache(text: str) -> dict[str, str]:
+    entry = rf"^[ \t]*({OPTION_NAME}):\w+ ?=(.*)$"
+    entries = re.findall(entry, "\n".join(text.splitlines()), re.MULTILINE)
+    options = {name: value.strip() for name, value in entries}
+    if STATES.get(options.get("USE_CUDA", "").upper()) == "off":
+        options.pop("USE_CUDNN", None)  # MXNet 1.5's cache holds it on, asked for or not
+    return compiler_flags.trimmed(options)
+
+
+_CONDITIONAL = re.compile(r"if(n?eq|n?def)\b")
+_ASSIGNMENT = re.compile(rf"(?:(?:export|override)\s+)?({OPTION_NAME})\s*([?+]|:{{0,2}})=(.*)")
+
+
+def parse_config_mk(text: str) -> dict[str, str]:
+    """Plain assignments. What a conditional sets is left out, since make is not run here."""
+    parts: dict[str, list[str]] = {}
+    depth = 0
+    for raw in re.sub(r"\\\r?\n", " ", text).splitlines():
+        line = raw.partition("#")[0].strip()
+        if _CONDITIONAL.match(line):
+            depth += 1
+        elif line == "endif":
+            depth = max(0, depth - 1)
+        if not (found := _ASSIGNMENT.match(line)):
+            continue
+        name, operator, value = found[1], found[2], found[3].strip()
+        if operator == "?" and name in parts:
+            continue
+        if depth or not value:
+            parts.pop(name, None)
+        elif operator == "+":
+            parts.setdefault(name, []).append(value)
+        else:
+            parts[name] = [value]
+    return compiler_flags.trimmed({name: " ".join(values) for name, values in parts.items()})
 
 
 def parse(found: Lines | None, release: tuple[int, int, int] | None = None) -> BuildFile:

@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from buildcheck.model.facts import Blas, BuildSystem, State
+from buildcheck.facts import compiler_flags
+from buildcheck.model.facts import Blas, BuildSystem, SlowFlag, State
 from buildcheck.model.gpu import GpuCode
 from buildcheck.model.pasted import IgnoredOption
 
@@ -25,7 +26,10 @@ FEATURE_OPTIONS = {
     "USE_DIST_KVSTORE": "dist_kvstore",
     "USE_INT64_TENSOR_SIZE": "int64",
 }
-OPTION_NAME = r"USE_\w{1,60}|BLAS|DEBUG|CMAKE_BUILD_TYPE|CUDA_ARCH(?:_LIST|_NAME)?|MXNET_CUDA_ARCH"
+OPTION_NAME = (
+    r"USE_\w{1,60}|BLAS|DEBUG|CMAKE_BUILD_TYPE|CUDA_ARCH(?:_LIST|_NAME)?|MXNET_CUDA_ARCH"
+    rf"|ENABLE_TESTCOVERAGE|{compiler_flags.FLAG_LISTS}"
+)
 STATES: dict[str, State] = {
     **dict.fromkeys(("1", "ON", "TRUE", "YES", "Y"), "on"),
     **dict.fromkeys(("0", "OFF", "FALSE", "NO", "N"), "off"),
@@ -77,6 +81,11 @@ SPANS: dict[BuildSystem, dict[str, _Span]] = {
         "BLAS": _never("write USE_BLAS, as in USE_BLAS=openblas"),
         "CMAKE_BUILD_TYPE": _never("write DEBUG=0 or DEBUG=1"),
         "MXNET_CUDA_ARCH": _never("give CUDA_ARCH nvcc's -gencode flags"),
+        "USE_ASAN": _never("put -fsanitize=address in ADD_CFLAGS and ADD_LDFLAGS"),
+        "USE_GPROF": _never("put -pg in ADD_CFLAGS"),
+        "ENABLE_TESTCOVERAGE": _Span("upgrade to MXNet 1.4 or later", since=(1, 4)),
+        "CMAKE_C_FLAGS": _never("write ADD_CFLAGS"),
+        "CMAKE_CXX_FLAGS": _never("write ADD_CFLAGS"),
     },
     "cmake": {
         "USE_MKLDNN": _Span("use 1.2 to 1.9, or -DUSE_ONEDNN from the 2.0 betas", (1, 2), (2, 0)),
@@ -91,6 +100,10 @@ SPANS: dict[BuildSystem, dict[str, _Span]] = {
         "MXNET_CUDA_ARCH": _Span("write -DCUDA_ARCH_LIST", since=(1, 6)),
         "CUDA_ARCH_LIST": _Span("write -DMXNET_CUDA_ARCH", before=(1, 6)),
         "CUDA_ARCH_NAME": _Span("write -DMXNET_CUDA_ARCH", before=(1, 6)),
+        "USE_ASAN": _Span("upgrade to MXNet 1.4 or later", since=(1, 4)),
+        "ENABLE_TESTCOVERAGE": _Span("upgrade to MXNet 1.4 or later", since=(1, 4)),
+        "ADD_CFLAGS": _never("write -DCMAKE_C_FLAGS, which MXNet also uses for C++"),
+        "CMAKE_CXX_FLAGS": _Span("write -DCMAKE_C_FLAGS, which replaces it", since=(1, 5)),
     },
     "unknown": {},
 }
@@ -125,12 +138,25 @@ class BuildOptions:
             if objection := self._objections.get(name):
                 if objection.leaves_off:
                     claims[feature] = self._written(name), "off"
-            elif (state := self._state(name)) and self._is_read(name):
+            elif (state := self._state(name)) and self.is_read(name):
                 claims[feature] = self._written(name), state
         kind = self._effective("CMAKE_BUILD_TYPE")
-        if kind is not None and "$" not in kind:  # every other type, and none, gets -O3
+        if kind is not None and "$" not in kind:  # every other type, and none, is optimised
             claims["debug"] = f"CMAKE_BUILD_TYPE={kind}", "on" if kind == "Debug" else "off"
+        flag, option = compiler_flags.level(self._command_line())
+        if option and option != "CMAKE_BUILD_TYPE":  # it follows MXNet's own -O
+            claims["debug"] = self._written(option), "on" if flag == "-O0" else "off"
         return claims
+
+    def slow_flags(self, source: str) -> tuple[SlowFlag, ...]:
+        return compiler_flags.asked_for(self._command_line(), self.options, source)
+
+    def _command_line(self) -> list[compiler_flags.Given]:
+        read = {name: value for name, value in self.options.items() if self.is_read(name)}
+        switches = [
+            name for name in compiler_flags.SWITCHES if name in read and self._effective(name)
+        ]
+        return compiler_flags.command_line(read, (n for n in switches if self._state(n) == "on"))
 
     def blas(self) -> Blas:
         name = "USE_BLAS" if self._effective("USE_BLAS") else "BLAS"
@@ -161,7 +187,7 @@ class BuildOptions:
     def _effective(self, name: str) -> str | None:
         return self.options.get(name) if name not in self._objections else None
 
-    def _is_read(self, name: str) -> bool:
+    def is_read(self, name: str) -> bool:
         if self.system == "make" and self.series and self.series >= (2, 0):
             return False
         span = SPANS[self.system].get(name)
@@ -195,7 +221,7 @@ class BuildOptions:
         return _Objection("MXNet has no such option", f"write USE_{close[0]}, if that was meant")
 
     def _unread(self, name: str) -> _Objection | None:
-        if self._is_read(name):
+        if self.is_read(name):
             return None
         if self.system == "make" and self.series and self.series >= (2, 0):
             gone = _Objection("the 2.0 releases have no Makefile", "pass the options to cmake")
@@ -220,7 +246,7 @@ class BuildOptions:
         if self.system == "make":
             if name == "USE_BLAS" and value not in MAKE_BLAS_VALUES:
                 return _Objection("Make knows no BLAS by that name", "write openblas, mkl or atlas")
-            switch = name in FEATURE_OPTIONS or name == "DEBUG"
+            switch = name in FEATURE_OPTIONS or name in ("DEBUG", "ENABLE_TESTCOVERAGE")
             if switch and value != "1" and self._state(name) == "on":
                 # mshadow tests USE_CUDA for 0 instead, so that one ends up half on.
                 reason = "the Makefile tests for exactly 1"
@@ -240,7 +266,7 @@ class BuildOptions:
             reason = f"it has no effect with {self._written(needed)}"
             return _Objection(reason, f"turn {needed} on, if you want it", leaves_off=True)
         other = self.options.get("USE_BLAS")
-        if name == "BLAS" and other and self._is_read("USE_BLAS"):
+        if name == "BLAS" and other and self.is_read("USE_BLAS"):
             # Every cache holds BLAS=Open, asked for or not.
             if self.options[name] != "Open" and self.options[name].lower() != other.lower():
                 return _Objection(f"USE_BLAS={other} overrides it", "give only one of the two")
@@ -261,40 +287,3 @@ def parse_gencode(flags: str) -> GpuCode | None:
         for kind in ("sm", "compute")
     )
     return GpuCode(machine_code, ptx) if machine_code or ptx else None
-
-
-def parse_cmake_cache(text: str) -> dict[str, str]:
-    entry = rf"^[ \t]*({OPTION_NAME}):\w+ ?=(.*)$"
-    entries = re.findall(entry, "\n".join(text.splitlines()), re.MULTILINE)
-    options = {name: value.strip() for name, value in entries}
-    if STATES.get(options.get("USE_CUDA", "").upper()) == "off":
-        options.pop("USE_CUDNN", None)  # MXNet 1.5's cache holds it on, asked for or not
-    return options
-
-
-_CONDITIONAL = re.compile(r"if(n?eq|n?def)\b")
-_ASSIGNMENT = re.compile(rf"(?:(?:export|override)\s+)?({OPTION_NAME})\s*([?+]|:{{0,2}})=(.*)")
-
-
-def parse_config_mk(text: str) -> dict[str, str]:
-    """Plain assignments. What a conditional sets is left out, since make is not run here."""
-    parts: dict[str, list[str]] = {}
-    depth = 0
-    for raw in re.sub(r"\\\r?\n", " ", text).splitlines():
-        line = raw.partition("#")[0].strip()
-        if _CONDITIONAL.match(line):
-            depth += 1
-        elif line == "endif":
-            depth = max(0, depth - 1)
-        if not (found := _ASSIGNMENT.match(line)):
-            continue
-        name, operator, value = found[1], found[2], found[3].strip()
-        if operator == "?" and name in parts:
-            continue
-        if depth or not value:
-            parts.pop(name, None)
-        elif operator == "+":
-            parts.setdefault(name, []).append(value)
-        else:
-            parts[name] = [value]
-    return {name: " ".join(values) for name, values in parts.items()}

@@ -5,6 +5,7 @@ from os.path import basename
 from msgspec.structs import replace
 
 from buildcheck.facts import (
+    binary_flags,
     blas,
     build_files,
     catalogue,
@@ -95,6 +96,7 @@ def _with_library(seen: Snapshot, survey: Survey, layout: Layout) -> Snapshot:
         decided = _completed(decided, stored.build)
     build = build_files.parse(layout.build_file, catalogue.release(seen.version))
     decided, contradicted = build_files.reconcile(decided, build)
+    slow_flags, refuted = binary_flags.decide(mxnet, build, trusted=not contradicted)
     distribution = installation.distribution(layout)
     flags = known.flags or (stored.build.flags if stored else {})
     openmp = _openmp(process, decided["openmp"].state != "off") if process else OpenMP()
@@ -118,7 +120,8 @@ def _with_library(seen: Snapshot, survey: Survey, layout: Layout) -> Snapshot:
         build_system=build.system,
         build_file=build.path,
         build_options=build.options,
-        contradicted_options=contradicted,
+        contradicted_options=tuple(dict.fromkeys(contradicted + refuted)),
+        slow_flags=slow_flags,
         library=layout.library.path,
         library_size=layout.library.size,
         linking=installation.with_own_libraries(survey.resolved.linking, layout)

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from buildcheck.facts.binary import Binary, Marker
+from buildcheck.facts.binary import OPTIMISED_BELOW, UNOPTIMISED_ABOVE, Binary, Marker
 from buildcheck.model.facts import FEATURE_TITLES, Feature, State
 
-UNOPTIMISED_ABOVE, OPTIMISED_BELOW = 0.4, 0.1
 FEATURE_FLAGS = {
     "MKLDNN": "mkldnn",
     "ONEDNN": "mkldnn",

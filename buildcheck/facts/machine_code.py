@@ -1,8 +1,8 @@
-"""What the instructions at sampled addresses look like: how wide, and whether optimised."""
+"""What sampled instructions look like: how wide they are, and how they were optimised."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -22,6 +22,13 @@ ANY_WIDTH = re.compile(r"V?(P?(XOR|AND|OR)|P?BLEND|P?UNPCK|P?SHUF|P?BROADCAST|CV
 FRAME_SHARE_ABOVE, SPARE_SHARE_BELOW = 0.3, 0.05
 SPARE_REGISTER = re.compile(r"R1[0-5]|[XYZ]MM([4-9]|\d\d)")
 REGISTER_BITS: dict[str, VectorBits] = {"XMM": 128, "YMM": 256, "ZMM": 512}
+# Two ways to clear a register, and two ways each to count and to align the stack.
+IDIOMS = {
+    "plain zero": r"mov (e..|r\d+d),0",
+    "xor zero": r"xor (\w+),\1",
+    "short": r"(inc|dec) .*|push r(ax|cx|dx|si|di|8|9|10|11)",
+    "quick": r"(add|sub) .*,1|sub rsp,8",
+}
 
 
 @dataclass(frozen=True)
@@ -136,3 +143,15 @@ def shape(windows: Sequence[tuple[bytes, int]], architecture: str | None) -> Sha
     if sum(samples for _, samples in decoded) < MIN_SAMPLES:
         return Shape()
     return Shape(_vector_bits(decoded), _unoptimised(decoded))
+
+
+def idioms(openings: Iterable[bytes]) -> Counter[str]:
+    """How often x86-64 functions begin with each of `IDIOMS`."""
+    counts: Counter[str] = Counter()
+    for code in openings if iced_x86 else ():
+        for instruction in _decode(code):
+            if instruction.segment_prefix == iced_x86.Register.FS:
+                break  # the stack protector's code is the same at every level
+            text = str(instruction)
+            counts.update(name for name, pattern in IDIOMS.items() if re.fullmatch(pattern, text))
+    return counts

@@ -150,11 +150,15 @@ def _results(result: Diagnosis) -> Iterator[Point]:
 
 
 def _optimised(result: Diagnosis) -> Iterator[Point]:
+    for finding in found(result, "compile-flags"):
+        costly = set(finding.subjects) != {"-D_GLIBCXX_ASSERTIONS"}
+        yield failing(finding) if costly else noting(finding)
     state = result.target.state("debug")
     if state == "on":
         yield from map(failing, found(result, "debug-build"))
     elif state == "off":
-        yield Point("pass", "Not a debug build")
+        clear = result.target.slow_flags == ()
+        yield Point("pass", "Not a debug build" + ("; no slow flag was found" if clear else ""))
     else:
         yield unknown_feature(result.target, "debug", "debug-build")
 

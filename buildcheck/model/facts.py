@@ -12,6 +12,10 @@ from buildcheck.model.pasted import Paste
 State = Literal["on", "off", "unknown"]
 Origin = Literal["wheel", "source", "unknown"]
 BuildSystem = Literal["make", "cmake", "unknown"]
+FlagEffect = Literal[
+    "size", "light", "sanitizer", "coverage", "profiling", "checked-containers", "assertions",
+    "no-inlining", "no-vectors",
+]  # fmt: skip
 
 FEATURE_TITLES = {
     "mkldnn": "MKLDNN",
@@ -41,6 +45,15 @@ class Feature(Struct, frozen=True):
     state: State
     evidence: str
     version: str | None = None
+
+
+class SlowFlag(Struct, frozen=True):
+    """A compiler flag that costs speed. It has several names if the evidence fits each of them."""
+
+    effect: FlagEffect
+    names: tuple[str, ...]
+    evidence: str
+    option: str | None = None  # the build option that gives it
 
 
 class Blas(Struct, frozen=True):
@@ -163,6 +176,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     gpus: Gpus | None = None
     gpu_arch: str | None = None  # asked about with --gpu-arch, in place of the GPUs that are there
     pasted: Paste | None = None
+    slow_flags: tuple[SlowFlag, ...] | None = None  # None: unknown
 
     def state(self, feature: str) -> State:
         return self.features[feature].state if feature in self.features else "unknown"

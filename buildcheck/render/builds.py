@@ -17,6 +17,7 @@ TITLES = {
     "openmp_runtime": "OpenMP runtime",
     "openmp_threads": "OpenMP threads",
     "compiler": "compiler",
+    "slow_flags": "slow compiler flags",
     "python": "Python",
     "numpy": "NumPy",
 }
@@ -57,6 +58,13 @@ def _gpu_code(build: Snapshot) -> str | None:
     return "; ".join(filter(None, [spelt(build.gpu_code.machine_code), ptx])) or "none"
 
 
+def _slow_flags(build: Snapshot) -> _Cell:
+    if build.slow_flags is None:
+        return _Cell()
+    names = ", ".join(dict.fromkeys(" or ".join(flag.names) for flag in build.slow_flags))
+    return _Cell(names or None, (names,))
+
+
 def _cells(build: Snapshot, titles: dict[str, str]) -> dict[str, _Cell]:
     """By key. Features and libraries are shown in more detail than the common facts hold."""
     facts = differences.facts(build)
@@ -66,6 +74,7 @@ def _cells(build: Snapshot, titles: dict[str, str]) -> dict[str, _Cell]:
         **{name: _cell(feature.state, feature.version) for name, feature in build.features.items()},
         "gpu_code": _cell(_gpu_code(build)),
         "blas": _blas(build),
+        "slow_flags": _slow_flags(build),
         "openmp_runtime": _cell(runtimes),
     }
     return {key: cells.get(key, _Cell("unknown")) for key in titles}

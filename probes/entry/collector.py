@@ -70,7 +70,8 @@ def examine(helper, options, settings, record):
     library = (found.get("layout") or {}).get("library") or {}
     for binary in found.get("binaries", []):
         if binary["path"] != library.get("path"):
-            binary["openings"] = []  # a third of the output, and only libmxnet's are judged
+            # A third of the output, and only libmxnet's are judged.
+            binary["openings"] = binary["misalignments"] = []
     if options.measure and not survey.fault(found["run"], plan) and "loaded" in found["run"]:
         plan.update(env=environ, bridged=found["run"]["bridged"])
         record["timing"] = node_timing.take(helper, plan)

@@ -10,7 +10,8 @@ MYPY = False
 if MYPY:
     from typing import Any, Dict, List, Optional
 
-OPTION_LINE = r"USE_|BLAS|DEBUG|BUILD_TYPE|CUDA_ARCH|^\s*(ifn?eq|ifn?def|else|endif)\b"
+OPTION_LINE = (r"USE_|BLAS|DEBUG|BUILD_TYPE|CUDA_ARCH|TESTCOVERAGE|ADD_CFLAGS"
+               r"|CMAKE_C(XX)?_FLAGS\w*:|^\s*(ifn?eq|ifn?def|else|endif)\b")
 
 
 def libraries(package, environ):

@@ -1,5 +1,6 @@
 """Everything that is read off a library's file: headers, marker strings, code and GPU images."""
 import contextlib
+import re
 
 from ..core import files
 from ..core.protocol import encoded, text
@@ -7,15 +8,20 @@ from . import elf, fatbin
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, List, Optional
+    from typing import Any, Dict, List, Optional, Tuple
 
 SAMPLED_FUNCTIONS, OPENING_BYTES = 400, 40
 PC_RELATIVE_TABLE = b"\x01\x1b\x03\x3b"  # the one .eh_frame_hdr encoding that linkers write
+HOOK = re.compile(r"__(hw)?[amt]san_init|__ubsan_handle_|__gcov_init|_?mcount$|__gnu_mcount"
+                  r"|__fentry__|__cyg_profile_func_enter|_ZNK11__gnu_debug"
+                  r"|_ZSt21__glibcxx_assert_fail")
+FIRST_SYMBOLS = 5000  # linkers put the imports first
+PRODUCER_BYTES, MOST_PRODUCERS = 4 << 20, 8
 
 
-def function_openings(library):
-    # type: (elf.Elf) -> List[str]
-    """The first bytes of an even sample of functions. Stripping keeps the table that lists them."""
+def sampled_functions(library):
+    # type: (elf.Elf) -> List[Tuple[int, bytes]]
+    """An even sample, as addresses and first bytes. Stripping keeps the table that lists them."""
     try:
         address, offset = library.special[elf.PT_GNU_EH_FRAME]
         if library.read(offset, 4) != PC_RELATIVE_TABLE:
@@ -23,9 +29,37 @@ def function_openings(library):
         count = library.unpack("I", offset + 8)[0]
         starts = [address + library.unpack("i", offset + 12 + 8 * index)[0]
                   for index in range(0, count, max(1, count // SAMPLED_FUNCTIONS))]
-        return [encoded(library.read(library.offset_of(start), OPENING_BYTES)) for start in starts]
+        return [(start, library.read(library.offset_of(start), OPENING_BYTES)) for start in starts]
     except (elf.Unreadable, KeyError):
         return []
+
+
+def hooks(library, sections):
+    # type: (elf.Elf, Dict[str, Any]) -> Optional[List[str]]
+    """The imports that only instrumented code has."""
+    layout, size = ("IBxH", 24) if library.wide else ("I8xBxH", 16)
+    try:
+        start, length = sections[".dynsym"]
+        rows = [library.unpack(layout, start + size * index)
+                for index in range(min(length // size, FIRST_SYMBOLS))]
+        names = [library.string(library.names[0] + name) for name, info, section in rows
+                 if not section and info >> 4 != elf.STB_WEAK]
+    except (elf.Unreadable, KeyError):
+        return None
+    return sorted(text(name) for name in names if HOOK.match(name))
+
+
+def producers(library, sections):
+    # type: (elf.Elf, Dict[str, Any]) -> List[str]
+    """The -O and -f flags that GCC recorded for the first C++ files."""
+    # Debug information that is smaller than the code is a dependency's.
+    whole = sections.get(".debug_info", (0, 0))[1] > sections.get(".text", (0, 0))[1]
+    start, length = sections.get(".debug_str" if whole else ".GCC.command.line", (0, 0))
+    lines = re.findall(b"GNU C[+][+][ -~]{1,4000}\0",
+                       library.read(start, min(length, PRODUCER_BYTES)))
+    # Flags that hold a path stay on the machine.
+    kept = [re.findall(r"(?<= )-(?:O|f|pg)[\w=,-]*(?=[ \0])", text(line)) for line in lines]
+    return sorted(set(" ".join(flags) for flags in kept))[:MOST_PRODUCERS]
 
 
 def gpu_images(library, sections):
@@ -45,6 +79,7 @@ def describe(path, needles, symbols):
             comment = sections.get(".comment", (0, 0))
             constants = sections.get(".rodata", (0, library.size))
             names = files.scan(path, library.names[0], library.names[1], symbols)
+            functions = sampled_functions(library) if sections else []
             return {
                 "path": text(path),
                 "size": library.size,
@@ -54,7 +89,10 @@ def describe(path, needles, symbols):
                 "strings": files.scan(path, constants[0], constants[1], needles),
                 "symbols": [name for name in symbols if names[name]],
                 "comment": text(library.read(comment[0], min(comment[1], 4096))),
-                "openings": function_openings(library) if sections else [],
+                "openings": [encoded(code) for _, code in functions],
+                "misalignments": [address % 16 for address, _ in functions],
+                "hooks": hooks(library, sections),
+                "producers": producers(library, sections),
                 "gpu_images": gpu_images(library, sections),
             }
     except elf.Unreadable:

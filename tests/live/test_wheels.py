@@ -49,6 +49,7 @@ def test_inspect_agrees_with_the_table(wheel):
     assert row(target) == TABLE[wheel]
     assert (target["origin"], target["official_wheel"]) == ("wheel", wheel)
     assert (states(target)["openmp"], states(target)["debug"]) == ("on", "off")
+    assert not target["slow_flags"]
     assert all(feature["evidence"] for feature in target["features"].values())
 
 

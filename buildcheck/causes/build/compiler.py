@@ -1,4 +1,4 @@
-"""How the code was compiled: optimisation, index width and instruction sets."""
+"""How the code was compiled: index width and instruction sets."""
 
 from collections.abc import Iterator
 from os.path import basename
@@ -9,8 +9,6 @@ from buildcheck.causes.base import NATIVE_LOOPS, Case, Explanation, Family, Susp
 from buildcheck.model import kernels
 from buildcheck.model.facts import FEATURE_TITLES
 
-# All but the one kernel that spends its time in the BLAS and nowhere else.
-COMPILED_WITH_MXNET = tuple(name for name in kernels.EVERYTHING if name != "gemm-large")
 OWN_LOOPS = (*NATIVE_LOOPS, *kernels.named("layer", "network", "conv", "rnn"))
 
 
@@ -26,6 +24,8 @@ def _unused_instructions(case: Case) -> Iterator[Suspect]:
     differs = any(case.lacks(name) for name in unused)
     alike = case.reference is not None and all(case.reference.state(n) == "off" for n in unused)
     names = wording.listing(FEATURE_TITLES[name] for name in unused)
+    # Before 1.5, MXNet overwrites the C++ flags with the C flags.
+    flags = "CMAKE_CXX_FLAGS" if fixes.release(target) >= (1, 5) else "CMAKE_C_FLAGS"
     yield Suspect(
         code="isa-unused",
         summary=f"MXNet's own loops do not use this CPU's {names}"
@@ -33,7 +33,7 @@ def _unused_instructions(case: Case) -> Iterator[Suspect]:
         subjects=tuple(unused),
         details=("MKLDNN and the BLAS choose their instructions at run time, whatever the build.",),
         predicts=OWN_LOOPS,
-        fix=fixes.rebuild(target, "ADD_CFLAGS=-march=native", "-DCMAKE_CXX_FLAGS=-march=native")
+        fix=fixes.rebuild(target, "ADD_CFLAGS=-march=native", f"-D{flags}=-march=native")
         if differs
         else (),
         differs=differs,
@@ -44,18 +44,6 @@ def _unused_instructions(case: Case) -> Iterator[Suspect]:
 
 def detect(case: Case) -> Iterator[Suspect]:
     target, reference = case.target, case.reference
-    if target.state("debug") == "on":
-        yield Suspect(
-            code="debug-build",
-            summary="Compiled without optimisation",
-            subjects=("debug",),
-            details=(target.features["debug"].evidence,),
-            predicts=COMPILED_WITH_MXNET,
-            fix=fixes.enable(case, "debug", "DEBUG=0", "-DCMAKE_BUILD_TYPE=Release", "off"),
-            differs=reference is not None and reference.state("debug") == "off",
-            untimed="slowdown",
-            needs_rebuild=True,
-        )
     if reference and target.state("int64") == "on" and reference.state("int64") == "off":
         narrow = fixes.rebuild(target, "USE_INT64_TENSOR_SIZE=0", "-DUSE_INT64_TENSOR_SIZE=OFF")
         yield Suspect(
@@ -87,16 +75,6 @@ FAMILY = Family(
     detect=detect,
     cpu_only=True,
     explanations=(
-        Explanation(
-            "debug-build",
-            "Compiled without optimisation",
-            "At -O0, MXNet's templates are not inlined and its own loops run many times slower. "
-            "buildcheck reads this from the machine code (x86-64 only). The DEBUG flag says only "
-            "that assertions are on, which 2.0's RelWithDebInfo does at -O3.",
-            "None short of a rebuild. It is `measured` when MXNet's own loops are slow while a "
-            "large matrix product, which the BLAS runs, is not.",
-            "Rebuild with DEBUG=0 (Make) or -DCMAKE_BUILD_TYPE=Release (CMake).",
-        ),
         Explanation(
             "int64-indexing",
             "64-bit array indices",

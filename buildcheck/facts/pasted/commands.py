@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from buildcheck.facts import compiler_flags
 from buildcheck.facts.build_options import KNOWN_OPTIONS, OPTION_NAME
 from buildcheck.facts.pasted import prose
 from buildcheck.model.facts import BuildSystem
@@ -61,7 +62,8 @@ class Command:
 
     @property
     def options(self) -> dict[str, str]:
-        return {name: value for name, value in self.settings.items() if _NAME.fullmatch(name)}
+        named = {name: value for name, value in self.settings.items() if _NAME.fullmatch(name)}
+        return compiler_flags.trimmed(named)
 
     @property
     def distinctive(self) -> bool:

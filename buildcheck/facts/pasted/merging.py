@@ -169,6 +169,7 @@ def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
     asked = {option: value for build in builds for option, value in build.options.items()}
     ignored = tuple(entry for build in builds for entry in build.ignored())
     claims = _claims(builds, name)
+    slow_flags = tuple(f for build in builds for f in build.slow_flags("the build options ask for"))
 
     needed = [*(found.ldd.libraries if found.ldd else ()), *(m.name for m in linking.missing)]
     sources = [
@@ -197,6 +198,7 @@ def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
         architecture=machine.architecture(text, report),
         build_system=builds[0].system if len(builds) == 1 else "unknown",
         build_options=asked,
+        slow_flags=slow_flags or None,
         contradicted_options=tuple(
             option
             for feature, (option, state) in claims.items()

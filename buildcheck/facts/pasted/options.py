@@ -4,7 +4,7 @@ import itertools
 import re
 from dataclasses import dataclass, field
 
-from buildcheck.facts import build_options
+from buildcheck.facts import build_files, compiler_flags
 from buildcheck.facts.build_options import FEATURE_OPTIONS, OPTION_NAME
 from buildcheck.facts.pasted import commands, prose, rebuilds
 from buildcheck.model.facts import BuildSystem, Feature
@@ -25,7 +25,7 @@ _SEARCHED = re.compile(r"^(?:-- )?(Could (?:NOT|not) find|Found) (CUDNN|cuDNN|NC
 # "USE_MKLDNN=1 did not help" and "USE_MKLDNN=1?" are prose.
 _CONFIG_LINE = re.compile(
     r"^(?:if(?:n?eq|n?def)\b.*|endif\b.*|(?:export |override )?"
-    rf"(?:CUDA_ARCH ?[?+:]?=.*|(?:{OPTION_NAME}) ?[?+:]?= ?[^\s?#]*(?: ?#.*)?))$",
+    rf"(?:(?:CUDA_ARCH|ADD_CFLAGS) ?[?+:]?=.*|(?:{OPTION_NAME}) ?[?+:]?= ?[^\s?#]*(?: ?#.*)?))$",
     re.M,
 )
 
@@ -88,13 +88,13 @@ def read(text: str, name: str) -> Stated:
 
     stated = Stated(doubts=built.doubts)
     lines = "\n".join(_CONFIG_LINE.findall(rest))
-    config = build_options.parse_config_mk(lines)
+    config = build_files.parse_config_mk(lines)
     if any(option.startswith("USE_") for option in config) or config.get("DEBUG") in ("0", "1"):
         hinted = names_config or "make" in built.options
         stated.add("config.mk", _config_system(lines, config, hinted), config)
-    stated.add("config.cmake", "cmake", dict(_SET.findall(rest)))
+    stated.add("config.cmake", "cmake", compiler_flags.trimmed(dict(_SET.findall(rest))))
     if not _OTHER_PROJECT.search(rest):
-        stated.add("CMakeCache.txt", "cmake", build_options.parse_cmake_cache(rest))
+        stated.add("CMakeCache.txt", "cmake", build_files.parse_cmake_cache(rest))
     for system, options in built.options.items():
         stated.add(f"{system} line", system, options)
         if not options:

@@ -1,0 +1,179 @@
+"""Compiler flags that cost speed, and how to take them out of a build."""
+
+from collections.abc import Iterator, Sequence
+
+from buildcheck import wording
+from buildcheck.causes import fixes
+from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.facts import compiler_flags
+from buildcheck.facts.build_options import BuildOptions
+from buildcheck.model import kernels
+from buildcheck.model.facts import BuildSystem, FlagEffect, SlowFlag, Snapshot
+
+# All but the one kernel that spends its time in the BLAS and nowhere else.
+COMPILED_WITH_MXNET = tuple(name for name in kernels.EVERYTHING if name != "gemm-large")
+PHRASES: dict[FlagEffect, str] = {
+    "size": "for size",
+    "light": "with little optimisation",
+    "sanitizer": "with a sanitizer",
+    "coverage": "with execution counters",
+    "profiling": "for profiling",
+    "checked-containers": "with checked C++ containers",
+    "assertions": "with the C++ library's assertions",
+    "no-inlining": "without inlining",
+    "no-vectors": "without vectorised loops",
+}
+RELEASE, RELEASE_FLAGS = "-DCMAKE_BUILD_TYPE=Release", '-DCMAKE_CXX_FLAGS_RELEASE="-O3 -DNDEBUG"'
+
+
+def _slow_flags(build: Snapshot) -> tuple[SlowFlag, ...]:
+    """A result that was saved without them may still hold the options."""
+    trusted = build.build_system != "unknown" and not build.contradicted_options
+    if build.slow_flags is None and trusted:
+        options = BuildOptions(build.build_system, build.build_options, fixes.release(build)[:2])
+        return options.slow_flags("the build options ask for")
+    return build.slow_flags or ()
+
+
+def _switches(flag: SlowFlag, build: Snapshot, system: BuildSystem) -> list[str]:
+    """The options of this release that may have given the flag."""
+    known = BuildOptions(system, series=fixes.release(build)[:2])
+    return [
+        name
+        for name, given in compiler_flags.SWITCHES.items()
+        if given in flag.names and known.is_read(name) and flag.option in (name, None)
+    ]
+
+
+def _with_make(flags: Sequence[SlowFlag], build: Snapshot) -> str:
+    steps = [f"{name}=0" for flag in flags for name in _switches(flag, build, "make")]
+    listed = [n for flag in flags if flag.option not in compiler_flags.SWITCHES for n in flag.names]
+    if listed:
+        steps.append(f"no {' or '.join(dict.fromkeys(listed))} in ADD_CFLAGS")
+    return wording.listing(dict.fromkeys(steps))
+
+
+def _release(build: Snapshot) -> str:
+    changed = "CMAKE_CXX_FLAGS_RELEASE" in build.build_options
+    return f"{RELEASE} {RELEASE_FLAGS}" if changed else RELEASE
+
+
+def _with_cmake(flags: Sequence[SlowFlag], build: Snapshot) -> str:
+    settings, listed, lists = [], [], []
+    for flag in flags:
+        settings += [f"-D{name}=OFF" for name in _switches(flag, build, "cmake")]
+        if flag.option in ("CMAKE_CXX_FLAGS", "CMAKE_C_FLAGS"):
+            listed += flag.names
+            lists.append(flag.option)
+        elif flag.option is None and flag.effect not in ("size", "light"):
+            listed += flag.names
+            lists += ["CMAKE_CXX_FLAGS", "CMAKE_C_FLAGS"]
+            if flag.effect == "assertions":  # MXNet adds them to RelWithDebInfo
+                settings.append(_release(build))
+        elif flag.option not in compiler_flags.SWITCHES:
+            settings.append(_release(build))
+    steps = [" ".join(dict.fromkeys(settings))] if settings else []
+    if listed:
+        names, places = (" or ".join(dict.fromkeys(words)) for words in (listed, lists))
+        steps.append(f"no {names} in {places},")
+    return " and ".join(steps)
+
+
+def _fix(case: Case, flags: Sequence[SlowFlag]) -> tuple[str, ...]:
+    build = case.target
+    return fixes.enable(case, "debug", _with_make(flags, build), _with_cmake(flags, build), "off")
+
+
+def _summary(flags: Sequence[SlowFlag]) -> str:
+    named: dict[FlagEffect, list[str]] = {}
+    for flag in flags:
+        named.setdefault(flag.effect, []).append(" or ".join(flag.names))
+    return "Compiled " + wording.listing(
+        f"{PHRASES[effect]} ({', '.join(dict.fromkeys(names))})" for effect, names in named.items()
+    )
+
+
+def _subjects(flags: Sequence[SlowFlag]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for flag in flags for name in flag.names))
+
+
+def _debug_build(case: Case) -> Suspect:
+    target, reference = case.target, case.reference
+    make = "DEBUG=0"
+    if "-O0" in target.build_options.get("ADD_CFLAGS", ""):
+        make += " and no -O0 in ADD_CFLAGS"
+    return Suspect(
+        code="debug-build",
+        summary="Compiled without optimisation",
+        subjects=("debug",),
+        details=(target.features["debug"].evidence,),
+        predicts=COMPILED_WITH_MXNET,
+        fix=fixes.enable(case, "debug", make, _release(target), "off"),
+        differs=reference is not None and reference.state("debug") == "off",
+        untimed="slowdown",
+        needs_rebuild=True,
+    )
+
+
+def _costly(case: Case, flags: Sequence[SlowFlag]) -> Suspect:
+    shared = {flag.effect for flag in _slow_flags(case.reference)} if case.reference else set()
+    alike = all(flag.effect in shared for flag in flags)
+    return Suspect(
+        code="compile-flags",
+        summary=_summary(flags) + (", as is the reference" if alike else ""),
+        subjects=_subjects(flags),
+        details=tuple(dict.fromkeys(flag.evidence for flag in flags)),
+        predicts=COMPILED_WITH_MXNET,
+        fix=_fix(case, flags),
+        differs=case.reference is not None and not alike,
+        untimed="slowdown",
+        needs_rebuild=True,
+    )
+
+
+def detect(case: Case) -> Iterator[Suspect]:
+    flags = _slow_flags(case.target)
+    debug = case.target.state("debug") == "on"
+    if debug:
+        yield _debug_build(case)
+    if costly := [flag for flag in flags if flag.effect != "assertions"]:
+        yield _costly(case, costly)
+    elif flags and not debug:
+        yield Suspect(
+            code="compile-flags",
+            summary=_summary(flags),
+            subjects=_subjects(flags),
+            details=(flags[0].evidence, "MXNet's loops use plain pointers, which are not checked."),
+            fix=_fix(case, flags),
+            untimed="note",
+        )
+
+
+FAMILY = Family(
+    detect=detect,
+    cpu_only=True,
+    explanations=(
+        Explanation(
+            "debug-build",
+            "Compiled without optimisation",
+            "At -O0, MXNet's templates are not inlined and its own loops run many times slower. "
+            "buildcheck reads this from the machine code (x86-64 only). The DEBUG flag says only "
+            "that assertions are on, which they also are in 2.0's optimised RelWithDebInfo.",
+            "None short of a rebuild. It is `measured` when MXNet's own loops are slow while a "
+            "large matrix product, which the BLAS runs, is not.",
+            "Rebuild with DEBUG=0 (Make) or -DCMAKE_BUILD_TYPE=Release (CMake).",
+        ),
+        Explanation(
+            "compile-flags",
+            "Compiler flags that cost speed",
+            "MXNet's own loops are fast only once the compiler has inlined and vectorised them. "
+            "-Os (CMake's MinSizeRel), -O1, -Og, -fno-inline and -fno-tree-vectorize hold that "
+            "back. Sanitizers, coverage, profiling and _GLIBCXX_DEBUG add work of their own. "
+            "buildcheck reads the flags from the library and from its build file. "
+            "_GLIBCXX_ASSERTIONS alone is only a note.",
+            "None short of a rebuild. It is `measured` when the extra time is in MXNet's own code.",
+            "Rebuild without the flags: take them out of ADD_CFLAGS (Make), or configure with "
+            "-DCMAKE_BUILD_TYPE=Release and take them out of CMAKE_CXX_FLAGS (CMake).",
+        ),
+    ),
+)

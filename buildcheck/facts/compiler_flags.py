@@ -1,0 +1,123 @@
+"""Which compiler flags cost speed, and which of them MXNet's build options lead to."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from buildcheck.model.facts import FlagEffect, SlowFlag
+
+EFFECTS: dict[FlagEffect, str] = {
+    "size": r"-O[sz]",
+    "light": r"-O[1g]?",
+    "sanitizer": r"-fsanitize=[a-z,-]{0,200}[a-z]",
+    "coverage": r"--coverage|-fprofile-arcs|-fprofile-(?:instr-)?generate",
+    "profiling": r"-pg|-finstrument-functions",
+    "checked-containers": r"-D_GLIBCXX_DEBUG",
+    "assertions": r"-D_GLIBCXX_ASSERTIONS",
+    "no-inlining": r"-fno-inline",
+    "no-vectors": r"-fno-(?:tree-)?vectorize",
+}
+LEVEL = r"-O(?:fast|[0-3sgz])?"
+CANCELS: dict[str, FlagEffect] = {
+    "-fno-sanitize=all": "sanitizer",
+    "-U_GLIBCXX_DEBUG": "checked-containers",
+    "-U_GLIBCXX_ASSERTIONS": "assertions",
+    "-finline": "no-inlining",
+    "-ftree-vectorize": "no-vectors",
+    "-fvectorize": "no-vectors",
+}
+CHEAP_SANITIZERS = {"leak", "safe-stack", "cfi"}  # they add next to nothing to a loop
+_FLAG = re.compile(
+    rf"""(?<![^\s"'])({"|".join([LEVEL, *EFFECTS.values(), *CANCELS])})(?:=[^\s"']*)?(?![\w-])"""
+)
+_UNEXPANDED = re.compile(r"""(?s).*(?<![^\s"'])\$""")
+
+# The options that hold flags, and those that stand for one.
+FLAG_LISTS = r"ADD_CFLAGS|CMAKE_C_FLAGS|CMAKE_CXX_FLAGS(?:_[A-Z]{1,30})?"
+SWITCHES = {
+    "USE_ASAN": "-fsanitize=address",
+    "USE_GPROF": "-pg",
+    "ENABLE_TESTCOVERAGE": "--coverage",
+}
+CMAKE_DEFAULTS = {
+    "CMAKE_CXX_FLAGS_MINSIZEREL": "-Os",
+    "CMAKE_CXX_FLAGS_RELWITHDEBINFO": "-O2",
+    "CMAKE_CXX_FLAGS_RELEASE": "-O3",
+}
+
+
+class Given(NamedTuple):
+    """A flag on the compiler's command line, and the build option that put it there."""
+
+    flag: str
+    option: str | None = None
+
+
+def flags_in(text: str) -> list[str]:
+    """Those that bear on speed. A variable that follows an -O may hold another."""
+    unexpanded = _UNEXPANDED.match(text)
+    sure_from = unexpanded.end() if unexpanded else 0
+    return [
+        found[1]
+        for found in _FLAG.finditer(text)
+        if found.start() >= sure_from or not re.fullmatch(LEVEL, found[1])
+    ]
+
+
+def trimmed(options: Mapping[str, str]) -> dict[str, str]:
+    """Lists of flags also hold paths and definitions, which do not belong in a record."""
+    kept = {}
+    for name, value in options.items():
+        if not re.fullmatch(FLAG_LISTS, name):
+            kept[name] = value
+        elif (flags := " ".join(flags_in(value))) != CMAKE_DEFAULTS.get(name, ""):
+            kept[name] = flags
+    return kept
+
+
+def command_line(options: Mapping[str, str], switched_on: Iterable[str]) -> list[Given]:
+    """In the order of every release from 1.0 to 2.0. `options` are those that the build reads."""
+
+    def listed(name: str) -> list[Given]:
+        return [Given(flag, name) for flag in flags_in(options.get(name, ""))]
+
+    kind = options.get("CMAKE_BUILD_TYPE", "")
+    own = Given("-O0" if kind == "Debug" or options.get("DEBUG") == "1" else "-O3")
+    line = [*listed("CMAKE_CXX_FLAGS"), *listed("CMAKE_C_FLAGS"), own]
+    line += [Given(SWITCHES[name], name) for name in switched_on]
+    line += listed("ADD_CFLAGS")
+    of_kind = f"CMAKE_CXX_FLAGS_{kind.upper()}"
+    if of_kind in CMAKE_DEFAULTS and of_kind not in options:
+        return [*line, Given(CMAKE_DEFAULTS[of_kind], "CMAKE_BUILD_TYPE")]
+    return line + listed(of_kind)
+
+
+def level(line: Iterable[Given]) -> Given:
+    """The last -O wins."""
+    return [Given("-O0"), *(given for given in line if re.fullmatch(LEVEL, given.flag))][-1]
+
+
+def effect(flag: str) -> FlagEffect | None:
+    if set(flag.removeprefix("-fsanitize=").split(",")) <= CHEAP_SANITIZERS:
+        return None
+    return next((name for name, pattern in EFFECTS.items() if re.fullmatch(pattern, flag)), None)
+
+
+def slow(line: list[Given]) -> list[tuple[FlagEffect, Given]]:
+    """What is left when later flags have overridden earlier ones. -O0 is the feature `debug`."""
+    found: list[tuple[FlagEffect, Given]] = []
+    for given in [level(line), *(one for one in line if not re.fullmatch(LEVEL, one.flag))]:
+        if given.flag in CANCELS:
+            found = [pair for pair in found if pair[0] != CANCELS[given.flag]]
+        elif name := effect(given.flag):
+            found.append((name, given))
+    return found
+
+
+def asked_for(line: list[Given], options: Mapping[str, str], source: str) -> tuple[SlowFlag, ...]:
+    """`source` opens the evidence, as in "config.mk sets"."""
+    return tuple(
+        SlowFlag(name, (flag,), f"{source} {option}={options[option]}", option)
+        for name, (flag, option) in dict.fromkeys(slow(line))
+        if option
+    )
