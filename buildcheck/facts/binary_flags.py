@@ -52,16 +52,16 @@ def _by_shape(mxnet: Binary) -> tuple[Level | None, str]:
     pairs = zip(mxnet.host_openings, mxnet.misalignments, strict=False)
     functions = [(code, offset) for code, offset in pairs if PROLOGUE.match(code)]
     # Static dependencies have flags of their own, and are linked last.
-    functions = functions[: max(ENOUGH_FUNCTIONS, len(functions) // 2)]
-    if len(functions) < MIN_FUNCTIONS:
+    own = functions[: max(ENOUGH_FUNCTIONS, len(functions) // 2)]
+    if len(own) < MIN_FUNCTIONS:
         return None, ""
-    aligned = sum(offset == 0 for _, offset in functions) / len(functions)
+    aligned = sum(offset == 0 for _, offset in own) / len(own)
     if aligned >= ALIGNED_ABOVE:
         return "full", ""
     if aligned > UNALIGNED_BELOW:
         return None, ""
     # Tuning for some old CPUs drops the alignment too, so the instructions must agree.
-    idioms = machine_code.idioms(code for code, _ in functions)
+    idioms = machine_code.idioms(code for code, offset in functions if offset)
     evidence = f"{1 - aligned:.0%} of sampled functions in {mxnet.name} are not aligned, and they "
     if idioms["plain zero"] > max(1, idioms["xor zero"]):
         return "light", evidence + "lack the shortcuts that -O2 brings"

@@ -118,7 +118,7 @@ def _vector_bits(windows: Sequence[tuple[list[Any], int]]) -> VectorBits | None:
 def _uses_frame(instruction: Any) -> bool:
     if instruction.memory_base == iced_x86.Register.RBP:
         below = instruction.memory_displacement >= 1 << 63
-        return below and instruction.memory_index == iced_x86.Register.NONE
+        return bool(below and instruction.memory_index == iced_x86.Register.NONE)
     mnemonic, registers = _mnemonic(instruction), _registers(instruction)
     return mnemonic == "LEAVE" or (mnemonic == "MOV" and registers[:2] == ["RBP", "RSP"])
 

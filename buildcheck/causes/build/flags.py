@@ -59,7 +59,9 @@ def _release(build: Snapshot) -> str:
 
 
 def _with_cmake(flags: Sequence[SlowFlag], build: Snapshot) -> str:
-    settings, listed, lists = [], [], []
+    settings: list[str] = []
+    listed: list[str] = []  # flags to take out
+    lists: list[str] = []  # and where they may stand
     for flag in flags:
         settings += [f"-D{name}=OFF" for name in _switches(flag, build, "cmake")]
         if flag.option in ("CMAKE_CXX_FLAGS", "CMAKE_C_FLAGS"):
