@@ -71,10 +71,19 @@ class Paths:
             return stand_in("file", name[: extension.start()]) + extension[0]
         return stand_in("dir", name)
 
-    def _path(self, found: re.Match[str]) -> str:
-        path = found[0].rstrip(".")
+    def hidden_path(self, path: str) -> str:
+        """For what is known to be a path, even a bare file name."""
         parts = re.split(r"([/\\]+)", path)
         names = parts[::2]
+        for index, name in enumerate(names):
+            if index or not ANCHOR.fullmatch(name):
+                parent = names[index - 1] if index else ""
+                parts[2 * index] = self._component(name, parent, index == len(names) - 1)
+        return "".join(parts)
+
+    def _path(self, found: re.Match[str]) -> str:
+        path = found[0].rstrip(".")
+        names = re.split(r"[/\\]+", path)
         # Not every slash makes a path: and/or, GFLOP/s, N/A.
         telling = (n for n in names if len(n) > 2 and n[0] not in "[0123456789")
         if not (
@@ -83,11 +92,7 @@ class Paths:
             or any(name != "and" and vocabulary.well_known(name) for name in telling)
         ):
             return found[0]
-        for index, name in enumerate(names):
-            if index or not ANCHOR.fullmatch(name):
-                parent = names[index - 1] if index else ""
-                parts[2 * index] = self._component(name, parent, index == len(names) - 1)
-        return "".join(parts) + found[0][len(path) :]
+        return self.hidden_path(path) + found[0][len(path) :]
 
     def hidden(self, text: str) -> str:
         return self._pattern.sub(self._path, text) if "/" in text or "\\" in text else text

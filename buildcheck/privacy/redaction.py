@@ -15,6 +15,9 @@ SHORTEST_NAME, UNMISTAKABLE_NAME = 3, 10
 MOST_PASSES = 8
 DOMAIN = re.compile(r"[.@]([\w-]+\.[A-Za-z]{2,})$")
 NEVER_A_NAME = ("code", "codes", "family", "kernels", "cpu_model", "cpu_flags", "redacted")
+KERNEL_NAMES = (("KernelResult", "name"), ("Hotspot", "kernel"))
+# Where the time went in Python code, as in load (data/faces.py:12) or my faces.py:12.
+SCRIPT_LINE = re.compile(r"(\S+ \(|\S+ in |)(.+?)((?::\d+|, line \d+).*|(?<=\.py)\b.*)")
 
 
 def _kind_named_at(place: Place) -> str | None:
@@ -47,6 +50,10 @@ class _Shapes:
     def __call__(self, text: str, place: Place) -> str:
         if text and (kind := _kind_named_at(place)):
             return self._stand_ins.of(kind, text)
+        if place.field == "changed_files":
+            return self._paths.hidden_path(text)
+        if place[:2] == ("Hotspot", "function") and (line := SCRIPT_LINE.fullmatch(text)):
+            return line[1] + self._paths.hidden_path(line[2]) + line[3]
         for spec in self._commands:  # only the spec tells where such a command ends
             hidden = "exec:" + self._stand_ins.of("command", spec.removeprefix("exec:"))
             text = text.replace(spec, hidden)
@@ -98,7 +105,7 @@ class _Mentions:
 
     def __call__(self, text: str, place: Place) -> str:
         operator = place.record.startswith("Operator") and "::" not in text  # else a custom one
-        if operator or place.field in NEVER_A_NAME or place[:2] == ("KernelResult", "name"):
+        if operator or place.field in NEVER_A_NAME or place[:2] in KERNEL_NAMES:
             return text
         text = self._siblings.sub(lambda found: self._stand_ins.of("host", found[0]), text)
         return self._pattern.sub(lambda found: self._names.get(found[0].lower(), found[0]), text)

@@ -3,7 +3,8 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,15 +12,17 @@ from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis
 from buildcheck.model.variables import ALLOW_LIST, CLUSTER_PREFIXES, SPEED_PREFIXES
 from buildcheck.privacy import strings, vocabulary
+from buildcheck.privacy.own_words import OwnWords, is_word
 from buildcheck.privacy.strings import Place
-from buildcheck.probes.core.scrubbing import REMOVED, SECRET_NAME, VERSION, Scrubber
+from buildcheck.probes.core.scrubbing import REMOVED, SECRET_NAME, Scrubber
 
 KIND = "secrets"
 # What `probes/core/scrubbing.py` cannot import. The collector carries a copy.
 RULES = {
     "allowed": sorted(ALLOW_LIST),
     "named_prefixes": SPEED_PREFIXES + CLUSTER_PREFIXES,
-    "words": sorted(vocabulary.PATH_WORDS | vocabulary.OTHER_WORDS),
+    "words": sorted(vocabulary.ORDINARY_WORDS),
+    "software": sorted(vocabulary.SOFTWARE),
 }
 SETTING = re.compile(r"(?:--[\w-]+=)?([A-Za-z_]\w*)=(?!=)(.*)", re.DOTALL)
 QUOTED_WORD = re.compile(r"((?<![\w'])'[^']*')")
@@ -47,38 +50,37 @@ def _shell_words(command: str) -> list[str]:
         return command.split()
 
 
-def _spoils_sentences(name: str, value: str) -> bool:
-    """A result also has buildcheck's own sentences, where MODE=inference must change nothing."""
-    if SECRET_NAME.search(name):
-        return False
-    has_words = any(map(str.isalpha, value))
-    return bool(VERSION.match(value)) or (has_words and vocabulary.ordinary(value))
+def _scrubber(environs: Iterable[Mapping[str, str]], facts: Sequence[tuple[str, Place]]) -> Any:
+    environs = (*environs, *_settings(_remote_words(facts)))
+    variables = [variable for environ in environs for variable in environ.items()]
+    texts = [(text, place.field) for text, place in facts]
+    return Scrubber(texts, variables, RULES, strings.PROSE_FIELDS, strings.IDENTIFYING_FIELDS)
 
 
 def _scrubbing(
     environs: Iterable[Mapping[str, str]], facts: Sequence[tuple[str, Place]]
 ) -> strings.Change:
-    variables = [
-        (name, value)
-        for environ in (*environs, *_settings(_remote_words(facts)))
-        for name, value in environ.items()
-        if not _spoils_sentences(name, value.strip())
-    ]
-    texts = [(text, place.field) for text, place in facts]
-    scrubber = Scrubber(texts, variables, RULES, strings.PROSE_FIELDS, strings.IDENTIFYING_FIELDS)
+    scrubber = _scrubber(environs, facts)
+    ours = OwnWords(text for text, place in facts if strings.is_foreign(place))
+    sparing: dict[str, Callable[[re.Match[str]], bool]] = {
+        **dict.fromkeys(strings.SENTENCE_FIELDS, ours.outside_quotes),
+        "summary": ours.not_repeated,  # it quotes only what the result holds elsewhere
+        **dict.fromkeys(strings.IDENTIFYING_FIELDS, is_word),
+    }
 
     def scrub(text: str, place: Place) -> str:
         if text and place.field in ("build_options", "variables") and SECRET_NAME.search(place.key):
             return str(REMOVED)
         if strings.is_own_name(place):  # a password may be spelt like one, as "debug" is
             return text
+        spared = sparing.get(place.field)
         if place.field in strings.COMMAND_FIELDS:
             # The shell puts the value back, so the command still runs.
             text = "".join(
-                scrubber.with_names(part, "'\"$%s\"'" if index % 2 else '"$%s"')
+                scrubber.with_names(part, "'\"$%s\"'" if index % 2 else '"$%s"', spared)
                 for index, part in enumerate(QUOTED_WORD.split(text))
             )
-        return str(scrubber.scrubbed(text))
+        return str(scrubber.scrubbed(text, spared))
 
     return scrub
 
@@ -97,7 +99,8 @@ def scrubbed_error(message: str, arguments: Sequence[str]) -> str:
     """Without the values of our variables, or of those in `arguments`. Paths stay."""
     remote = _remote_words([(word, Place(field="spec")) for word in arguments])
     environs = [os.environ, *_settings([*arguments, *remote])]
-    return _scrubbing(environs, [(message, Place())])(message, Place())
+    typed = OwnWords(re.findall(r"\w+", " ".join(arguments)))
+    return str(_scrubber(environs, [(message, Place())]).scrubbed(message, typed.outside_quotes))
 
 
 def scrubbed(diagnosis: Diagnosis, environs: Iterable[Mapping[str, str]]) -> Diagnosis:

@@ -14,8 +14,17 @@ PROSE_FIELDS = COMMAND_FIELDS | frozenset(
     message frames details summary evidence confirmation change reason problem not_measured
     """.split()
 )
+# buildcheck wrote these, though they may quote others.
+SENTENCE_FIELDS = frozenset(
+    """
+    summary details fix evidence confirmation change reason not_measured noise unit boundary
+    """.split()
+)
 OWN_NAME_FIELDS = frozenset(
-    "code codes family kernels checked_kernels features vendor device redacted".split()
+    """
+    code codes family kernel kernels checked_kernels features flags cpu_flags bridged vendor device
+    redacted
+    """.split()
 )
 # These say what was examined and found, never whose it is.
 IDENTIFYING_FIELDS = frozenset(
@@ -43,6 +52,12 @@ def is_own_name(place: Place) -> bool:
     if place.field == "name":
         return place.record in ("KernelResult", "Rule")
     return place.field in OWN_NAME_FIELDS
+
+
+def is_foreign(place: Place) -> bool:
+    """Whether the user or another program wrote it. A field that is named nowhere here is."""
+    ours = place.field in SENTENCE_FIELDS or place.field in IDENTIFYING_FIELDS
+    return not (ours or is_own_name(place))
 
 
 def _is_choice(annotation: Any) -> bool:

@@ -15,25 +15,31 @@ else:
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Collection, Dict, Iterator, List, Set, Tuple
+    from typing import Any, Callable, Collection, Dict, Iterator, List, Optional, Set, Tuple
 
     Pairs = List[Tuple[str, str]]
+    Spared = Optional[Callable[[Any], bool]]
 
 REMOVED = "[secret]"
 SHORTEST_SECRET, SHORTEST_VALUE, SHORTEST_CUT_TEXT = 4, 8, 200
 # As in USE_AUTH=true. Any other word under a secret's name may be the password.
 SWITCH_WORDS = ("true", "false", "enabled", "disabled", "none")
-# They say who and where the user is, which is for redaction to remove.
+# They say who and where the user is, which is for redaction to remove, or are well-known settings.
 HARMLESS_NAME = re.compile(
     r"(HOME|PWD|OLDPWD|USER|USERNAME|LOGNAME|SUDO_USER|HOSTNAME|HOST|LANG|LANGUAGE|LC_[A-Z]+|TERM"
     r"|SHELL|PATH|TMPDIR|TZ|_|VIRTUAL_ENV(_PROMPT)?|PYENV_(VERSION|ROOT|DIR|VIRTUAL_ENV)"
     r"|CONDA_(PREFIX(_\d+)?|DEFAULT_ENV)|BUILDCHECK_(CACHE|KEEP_ENV)"
     r"|CI_PROJECT_(NAME|NAMESPACE|PATH)|GITHUB_REPOSITORY|JOB_(BASE_)?NAME"  # the checkout's folder
+    r"|(KERAS_|MPL|DGL|TENSORLY_)BACKEND|DEBIAN_FRONTEND|NVIDIA_DRIVER_CAPABILITIES|PYTHONIOENCODING|EDITOR|PAGER"
     r")\Z")
 SECRET_NAME = re.compile(
     r"(?i)(?:token|secret|passw(?:or)?d|passphrase|credential|(?:api|access)key)s?(?![a-z])"
-    r"|(?:^|[_-])(?:key|pass|pwd|auth|cookie)(?:$|[_-])")
+    r"|(?:^|[_-])(?:key|(?:db|ssh)?pass|pwd?|auth|cookie)(?:$|[_-])")
 VERSION = re.compile(r"v?\d{1,4}(\.\d{1,4})+([.+-]?(post|rc|dev|a|b|cu|cuda)?[\d.]{1,8})?\Z")
+# Of a name that a person chose, such as Fraud, resnet50v2 or cp37m. A generated key has none.
+NAME_PART = re.compile(r"(?:[A-Z]?[a-z]{0,15}|[A-Z]{2,15})\d{0,4}(?:[a-z]\d?)?\Z")
+# A word also starts after an escape, and after a short option as in -pWORD.
+_GLUED = r"(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<= -[A-Za-z])"
 
 _LABEL = r"(?:passw(?:or)?d|passphrase|secret|(?:api|access|secret|private|account)[_-]?key)"
 _VALUE = r"""(?!["']?(?:\$[{A-Za-z_]|\[secret\]))(?:"[^"\n]+"|'[^'\n]+'|["']?[^\s"'&]+)"""
@@ -59,6 +65,8 @@ PROSE = ("error", "log", "import_log", "kernel_log", "lines")
 # What was found, as opposed to where: a variable that holds the same gives nothing away.
 IDENTIFYING = ("name", "version", "numpy_version", "cpu_model", "distribution", "release",
                "libc", "driver", "needed", "binding", "compiler", "architecture")
+# Our own names and MXNet's, which rules go by. A password may be spelt like one.
+FIXED = ("symbols", "signs", "bridged", "binding", "architecture", "cpu_flags", "kernel", "needed")
 ASKED_FOR = r"(?m)^(?:Core: \w+|\w+_verbose,.*)$"
 LOG_TAIL = 4096
 
@@ -110,6 +118,18 @@ def labelled_secrets(string):
                     yield part
 
 
+def is_name(value):
+    # type: (str) -> bool
+    return all(NAME_PART.match(part) for part in re.split(r"[ ._/:,+-]", value))
+
+
+def is_software(value, document):
+    # type: (str, str) -> bool
+    """Whether the document itself shows it to be the name of a package or a library."""
+    forms = r"-packages/{0}(?![^\W_])|No module named '?{0}\b|\b(?:lib)?{0}\.so\b|\b{0}(?<=\.so)"
+    return value in document and bool(re.search(forms.format(re.escape(value)), document))
+
+
 class Scrubber(object):
     """Removes the secrets of one document from any of its texts."""
 
@@ -120,35 +140,61 @@ class Scrubber(object):
         The `prose` fields may quote anything. The `identifying` ones say what was found.
         """
         self.allowed, self.words = set(rules["allowed"]), set(rules["words"])
+        self.software = set(rules["software"])
         self.facts = "\n".join(string for string, field in texts if field not in prose)
         self.identity = "\n".join(string for string, field in texts if field in identifying)
-        everything = "\n".join(string for string, _ in texts)
+        self.everything = "\n".join(string for string, _ in texts)
         # What its label gave away in one place may stand bare in another. It has no name.
         values = set(("", value) for string, _ in texts for value in labelled_secrets(string))
         values.update((name, value.strip()) for name, value in variables)
         hidden = [(name, value) for name, value in sorted(values) if not self.harmless(name, value)]
-        self.names = dict((spelling, name) for name, value in hidden
-                          for spelling in spellings(value) if spelling in everything)
-        self.pattern = re.compile("|".join(
-            re.escape(value) if len(value) >= SHORTEST_VALUE
-            else r"(?<![^\W_])%s(?![^\W_])" % re.escape(value)
-            for value in sorted(self.names, key=len, reverse=True)) or "(?!)")
+        self.names = {}  # type: Dict[str, str]
+        patterns = set()
+        for name, value in hidden:
+            for spelling in spellings(value):
+                if spelling in self.everything:
+                    self.names[spelling] = name
+                    patterns.add((len(spelling), self.where_hidden(name, value, spelling)))
+        # What an earlier pass left stays whole, even if the password is "secret".
+        done = [re.escape(REMOVED)] + [r"\$\{?%s\b" % re.escape(name)
+                                       for name in set(self.names.values()) if name]
+        longest_first = [pattern for _, pattern in sorted(patterns, reverse=True)]
+        self.pattern = re.compile("|".join(longest_first + done))
         self.begun = [value for name, value in hidden
-                      if name and value[:SHORTEST_VALUE] in everything]
+                      if name and value[:SHORTEST_VALUE] in self.everything]
 
     def harmless(self, name, value):
         # type: (str, str) -> bool
-        if name in self.allowed or HARMLESS_NAME.match(name):
+        if name in self.allowed or HARMLESS_NAME.match(name) or value.lower() in SWITCH_WORDS:
             return True
         if SECRET_NAME.search(name):
-            return len(value) < SHORTEST_SECRET or value.lower() in SWITCH_WORDS
+            return len(value) < SHORTEST_SECRET
         if len(value) < SHORTEST_VALUE or value in self.identity:
             return True
-        # As CUDA_HOME and CUDNN_VERSION, once a library's path is found to hold them.
-        words = set(re.findall(r"(?u)[^\W\d_]+", value.lower()))
-        well_known = words and words <= self.words and not re.search(r"\d{5}", value)
-        locates = value.startswith("/") or VERSION.match(value)
-        return bool(locates or well_known) and value in self.facts
+        if value.startswith("/") and value in self.facts:  # as CUDA_HOME, in a library's path
+            return True
+        if not name:
+            return False
+        words = set(re.findall(r"[a-z]+", value.lower()))
+        ordinary = words and words <= self.words
+        if is_name(value) and (ordinary or is_software(value, self.everything)):
+            return True
+        return bool(VERSION.match(value))
+
+    def where_hidden(self, name, value, spelling):
+        # type: (str, str, str) -> str
+        """The pattern for a value. The more it is like a word, the more it has to stand alone."""
+        exact = re.escape(spelling)
+        if name and not SECRET_NAME.search(name):
+            if is_name(value):  # acme is no part of acme_core or acme-tools
+                return r"(?:(?<!\w)(?<!\w-)|%s)%s(?!-?\w)" % (_GLUED, exact)
+            return exact
+        alone = r"(?:(?<![^\W_])|%s)%s(?![^\W_])" % (_GLUED, exact)
+        if re.match(r"(?i)(?:%s|token)\Z" % _LABEL, value):  # as a label, it marks another secret
+            return alone + r"""(?!["']?(?:=|: | = ))"""
+        if value in self.software:  # anyone could guess what pip:${PASSWORD}==1.9.1 hides
+            return r"(?<!/)%s(?![/-]|==)" % alone
+        return alone if len(spelling) < SHORTEST_VALUE or value.lower() in self.words else exact
 
     def without_cut_value(self, string):
         # type: (str) -> str
@@ -161,19 +207,21 @@ class Scrubber(object):
                     return string[:-length] + REMOVED
         return string
 
-    def with_names(self, string, form):
-        # type: (str, str) -> str
-        """Each value gives way to `form` % the name of its variable."""
+    def with_names(self, string, form, spared=None):
+        # type: (str, str, Spared) -> str
+        """Each value gives way to `form` % the name of its variable, unless its match is spared."""
         def stand_in(found):
             # type: (Any) -> str
-            name = self.names[found.group(0)]
+            name = self.names.get(found.group(0))
+            if name is None or (spared and spared(found)):
+                return found.group(0)
             return form % name if re.match(r"[A-Za-z_]\w*\Z", name) else REMOVED
 
         return self.pattern.sub(stand_in, string)
 
-    def scrubbed(self, string):
-        # type: (str) -> str
-        string = self.with_names(self.without_cut_value(string), "${%s}")
+    def scrubbed(self, string, spared=None):
+        # type: (str, Spared) -> str
+        string = self.with_names(self.without_cut_value(string), "${%s}", spared)
         for shape in SHAPES:
             string = shape.sub(r"\1" + REMOVED, string)
         return string
@@ -199,6 +247,8 @@ def scrubbed(record, rules):
 
     def scrub(string, field):
         # type: (str, str) -> str
+        if field in FIXED:
+            return string
         if field in ("import_log", "kernel_log"):
             string = "\n".join(re.findall(ASKED_FOR, string))
         string = scrubber.scrubbed(string)
