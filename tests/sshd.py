@@ -107,6 +107,14 @@ class Sshd:
         _append(self.folder / "authorized_keys", f'command="exec /bin/sh {home}/login" {key}')
         return self.alias(name, IdentityFile=home / "key", **settings)
 
+    def as_users_config(self):
+        """Variables under which plain `ssh` reads this config. It would ignore HOME."""
+        wrapper = self.folder / "client/ssh"
+        wrapper.parent.mkdir(exist_ok=True)
+        wrapper.write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {self.config} "$@"\n')
+        wrapper.chmod(0o755)
+        return {"PATH": f"{wrapper.parent}:{os.environ['PATH']}"}
+
     def processes(self):
         """Those that run on any node."""
         return [

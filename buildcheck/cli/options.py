@@ -97,6 +97,8 @@ def add_places(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
         ("gpus", "WHICH", "these GPUs"),
     ):
         add(f"--{name}", type=TYPES[name], metavar=metavar, help=f"give containers {purpose}")
+    add("--shm-size", type=TYPES["shm_size"], metavar="SIZE",
+        help="give containers a /dev/shm of this size (default: 8g)")  # fmt: skip
     add("--mount", action="append", metavar="PATH[:INSIDE][:rw]",
         help="show containers a file or folder, read-only without :rw")  # fmt: skip
     add("--pull", action="store_true", help="download an image that is missing")

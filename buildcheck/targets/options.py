@@ -37,6 +37,7 @@ class Options:
     cpus: float | None = None
     cpuset: str | None = None
     memory: str | None = None
+    shm_size: str | None = None
     gpus: str | None = None
     mount: Sequence[str] = ()
     pull: bool = False
@@ -79,6 +80,7 @@ class Options:
             cpus=self.cpus,
             cpuset=self.cpuset,
             memory=self.memory,
+            shm_size=self.shm_size,
             gpus=self.gpus,
             mounts=tuple(map(parse_mount, self.mount)),
             pull=self.pull,

@@ -74,6 +74,7 @@ CHECKS: dict[str, Check] = {
     "cpus": matching(POSITIVE_NUMBER, "2 or 1.5", float),
     "cpuset": matching(r"[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*", "0-3,8"),
     "memory": matching(r"[1-9][0-9]{0,8}[mgMG]", "512m or 4g"),
+    "shm_size": matching(r"[1-9][0-9]{0,8}[mgMG]", "64m or 8g"),
     "gpus": matching(r"all|[1-9][0-9]?|device=[\w:,-]+", "all, 1 or device=0"),
     "workload_seconds": matching(POSITIVE_NUMBER, "2 or 0.5", float),
     "shape": shape,

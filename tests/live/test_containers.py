@@ -13,9 +13,14 @@ import subprocess
 
 import pytest
 
-from buildcheck.targets.machines import containers
-from tests import images
+import buildcheck as library
+from buildcheck.errors import TargetError
+from buildcheck.targets.machines import containers, engine
+from buildcheck.targets.machines.connections import Machines
+from buildcheck.targets.machines.remote import Access, Docker
+from tests import images, tls
 from tests.harmful import Project
+from tests.sshd import sshd_fixture  # noqa: F401
 from tests.support import (
     MACHINE_VARIABLES,
     NO_THREAD_SWEEP,
@@ -132,12 +137,124 @@ def test_a_mounted_script_runs_in_the_working_folder_and_fails_alike_on_both_pyt
 
 
 def test_limits_reach_the_container_and_a_quota_below_the_threads_is_named(new):
-    limits = ("--cpus", "1.5", "--memory", "2g", "--env", "OMP_NUM_THREADS=2")
+    limits = ("--cpus", "1.5", "--memory", "2g", "--shm-size", "1g", "--env", "OMP_NUM_THREADS=2")
     result = document("inspect", f"docker:{new}", *limits)
     host = result["target"]["host"]
     assert (host["cpu_quota"], host["memory_limit_bytes"]) == (1.5, 2 << 30)
     assert "quota of 1.5" in finding(result, "threads-oversubscribed")["summary"]
-    assert "--cpus 1.5" in result["command"]
+    assert "--cpus 1.5 --memory 2g --shm-size 1g" in result["command"]
+
+
+def test_a_dataloaders_batch_may_be_larger_than_dockers_own_shm(new, tmp_path):
+    (tmp_path / "job.py").write_text(
+        "import numpy\nfrom mxnet.gluon.data import DataLoader\n"
+        "rows = [numpy.ones(1 << 20, 'float32')] * 20\n"
+        "for batch in DataLoader(rows, batch_size=20, num_workers=1):\n"
+        "    raise ValueError('got %d MB' % (batch.asnumpy().nbytes >> 20))\n"
+    )
+    sides = (f"docker:{new}", "--against", f"docker:{new}")
+    result = document("diagnose", *sides, "--workload", tmp_path / "job.py", "--no-experiments")
+    assert "got 80 MB" in finding(result, "workload-failed")["details"][0]
+
+
+@pytest.mark.parametrize(
+    ("limit", "warning"),
+    [
+        ({"memory": "1g"}, "Your kernel does not support memory limits. Limitation discarded."),
+        ({"cpuset": "0"}, "Your kernel does not support cpuset. Cpuset discarded."),
+    ],
+)
+def test_a_limit_that_the_engine_drops_is_an_error(new, monkeypatch, limit, warning):
+    create = engine.Engine.create_container
+
+    def warning_too(*arguments, **settings):
+        return {**create(*arguments, **settings), "Warnings": ["IPv4 forwarding is off.", warning]}
+
+    monkeypatch.setattr(engine.Engine, "create_container", warning_too)
+    with pytest.raises(TargetError, match=f"without its limit.*discarded.*--{next(iter(limit))}"):
+        library.inspect(f"docker:{new}", shm_size="1g", **limit)
+
+
+def test_where_swap_is_not_counted_a_memory_limit_still_excludes_it(monkeypatch):
+    monkeypatch.setattr(engine.Engine, "info", lambda _: {"SwapLimit": False})
+    config = containers._confinement(engine.connect(), Access(memory="1g", shm_size="100m"))
+    assert (config["Memory"], config["MemorySwappiness"]) == (1 << 30, 0)
+    assert "MemorySwap" not in config
+    assert config["ShmSize"] == 100 << 20
+
+
+def talks_at_length(image, tmp_path):
+    """Both ways, in pieces of many TLS records."""
+    (tmp_path / "large").write_bytes(os.urandom(3 << 20))
+    with Machines(Access(), 60) as machines:
+        machine = machines.open(Docker(image))
+        assert machine.stage(tmp_path / "large").endswith("/large")
+        with pytest.raises(OSError) as echo:
+            machine.call("x" * 300_000)
+        assert "x" * 300_000 in str(echo.value)
+
+
+def test_an_engine_behind_tls(new, tmp_path, monkeypatch):
+    ours, others = tls.certificates(tmp_path / "ours"), tls.certificates(tmp_path / "others")
+    path = os.environ["BUILDCHECK_TEST_ENGINE"].removeprefix("unix://")
+    with tls.listening(path, ours) as address:
+        monkeypatch.setenv("DOCKER_HOST", address)
+        monkeypatch.setenv("DOCKER_TLS_VERIFY", "1")
+        monkeypatch.setenv("DOCKER_CERT_PATH", str(ours))
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(others / "ca.pem"))
+        talks_at_length(new, tmp_path)
+        assert document("inspect", f"docker:{new}")["target"]["version"] == "1.4.1"
+        for folder, said in ((others, "certificate verify failed"), (tmp_path, "is missing")):
+            done = buildcheck("inspect", f"docker:{new}", env={"DOCKER_CERT_PATH": str(folder)})
+            assert said in error_line(done)
+
+
+def engine_host(sshd, name, address, **settings):
+    """The variables that reach this engine through a login, as the `docker` command would."""
+    there = {"DOCKER_HOST": address, "PATH": os.path.dirname(need_program("docker"))}
+    sshd.node(name, env=there, **settings)
+    return {"DOCKER_HOST": f"ssh://{name}:{sshd.port}", **sshd.as_users_config()}
+
+
+def test_an_engine_behind_ssh(client, new, sshd, tmp_path, monkeypatch):
+    address = os.environ["BUILDCHECK_TEST_ENGINE"]
+    for name, value in engine_host(sshd, "engine", address, RemoteCommand="tmux").items():
+        monkeypatch.setenv(name, value)
+    talks_at_length(new, tmp_path)
+    for number in (signal.SIGINT, signal.SIGKILL):
+        with started("diagnose", f"docker:{new}", "--against", f"docker:{new}") as run:
+            wait_for(lambda: [found for found in ours(client) if found["State"] == "running"])
+            run.send_signal(number)
+            run.wait(60)
+        assert number == signal.SIGKILL or ours(client) == []
+        wait_for(lambda: not ours(client) and not sshd.leftovers())
+
+
+def test_what_is_missing_on_the_way_to_an_ssh_engine_is_named(sshd, tmp_path):
+    nowhere = f"unix://{tmp_path}/socket"
+    stopped = engine_host(sshd, "stopped", nowhere)
+    for variables, said in (
+        (stopped, "start the engine there"),
+        (engine_host(sshd, "bare", nowhere, before="PATH=/nowhere"), "install the docker command"),
+        ({**stopped, "DOCKER_HOST": "ssh://unknown"}, "ssh-add"),
+        ({**stopped, "DOCKER_HOST": "ssh://stopped:port"}, "as in ssh://HOST:22"),
+        ({**stopped, "PATH": "/nowhere"}, "install OpenSSH's client"),
+    ):
+        assert said in error_line(buildcheck("inspect", "docker:any", env=variables))
+
+
+def test_a_context_names_the_engine_and_an_unknown_one_is_refused(new, tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text("{}")
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    create = [need_program("docker"), "context", "create", "lab", "--docker"]
+    subprocess.run([*create, f"host={os.environ['BUILDCHECK_TEST_ENGINE']}"], check=True)
+    monkeypatch.delenv("DOCKER_HOST")
+    monkeypatch.setenv("DOCKER_CONTEXT", "lab")
+    with contextlib.closing(engine.connect()) as api:
+        assert api.images(new)
+    monkeypatch.setenv("DOCKER_CONTEXT", "lba")
+    with pytest.raises(TargetError, match="context lba"):
+        engine.connect()
 
 
 @pytest.mark.parametrize(
@@ -182,6 +299,7 @@ def test_the_python_that_has_mxnet_is_found_unless_one_is_named(client, old, tmp
         (("--memory", "6m"), "memory"),
         (("--cpuset", "4000"), "--cpuset"),
         (("--cpus", "4000"), "--cpus"),
+        (("--mount", "/no/such/cpu-data"), "check --mount"),
         (("--gpus", "device=none-such"), "--gpus"),
     ],
 )

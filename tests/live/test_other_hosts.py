@@ -1,6 +1,8 @@
 """ssh: targets against a real sshd on loopback, and exec: targets through real commands."""
 
+import os
 import shlex
+import shutil
 import signal
 import sys
 
@@ -64,6 +66,35 @@ def test_a_host_with_only_python_2_7(sshd):
 def test_a_command_that_hands_its_words_to_a_second_shell(sshd, native):
     result = document("inspect", f"exec:ssh -F {sshd.config} native python3")
     assert codes(result, "slowdown") == ["mkldnn-missing"]
+
+
+def test_a_config_made_for_interactive_logins_does_not_get_in_the_way(sshd, tmp_path):
+    settings = {
+        "RemoteCommand": "tmux attach",
+        "RequestTTY": "force",
+        "SessionType": "none",
+        "StdinNull": "yes",
+        "ForkAfterAuthentication": "yes",
+    }
+    node, config = sshd.node("cosy"), tmp_path / "config"
+    lines = [f"{name} {value}" for name, value in settings.items()]
+    unknown = [f"IgnoreUnknown UseKeychain,{','.join(settings)}", "UseKeychain yes"]
+    config.write_text("\n".join([*unknown, *lines, sshd.config.read_text()]))
+    result = document("inspect", node, "--ssh-config", config)
+    assert result["target"]["failure"]["kind"] == "absent"
+    assert sshd.leftovers() == []
+
+
+def test_an_old_ssh_is_given_only_the_options_that_it_knows(sshd, tmp_path):
+    (tmp_path / "ssh").write_text(
+        '#!/bin/sh\ncase "$*" in *-oSessionType*|*-oStdinNull*|*-oForkAfter*)\n'
+        "echo Bad configuration option >&2; exit 255;; esac\n"
+        f'exec {shutil.which("ssh")} "$@"\n'
+    )
+    (tmp_path / "ssh").chmod(0o755)
+    node, path = sshd.node("dated", RemoteCommand="tmux"), f"{tmp_path}:{os.environ['PATH']}"
+    result = document("inspect", node, *sshd.options, env={"PATH": path})
+    assert result["target"]["failure"]["kind"] == "absent"
 
 
 def test_what_ssh_cannot_do_gets_one_line_and_no_prompt(sshd, native):

@@ -3,8 +3,9 @@
 import os
 import re
 import shlex
+import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
 
 from buildcheck.errors import TargetError
 from buildcheck.probes.core import protocol
@@ -21,15 +22,25 @@ FIRST_PYTHON = (
     'for p; do case $p in "~"|"~/"*) p=$HOME${p#?};; esac; [ -d "$p" ] && continue; '
     f'command -v "$p" >/dev/null && exec "$p" -c "$0"; done; echo {NO_PYTHON} >&2; exit 127'
 )
-SSH_ADVICE = (
+LOGIN_ADVICE = (
     ("Host key|HOST IDENTIFICATION", "check its key and accept it with plain ssh first"),
     ("Permission denied|authentication fail", "load a key with ssh-add: nothing is prompted for"),
+)
+SSH_ADVICE = (
+    *LOGIN_ADVICE,
     ("Could not resolve", "check the name, or name the config that defines it with --ssh-config"),
     (NO_PYTHON, "name its interpreter, as in ssh:HOST:/opt/venv/bin/python"),
     ("onfiguration", "mend ssh's configuration file"),
     ("", "check that plain ssh reaches it without a prompt"),
 )
 CONNECT_SECONDS = 15
+# A user's config may set these, and then no command runs or hears us. An old ssh refuses them.
+NEWER_SSH_OPTIONS = (
+    "-oRemoteCommand=none",
+    "-oSessionType=default",
+    "-oStdinNull=no",
+    "-oForkAfterAuthentication=no",
+)
 
 
 def pythons_to_try(named: str | None) -> list[str]:
@@ -98,7 +109,15 @@ def _ssh_failure(place: Ssh, status: int | None, words: str, answered: bool) -> 
     return TargetError(f"cannot {verb} {place} ({reason}); {advice}")
 
 
-def through_ssh(place: Ssh, python: str | None, config: str | None, timeout: float) -> Channel:
+@cache
+def _ssh_knows(option: str) -> bool:
+    """-V connects nowhere. -oIgnoreUnknown would displace the user's own, as for UseKeychain."""
+    asked = subprocess.run(["ssh", option, "-V"], stdin=subprocess.DEVNULL, capture_output=True)
+    return asked.returncode == 0
+
+
+def ssh_command(place: Ssh, remote: list[str], config: str | None, timeout: float) -> list[str]:
+    """Runs `remote` with plain pipes and no prompt, whatever the user's config says."""
     settings = {
         "BatchMode": "yes",
         "ConnectTimeout": max(1, int(min(timeout, CONNECT_SECONDS))),
@@ -107,14 +126,22 @@ def through_ssh(place: Ssh, python: str | None, config: str | None, timeout: flo
         "ControlMaster": "no",  # a master that is there is used; a new one would outlive us
         "PermitLocalCommand": "no",
     }
-    remote = ["sh", "-c", FIRST_PYTHON, protocol.STARTER, *pythons_to_try(python)]
     command = ["ssh", "-T", "-x", *(["-F", config] if config else [])]
     command += ["-p", str(place.port)] if place.port else []
     command += [f"-o{name}={value}" for name, value in settings.items()]
-    command += ["--", re.sub(r"[\[\]]", "", place.destination), shlex.join(remote)]
-    # A jump host's ssh does not inherit BatchMode.
-    environ = {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
     try:
-        return CommandChannel(command, partial(_ssh_failure, place), environ)
+        command += filter(_ssh_knows, NEWER_SSH_OPTIONS)
     except OSError as error:
         raise TargetError(f"cannot run ssh ({error.strerror}); install OpenSSH's client") from error
+    return [*command, "--", re.sub(r"[\[\]]", "", place.destination), shlex.join(remote)]
+
+
+def ssh_environ() -> dict[str, str]:
+    """A jump host's ssh does not inherit BatchMode."""
+    return {**os.environ, "SSH_ASKPASS_REQUIRE": "never"}
+
+
+def through_ssh(place: Ssh, python: str | None, config: str | None, timeout: float) -> Channel:
+    remote = ["sh", "-c", FIRST_PYTHON, protocol.STARTER, *pythons_to_try(python)]
+    command = ssh_command(place, remote, config, timeout)
+    return CommandChannel(command, partial(_ssh_failure, place), ssh_environ())

@@ -11,22 +11,26 @@ from typing import Any
 import docker
 from docker.errors import APIError, DockerException, NotFound
 from docker.types import DeviceRequest, LogConfig, Mount
-from docker.utils.socket import STDOUT, frames_iter
 
 from buildcheck.errors import TargetError
 from buildcheck.probes.core import protocol
 from buildcheck.progress import Progress
+from buildcheck.targets.machines import engine
+from buildcheck.targets.machines.attachment import STDOUT, Attachment
 from buildcheck.targets.machines.channel import GRACE_SECONDS, Channel, in_background, uninterrupted
 from buildcheck.targets.machines.commands import pythons_to_try
 from buildcheck.targets.machines.remote import Access, Docker
 
 LABEL, ABANDONED_SECONDS = "buildcheck", 300
+# A DataLoader's batches pass through /dev/shm, and overflow Docker's 64m. Only what is used counts.
+SHM_SIZE = "8g"
 NO_SUCH_PROGRAM = re.compile(r"exec: .*(not found|no such file|not a dir|permission denied)", re.I)
 ADVICE = (
+    ("mount config", "check --mount: its paths are those of the engine's machine"),
     ("device driver|GPU", "install the NVIDIA Container Toolkit, or leave --gpus out"),
     ("(?i)cpu", "check --cpus and --cpuset against the engine's machine"),
     ("(?i)memory|OOM", "give it more with --memory"),
-    ("(?i)mount", "check --mount: its paths are those of the engine's machine"),
+    ("(?i)mount", "check --mount and --shm-size"),
     ("", "check that `docker run` starts this image"),
 )
 
@@ -102,6 +106,8 @@ def _gpu_request(gpus: str) -> DeviceRequest:
 
 
 def _confinement(api: docker.APIClient, access: Access) -> Any:
+    # Many kernels do not count swap. They can still be told to use none.
+    swap_is_uncounted = bool(access.memory) and not api.info().get("SwapLimit", True)
     return api.create_host_config(
         network_mode="none",
         cap_drop=["ALL"],
@@ -111,13 +117,28 @@ def _confinement(api: docker.APIClient, access: Access) -> Any:
         nano_cpus=round(access.cpus * 1e9) if access.cpus else None,
         cpuset_cpus=access.cpuset,
         mem_limit=access.memory,
-        memswap_limit=access.memory,
+        memswap_limit=None if swap_is_uncounted else access.memory,
+        mem_swappiness=0 if swap_is_uncounted else None,
+        shm_size=access.shm_size or SHM_SIZE,
         device_requests=[_gpu_request(access.gpus)] if access.gpus else None,
         mounts=[
             Mount(mount.destination, mount.source, type="bind", read_only=not mount.writable)
             for mount in access.mounts
         ],
     )
+
+
+def _check_limits(place: Docker, warnings: list[str]) -> None:
+    """An engine drops a limit that its kernel lacks, and only warns."""
+    for warning in warnings:
+        if re.search("(?i)discard|ignor", warning):
+            option = "--cpuset" if "cpuset" in warning.lower() else "--cpus"
+            if re.search("(?i)memory|swap", warning):
+                option = "--memory"
+            raise TargetError(
+                f"the Docker engine would run {place} without its limit ({warning.rstrip('.')}); "
+                f"leave {option} out, or enable that cgroup controller on the engine's machine"
+            )
 
 
 class ContainerChannel(Channel):
@@ -129,7 +150,7 @@ class ContainerChannel(Channel):
         self._socket: Any = None
         self._since = int(time.time()) - 3600  # the engine's clock may differ from ours
         with _reporting(place):
-            self._api = docker.from_env().api
+            self._api = engine.connect()
 
     def start(self, python: str | None, progress: Progress) -> list[str]:
         """Any Python will do for the agent, and no shell is needed."""
@@ -143,17 +164,17 @@ class ContainerChannel(Channel):
                     f"{self._place} has no Python {f'at {python}' if python else 'on its PATH'}; "
                     "give --python (or --against-python) the interpreter's path in the image"
                 )
-        plain = getattr(self._socket, "_sock", self._socket)  # the SDK's wrapper only reads
-        plain.settimeout(None)
-        in_background(lambda: self._write_all(plain.sendall))
-        in_background(self._read)
+        # The SDK's wrapper only reads.
+        attachment = Attachment(getattr(self._socket, "_sock", self._socket))
+        in_background(lambda: self._write_all(attachment.send))
+        in_background(lambda: self._read(attachment))
         return own
 
     def _started(self, image: str, python: str) -> bool:
         with uninterrupted(), self._lock:
             if self._closed:
                 raise TargetError(f"{self._place} was closed before it started; run again")
-            self._container = self._api.create_container(
+            created = self._api.create_container(
                 image,
                 entrypoint=[python],
                 command=["-c", protocol.STARTER],
@@ -163,7 +184,9 @@ class ContainerChannel(Channel):
                 healthcheck={"test": ["NONE"]},
                 use_config_proxy=False,  # the environment is the image's own
                 host_config=_confinement(self._api, self._access),
-            )["Id"]
+            )
+            self._container = created["Id"]
+            _check_limits(self._place, created.get("Warnings") or [])
             streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
             self._socket = self._api.attach_socket(self._container, params=streams)
             try:
@@ -175,9 +198,9 @@ class ContainerChannel(Channel):
                 return False
         return True
 
-    def _read(self) -> None:
+    def _read(self, attachment: Attachment) -> None:
         with contextlib.suppress(OSError, ValueError):
-            for stream, data in frames_iter(self._socket, tty=False):
+            for stream, data in attachment.frames():
                 (self._receive if stream == STDOUT else self._overhear)(data)
         self._replies.put(None)
 

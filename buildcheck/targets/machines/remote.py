@@ -100,9 +100,8 @@ def parse_mount(text: str) -> Mount:
         raise TargetError(
             f"--mount {text} is not understood; write PATH[:/PATH/INSIDE][:rw], as in data:/data"
         )
+    # The engine says whether it exists, since that may be another machine.
     source = os.path.abspath(os.path.expanduser(found[1]))
-    if not os.path.exists(source):
-        raise TargetError(f"--mount names {source}, which does not exist; check the path")
     return Mount(source, found[2] or source, found[3] == "rw")
 
 
@@ -113,6 +112,7 @@ class Access:
     cpus: float | None = None
     cpuset: str | None = None
     memory: str | None = None
+    shm_size: str | None = None
     gpus: str | None = None
     mounts: tuple[Mount, ...] = ()
     pull: bool = False
@@ -125,6 +125,7 @@ class Access:
                 ("--cpus", f"{self.cpus:g}" if self.cpus else None),
                 ("--cpuset", self.cpuset),
                 ("--memory", self.memory),
+                ("--shm-size", self.shm_size),
                 ("--gpus", self.gpus),
                 *(("--mount", str(mount)) for mount in self.mounts),
             ],

@@ -162,9 +162,8 @@ def test_a_hotspot_names_no_file_of_the_users(library, function, wanted):
 
 
 def test_a_changed_file_is_a_path_even_without_a_slash():
-    class WithChanges(Diagnosis, frozen=True, kw_only=True):
-        changed_files: tuple[str, ...]
-
     files = ("acme.db", "fraud scores/run 7.params", "/home/jdoe/build")
-    result = shared(WithChanges(**msgspec.structs.asdict(failing("x")), changed_files=files))
-    assert result.changed_files == ("[dir1]", "[dir2]/[file1].params", "/home/[user1]/build")
+    served = saved.load(SAMPLES / "workload/served-model.json")
+    result = shared(replace(failing("x"), workload=replace(served.workload, changed_files=files)))
+    hidden = ("[dir1]", "[dir2]/[file1].params", "/home/[user1]/build")
+    assert result.workload.changed_files == hidden

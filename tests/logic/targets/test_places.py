@@ -65,6 +65,7 @@ def test_a_wheel_runs_where_the_target_does(wanted, sides):
     "wanted",
     [
         {"target": "ssh:h", "access": Access(cpus=2)},
+        {"target": "ssh:h", "access": Access(shm_size="1g")},
         {"target": "pip:mxnet==1.9.1", "access": Access(pull=True)},
         {"target": "docker:a", "access": Access(ssh_config="/dev/null")},
         {"target": "docker:a", "access": Access(pull=True), "offline": True},
@@ -79,7 +80,8 @@ def test_an_option_that_nothing_would_obey_is_refused(wanted):
 def test_mounts(tmp_path):
     assert remote.parse_mount(str(tmp_path)) == remote.Mount(str(tmp_path), str(tmp_path), False)
     assert remote.parse_mount(f"{tmp_path}:/data:rw") == remote.Mount(str(tmp_path), "/data", True)
-    for text in (f"{tmp_path}/absent", f"{tmp_path}:relative", ""):
+    assert remote.parse_mount("/only/on/the/engine").source == "/only/on/the/engine"
+    for text in (f"{tmp_path}:relative", ""):
         with pytest.raises(TargetError):
             remote.parse_mount(text)
 
