@@ -1,15 +1,19 @@
 """python -m benchmarks [SUITE ...]: run on an otherwise idle machine."""
 
 import argparse
+import sys
 import tempfile
+import time
 from pathlib import Path
 
-from benchmarks import accuracy, cost, fleet, gate, noise, pasting, traces
+from benchmarks import accuracy, cost, fleet, gate, noise, pasting, protection, traces
+from benchmarks.running import BenchmarkError
 
 SUITES = {
     "accuracy": accuracy.run,
-    "idle": noise.run_idle,
-    "loaded": noise.run_loaded,
+    "plants": accuracy.run_plants,
+    "workloads": accuracy.run_workloads,
+    "noise": noise.run,
     "sensitivity": noise.run_sensitivity,
     "cost": cost.run,
     "cuda-cost": cost.run_cuda,
@@ -17,15 +21,25 @@ SUITES = {
     "fleet-alarms": fleet.run_alarms,
     "gate": gate.run,
     "pasting": pasting.run,
+    "protection": protection.run,
     "traces": traces.run,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of: {', '.join(SUITES)}")
+failed = []
 for name in parser.parse_args().suites or SUITES:
     suite, _, only = name.partition(":")  # as in accuracy:jpeg, for the faults with that word
     if suite not in SUITES:
         parser.error(f"there is no suite named {suite}")
     print(f"\n## {suite}\n", flush=True)
+    started = time.perf_counter()
     with tempfile.TemporaryDirectory(prefix="buildcheck-bench-") as folder:
-        SUITES[suite](Path(folder), *filter(None, [only]))
+        try:
+            SUITES[suite](Path(folder), *filter(None, [only]))
+        except BenchmarkError as error:
+            print(f"\nFAILED: {error}")
+            failed.append(name)
+    print(f"\nThe suite took {time.perf_counter() - started:.0f} s.", flush=True)
+if failed:
+    sys.exit(f"failed: {', '.join(failed)}")

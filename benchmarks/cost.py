@@ -1,51 +1,47 @@
 """Time and memory, against a bare `import mxnet` timed just before and after each command."""
 
 import contextlib
-import os
 import re
 import subprocess
-import sys
 import time
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 import psutil
 
-from benchmarks import planting
-from benchmarks.running import BUILDCHECK, MACHINE_VARIABLES, heading, row
+from benchmarks.running import (
+    BUILDCHECK,
+    BenchmarkError,
+    Usage,
+    heading,
+    row,
+    save,
+    shown,
+    slowdowns,
+    watch,
+    working_python,
+)
 
-POLL_SECONDS = 0.25
-CUDA_WHEEL = "pip:mxnet-cu117==1.9.1"
-PYPERF_SETUP = "import mxnet as mx; a = mx.nd.random.uniform(shape=(640, 640))"
+CUDA_WHEEL, NATIVE = "pip:mxnet-cu117==1.9.1", "pip:mxnet-native==1.8.0.post0"
+SCRIPT = Path(__file__).parent.parent / "examples/mnist_cnn.py"
+OWN_MEGABYTES = 150
 
 
-def _peak_megabytes(process: psutil.Process) -> int:
-    with contextlib.suppress(OSError):
-        if found := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
-            return int(found[1]) // 1024
-    return 0
+@dataclass(frozen=True)
+class Command:
+    title: str
+    arguments: Sequence[str]
+    goal: int | None = None  # in bare imports
+    repeats: int = 1
 
 
-def _watch(command: Sequence[str]) -> tuple[float, int, int]:
-    """Seconds, and the peak megabytes of the process and of its largest descendant."""
-    own = largest = 0
-    started = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with psutil.Popen(command, env={**os.environ, **MACHINE_VARIABLES}, **quiet) as process:  # type: ignore[arg-type]
-        next_look = started
-        while process.poll() is None:
-            if time.perf_counter() >= next_look:
-                next_look += POLL_SECONDS
-                with contextlib.suppress(psutil.Error):
-                    own = max(own, _peak_megabytes(process))
-                    largest = max(
-                        [largest, *map(_peak_megabytes, process.children(recursive=True))]
-                    )
-            time.sleep(0.01)
-        if process.returncode:
-            sys.exit(f"{command} failed")
-    return time.perf_counter() - started, own, largest
+def _watch(command: Sequence[str]) -> Usage:
+    usage = watch(command)
+    if usage.status:
+        raise BenchmarkError(f"{' '.join(command)} exited with {usage.status}: {usage.stderr}")
+    return usage
 
 
 def _together(command: Sequence[str]) -> int:
@@ -60,24 +56,14 @@ def _together(command: Sequence[str]) -> int:
     return most // 10**6
 
 
-def _working_mxnet(folder: Path, *others: str) -> str:
-    if sys.version_info >= (3, 12):
-        sys.exit("a bare `import mxnet` needs Python 3.11 or older: make bench PYTHON=python3.11")
-    python = str(folder / "bin/python")
-    subprocess.run([sys.executable, "-m", "venv", str(folder)], check=True)
-    packages = ["mxnet==1.9.1", "numpy<1.24", *others]
-    subprocess.run([python, "-m", "pip", "install", "-qq", *packages], check=True)
-    return python
-
-
 def run_cuda(folder: Path, _: str = "") -> None:
     """A 900 MB library that cannot load. The goal is 3 bare CPU imports, and 200 MB."""
-    python = _working_mxnet(folder)
+    python = working_python()
     bare = [python, "-c", "import mxnet"]
     inspect = [*BUILDCHECK, "inspect", CUDA_WHEEL, "--gpu-arch", "9.0", "--python", python]
     for command in (bare, inspect):  # the first run downloads, and fills the page cache
         _watch(command)
-    pairs = [(_watch(inspect)[0], _watch(bare)[0]) for _ in range(7)]
+    pairs = [(_watch(inspect).seconds, _watch(bare).seconds) for _ in range(7)]
     took, imports = map(median, zip(*pairs, strict=True))
     ratio = median(ours / theirs for ours, theirs in pairs)
     memory = max(_together(inspect) for _ in range(3))
@@ -85,32 +71,59 @@ def run_cuda(folder: Path, _: str = "") -> None:
     row(f"`inspect {CUDA_WHEEL}`", f"{took:.1f}", f"{imports:.2f}", f"{ratio:.1f}", memory)
 
 
-def run(folder: Path, only: str = "") -> None:
-    python = _working_mxnet(folder, "pyperf")
-    native = "pip:mxnet-native==1.8.0.post0"
-    for warmed in ("pip:mxnet==1.9.1", "pip:mxnet==1.8.0.post0", native):
-        for interpreter in (python, sys.executable):
-            _watch([*BUILDCHECK, "inspect", warmed, "--python", interpreter])
-    slow_blas = f"LD_PRELOAD={planting.reference_blas()}"
-    pyperf = [python, "-m", "pyperf", "timeit", "--copy-env", "-s", PYPERF_SETUP]
-    commands = {
-        "`inspect`": ([*BUILDCHECK, "inspect", python], 7),
-        "`diagnose`, healthy 1.9.1": ([*BUILDCHECK, "diagnose", python], 1),
-        "`demo`": ([*BUILDCHECK, "demo"], 1),
-        "`diagnose`, no MKLDNN and the reference BLAS": (
-            [*BUILDCHECK, "diagnose", native, "--env", slow_blas],
-            1,
+def _on_wheels(python: str) -> list[Command]:
+    # The first use of a wheel downloads it, and fills the page cache.
+    _watch([*BUILDCHECK, "inspect", python])
+    _watch([*BUILDCHECK, "inspect", NATIVE])
+    return [
+        Command("`inspect`", ["inspect", python], repeats=3),
+        Command("`diagnose`, healthy 1.9.1", ["diagnose", python], 16),
+        Command("`demo`", ["demo"], 35),
+        Command("a script on the demo pair", ["diagnose", NATIVE, "--workload", str(SCRIPT)], 35),
+    ]
+
+
+def _on_build(build: str, python: str) -> list[Command]:
+    """Symbols are read only where there is a gap, and unoptimised code has one in these kernels."""
+    target = [build, "--python", python]
+    _watch([*BUILDCHECK, "inspect", *target])
+    return [
+        Command("`inspect`, the given build", ["inspect", *target]),
+        Command(
+            "`diagnose`, the given build", ["diagnose", *target, "--kernels", "batchnorm,transpose"]
         ),
-        "pyperf, one matrix product on one build": ([*pyperf, "mx.nd.dot(a, a).wait_to_read()"], 1),
-    }
+    ]
+
+
+def run(folder: Path, only: str = "") -> None:
+    """`only` is a word of the titles, or the path of a source tree or a libmxnet.so."""
+    python = working_python()
+    if "/" in only:
+        commands = _on_build(only, python)
+    else:
+        commands = [command for command in _on_wheels(python) if re.search(only, command.title)]
 
     def bare_imports() -> list[float]:
-        return [_watch([python, "-c", "import mxnet"])[0] for _ in range(3)]
+        return [_watch([python, "-c", "import mxnet"]).seconds for _ in range(3)]
 
-    heading("Command", "Seconds", "Bare import", "Ratio", "Own MB", "Largest worker MB")
-    for title, (command, repeats) in commands.items():
-        if re.search(only, title):
-            imports = bare_imports()
-            seconds, own, largest = zip(*(_watch(command) for _ in range(repeats)), strict=True)
-            bare, took = median(imports + bare_imports()), median(seconds)
-            row(title, f"{took:.1f}", f"{bare:.2f}", f"{took / bare:.1f}", max(own), max(largest))
+    heading(
+        "Command", "Seconds", "Bare import", "Ratio", "Goal", "Own MB", "Largest worker MB",
+        "First slowdown", "Hot spots",
+    )  # fmt: skip
+    missed, before = [], bare_imports()
+    for command in commands:
+        runs = [_watch([*BUILDCHECK, *command.arguments, "--json"]) for _ in range(command.repeats)]
+        after = bare_imports()
+        bare, took = median(before + after), median(usage.seconds for usage in runs)
+        own = max(usage.own_megabytes for usage in runs)
+        result = save(f"cost {command.title}", runs[-1].stdout)
+        row(
+            command.title, f"{took:.1f}", f"{bare:.2f}", f"{took / bare:.1f}", command.goal or "",
+            own, max(usage.worker_megabytes for usage in runs),
+            shown(slowdowns(result)[:1]), len(result.hotspots),
+        )  # fmt: skip
+        if own >= OWN_MEGABYTES or (command.goal and took / bare > command.goal):
+            missed.append(command.title)
+        before = after
+    if missed:
+        raise BenchmarkError(f"over the goal, or over {OWN_MEGABYTES} MB: {'; '.join(missed)}")

@@ -12,7 +12,7 @@ from statistics import median
 import msgspec
 
 from benchmarks import planting
-from benchmarks.running import BUILDCHECK, MACHINE_VARIABLES, RESULTS, heading, row
+from benchmarks.running import BUILDCHECK, MACHINE_VARIABLES, RESULTS, heading, row, working_python
 from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis
 
@@ -87,9 +87,7 @@ def _limits(folder: Path, healthy: str) -> None:
 
 def run(folder: Path, only: str = "") -> None:
     """`only` is "builds" or "limits"."""
-    if sys.version_info >= (3, 12):
-        sys.exit("a bare `import mxnet` needs Python 3.11 or older: make bench PYTHON=python3.11")
-    healthy = _install(folder / "healthy", "mxnet==1.9.1", "numpy<1.24")
+    healthy = working_python()
     for name, part in (("builds", _builds), ("limits", _limits)):
         if only in name:
             part(folder, healthy)

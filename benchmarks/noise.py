@@ -1,20 +1,17 @@
-"""False alarms on a build against itself, and whether a small real slowdown is caught.
-
-These runs skip the experiments, which could only take back a false alarm, never add one.
-"""
+"""False alarms on a build against itself, and whether a small real slowdown is caught."""
 
 import multiprocessing
 import random
 import sys
 import time
-from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import planting
-from benchmarks.running import diagnose
+from benchmarks.running import BenchmarkError, diagnose, heading, row, shown, slowdowns
 
-HEALTHY = ["pip:mxnet==1.9.1", "--no-experiments"]
-IDLE_RUNS, LOADED_RUNS, SLOWED_RUNS = 20, 10, 10
+SELF_COMPARISONS, SLOWED_RUNS = 20, 10
 FACTOR = 1.2  # with the extra wait for the engine, the kernel then takes 1.2 to 1.3 times as long
 SLOWED_OPERATORS = {
     "fully-connected": "FullyConnected",
@@ -34,35 +31,37 @@ def _hog(seed: int, seconds: float) -> None:
         time.sleep(rng.uniform(0.02, 0.5))
 
 
-def _self_comparisons(name: str, runs: int) -> None:
-    verdicts: Counter[str] = Counter()
-    alarms = 0
-    for number in range(runs):
-        result, seconds = diagnose(f"{name}-{number}", HEALTHY)
-        verdicts[result.verdict] += 1
-        alarms += any(finding.kind == "slowdown" for finding in result.findings)
-        print(f"{result.verdict} in {seconds:.0f} s", flush=True)
-    print(f"\n{runs} runs: {dict(verdicts)}; with a slowdown finding: {alarms}.")
-
-
-def run_idle(folder: Path, runs: str = "") -> None:
-    _self_comparisons("idle", int(runs or IDLE_RUNS))
-
-
-def run_loaded(folder: Path, runs: str = "") -> None:
-    """One hog per CPU, each busy half the time, in bursts of up to half a second."""
-    hogs = [
-        multiprocessing.get_context("fork").Process(target=_hog, args=(seed, 3600), daemon=True)
-        for seed in range(multiprocessing.cpu_count())
-    ]
+@contextmanager
+def _hogs(count: int, seed: int) -> Iterator[None]:
+    """Each is busy half the time, in bursts of up to half a second."""
+    fork = multiprocessing.get_context("fork")
+    hogs = [fork.Process(target=_hog, args=(seed + n, 600), daemon=True) for n in range(count)]
     for hog in hogs:
         hog.start()
     try:
-        _self_comparisons("loaded", int(runs or LOADED_RUNS))
+        yield
     finally:
         for hog in hogs:
             hog.kill()
             hog.join()
+
+
+def run(folder: Path, runs: str = "") -> None:
+    """Whole diagnoses, every second one beside a hog for each CPU."""
+    heading("Run", "Machine", "Verdict", "Slowdowns named", "Hot spots", "Seconds")
+    total, alarms, spotted = int(runs or SELF_COMPARISONS), 0, 0
+    for number in range(1, total + 1):
+        hogs = 0 if number % 2 else multiprocessing.cpu_count()
+        machine = "loaded" if hogs else "idle"
+        with _hogs(hogs, seed=1000 * number):
+            result, seconds = diagnose(f"noise-{number}-{machine}", ["pip:mxnet==1.9.1"])
+        named = slowdowns(result)
+        alarms += bool(named)
+        spotted += bool(result.hotspots)
+        row(number, machine, result.verdict, shown(named), len(result.hotspots), f"{seconds:.0f}")
+    print(f"\n{total} runs; with a slowdown finding: {alarms}; with a hot spot: {spotted}.")
+    if alarms or spotted:
+        raise BenchmarkError("a build was found slower than itself")
 
 
 def run_sensitivity(folder: Path, runs: str = "") -> None:

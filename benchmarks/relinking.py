@@ -9,6 +9,7 @@ Every planted function still gives right results. The names say nothing about th
 import mmap
 import struct
 import subprocess
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,8 +17,8 @@ from pathlib import Path
 LIBRARY, PREFIX = "libport.so", "port_"
 # What a function can waste. Each is repeated as often as the plant asks.
 SPIN = 'turn *= turn; asm volatile("" : "+r"(turn));'  # three cycles or so
-SYSTEM_CALL = "syscall(SYS_getppid);"
-PAGE_FAULT = "page[0] = 1; madvise((void *)page, sizeof page, MADV_DONTNEED);"
+SYSTEM_CALL = "enter(SYS_getppid, 0, 0, 0);"
+PAGE_FAULT = "page[0] = 1; enter(SYS_madvise, (long)page, sizeof page, MADV_DONTNEED);"
 HEADER = """
 #include <math.h>
 #include <pthread.h>
@@ -25,23 +26,22 @@ HEADER = """
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 static volatile char page[4096] __attribute__((aligned(4096)));
+// Not through the C library, which would then hold the time.
+static inline __attribute__((always_inline)) void enter(long call, long a, long b, long c) {
+    asm volatile("syscall" : "+a"(call) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+}
 """
 # The result's type, the parameters' types, and how many units of work a call is.
 FUNCTIONS = {
     "expf": ("float", ["float"], "1"),
-    "logf": ("float", ["float"], "1"),
     "tanhf": ("float", ["float"], "1"),
     "memcpy": ("void *", ["void *", "const void *", "size_t"], "p2 / 64"),
-    "memmove": ("void *", ["void *", "const void *", "size_t"], "p2 / 64"),
     "memset": ("void *", ["void *", "int", "size_t"], "p2 / 64"),
     "malloc": ("void *", ["size_t"], "1"),
     "free": ("void", ["void *"], "1"),
     "posix_memalign": ("int", ["void **", "size_t", "size_t"], "1"),
     "pthread_mutex_lock": ("int", ["pthread_mutex_t *"], "1"),
-    "pthread_mutex_unlock": ("int", ["pthread_mutex_t *"], "1"),
-    "getenv": ("char *", ["const char *"], "1"),
 }
 SECTION, SYMBOL = struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ")
 DYNAMIC_SYMBOLS = 11  # the section's type
@@ -102,8 +102,21 @@ def relink(tree: Path, turns: Mapping[str, int], waste: str = SPIN, stripped: bo
     source = HEADER + "".join(
         _source(name, count, waste, stripped) for name, count in turns.items()
     )
-    command = ["g++", "-O2", "-fno-builtin", "-shared", "-fPIC", "-x", "c++", "-", "-o", library]
-    subprocess.run([*command, *(["-s"] if stripped else [])], input=source, text=True, check=True)
+    command = [
+        "g++",
+        "-O2",
+        "-fno-builtin",
+        "-shared",
+        "-fPIC",
+        "-x",
+        "c++",
+        "-",
+        "-o",
+        str(library),
+    ]
+    if stripped:
+        command.append("-s")
+    subprocess.run(command, input=source, text=True, check=True)
 
     # Debian's patchelf cannot rename a symbol. But the name of a library that was needed for a
     # moment stays among the strings, and a symbol can be pointed at it.
@@ -121,3 +134,52 @@ def relink(tree: Path, turns: Mapping[str, int], waste: str = SPIN, stripped: bo
     if missing:
         raise ValueError(f"{mxnet} does not import {sorted(missing)}")
     return library
+
+
+def _machine_code(source: str) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        compiled, code = Path(folder, "function.o"), Path(folder, "function.bin")
+        command = ["g++", "-Os", "-fno-builtin", "-c", "-x", "c++", "-", "-o", str(compiled)]
+        subprocess.run(command, input=source, text=True, check=True)
+        subprocess.run(["objcopy", "-O", "binary", "-j", ".text", compiled, code], check=True)
+        return code.read_bytes()
+
+
+def _overwrite(library: Path, prefix: str, source: str) -> None:
+    """Replaces each exported function whose name starts so. The new one may refer to nothing."""
+    code, replaced = _machine_code(source), 0
+    with _editing(library) as image:
+        sections, (places, names) = _sections(image), _symbol_table(image)
+        for place in places:
+            name, _, _, section, address, size = SYMBOL.unpack_from(image, place)
+            if _name(names, name).startswith(prefix) and size >= len(code):
+                section_address, section_start = sections[section][3:5]
+                start = address - section_address + section_start
+                image[start : start + len(code)] = code
+                replaced += 1
+    if not replaced:
+        raise ValueError(f"{library} exports no {prefix} with room for {len(code)} bytes")
+
+
+def slow_bundled_blas(tree: Path, turns: int) -> None:
+    """OpenBLAS's sgemm_beta, which scales a product's result, wastes `turns` on each element."""
+    [library] = tree.glob("*/libopenblas.so.0")
+    source = f"""
+    int scale(long rows, long columns, long, float beta, float *, long, float *, long,
+              float *c, long stride) {{
+        long turn = 3;
+        for (long column = 0; column < columns; column++, c += stride)
+            for (long row = 0; row < rows; row++) {{
+                for (long left = {turns}; left > 0; left--) {{ {SPIN} }}
+                c[row] = beta == 0 ? 0 : beta * c[row];
+            }}
+        return 0;
+    }}"""
+    _overwrite(library, "sgemm_beta_", source)
+
+
+def slow_own_code(tree: Path, turns: int) -> None:
+    """mxnet::on_exit_api, which ends each call from Python and only profiles, wastes `turns`."""
+    [library] = tree.glob("*/libmxnet.so")
+    source = f"void idle() {{ for (long turn = 3, left = {turns}; left > 0; left--) {{ {SPIN} }} }}"
+    _overwrite(library, "_ZN5mxnet11on_exit_apiEv", source)
