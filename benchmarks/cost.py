@@ -73,8 +73,8 @@ def run_cuda(folder: Path, _: str = "") -> None:
 
 def _on_wheels(python: str) -> list[Command]:
     # The first use of a wheel downloads it, and fills the page cache.
-    _watch([*BUILDCHECK, "inspect", python])
-    _watch([*BUILDCHECK, "inspect", NATIVE])
+    for wheel in ("pip:mxnet==1.9.1", "pip:mxnet==1.8.0.post0", NATIVE):
+        _watch([*BUILDCHECK, "inspect", wheel])
     return [
         Command("`inspect`", ["inspect", python], repeats=3),
         Command("`diagnose`, healthy 1.9.1", ["diagnose", python], 16),
