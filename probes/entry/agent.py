@@ -11,6 +11,7 @@ import time
 from functools import partial
 
 from ..core import files, host, leftovers, protection, protocol, scratch, trees
+from ..native import addresses, sampler
 from . import node_timing, pythons, survey
 
 MYPY = False
@@ -55,6 +56,7 @@ class Worker(object):
         )  # type: Any
         self.unsent = program
         self.received = b""
+        self.sampler = None  # type: Any
 
     def signal(self, number):
         # type: (int) -> None
@@ -67,6 +69,8 @@ class Worker(object):
         # type: (Any) -> None
         self.unsent += protocol.encode(request)
         self.signal(signal.SIGCONT)
+        if self.sampler:
+            self.sampler.start()
 
     def send_some(self):
         # type: () -> None
@@ -85,6 +89,8 @@ class Worker(object):
         self.received = lines.pop()
         for line in lines:
             if protocol.MARK in line:
+                if self.sampler:
+                    self.sampler.stop()
                 self.signal(signal.SIGSTOP)  # idle OpenMP threads would spin
                 return protocol.decode(line.split(protocol.MARK, 1)[1])
         return None
@@ -100,6 +106,8 @@ class Worker(object):
 
     def end(self, grace=0.0):
         # type: (float) -> int
+        if self.sampler:
+            self.sampler.stop()
         if self.process.stdin.closed:
             return self.process.returncode
         deadline = time.time() + grace
@@ -180,6 +188,17 @@ class Agent(object):
         answers = [self.with_cause(replies[worker]) for worker in asked]
         return self.protection.real_paths(answers) if self.protection else answers
 
+    def sample_next(self, pid, interval):
+        # type: (int, float) -> None
+        """Sample a worker during its next request. `recording` must follow that."""
+        self.workers[pid].sampler = sampler.Sampler(pid, interval)
+
+    def recording(self, pid):
+        # type: (int) -> Dict[str, Any]
+        worker = self.workers[pid]
+        finished, worker.sampler = worker.sampler, None
+        return finished.recording()
+
     def with_cause(self, reply):
         # type: (Dict[str, Any]) -> Dict[str, Any]
         killed = reply.get("exit") in (-signal.SIGKILL, 128 + signal.SIGKILL)
@@ -238,6 +257,8 @@ def main():
             "drop_base": lambda: agent.protection.drop_base(),
             "changed_files": lambda: agent.protection.changed_files(),
             "pace": partial(node_timing.take, agent),
+            "sample_next": agent.sample_next, "recording": agent.recording,
+            "function_names": addresses.function_names, "exporters": addresses.exporters,
             "named_python": pythons.named, "usual_python": partial(pythons.usual, agent),
         }, error_details)
     except (InputEnded, IOError, ValueError):  # the last: a request that was cut short

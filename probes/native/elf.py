@@ -21,6 +21,8 @@ DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFF
 STB_LOCAL, STB_WEAK, VER_FLG_WEAK = 0, 2, 2
 MAX_ENTRIES = 2000  # of any list that a damaged file could make endless
 MAX_NAME = 4096
+STT_FUNC = 2
+SYMBOLS_AT_ONCE = 20000
 
 
 class Unreadable(Exception):
@@ -181,6 +183,30 @@ class Elf(object):
                 end = names.find(b"\0", name, name + 16 * MAX_NAME)
                 version = versions.get(indices[number] & 0x7FFF)
                 yield names[name:max(name, end)], bool(section), version
+
+    def functions(self):
+        # type: () -> Iterator[Tuple[int, int, bool, int]]
+        """Each one's address, size, whether it is local, and the offset of its name in the file.
+
+        It reads the table in pieces, and no name: a debug build has hundreds of megabytes of them.
+        """
+        row = struct.Struct(self.order + ("IBxHQQ" if self.wide else "IIIBxH"))
+        sections = self.sections()
+        if ".symtab" in sections and ".strtab" in sections:
+            (start, length), names = sections[".symtab"], sections[".strtab"][0]
+        else:
+            start, length = self.table(DT_SYMTAB), self._symbol_count() * row.size
+            names = self.names[0]
+        step = SYMBOLS_AT_ONCE * row.size
+        for done in range(0, length, step):
+            rows = self.read(start + done, min(step, length - done))
+            for offset in range(0, len(rows) - row.size + 1, row.size):
+                if self.wide:
+                    name, info, section, address, size = row.unpack_from(rows, offset)
+                else:
+                    name, address, size, info, section = row.unpack_from(rows, offset)
+                if info & 15 == STT_FUNC and section:
+                    yield address, size, info >> 4 == STB_LOCAL, names + name
 
 
 def other_system(path):

@@ -4,7 +4,7 @@ import os
 
 import mxnet as mx
 
-from . import calls, events, rewrites, traces
+from . import calls, events, lines, rewrites, traces
 
 MYPY = False
 if MYPY:
@@ -179,4 +179,21 @@ class Profile(Watch):
         return reduced
 
 
-WATCHES = {None: Watch, "counts": Counts, "contents": Contents, "profile": Profile}
+class Lines(Watch):
+    def install(self):
+        # type: () -> None
+        self.sampler = lines.LineSampler()
+
+    def switch(self, on):
+        # type: (bool) -> None
+        if on:
+            self.sampler.start()
+        else:
+            self.sampler.stop()
+
+    def report(self):
+        # type: () -> Dict[str, Any]
+        return {"lines": self.sampler.report()}
+
+
+WATCHES = {None: Watch, "counts": Counts, "contents": Contents, "profile": Profile, "lines": Lines}
