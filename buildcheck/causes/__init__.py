@@ -11,7 +11,7 @@ from buildcheck.model.results import Kind
 
 # Experiments on a gap run in this order, each with the proven changes before it in place, so the
 # order decides the shares. Threads come first because they scale everything else; the catch-all
-# search of the environment comes last.
+# searches, of the environment and then of the places that samples show, come last.
 MODULES = (
     "install.conflicts",
     "install.linking",
@@ -36,6 +36,7 @@ MODULES = (
     "workload.dispatch",
     "workload.small_gpu",
     "workload.models",
+    "places",
     "remainder",
 )
 FAMILIES: tuple[Family, ...] = tuple(import_module(f"{__name__}.{name}").FAMILY for name in MODULES)

@@ -10,6 +10,7 @@ from buildcheck.facts.mkldnn_log import Primitive
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.results import Grade, KernelResult, Kind
+from buildcheck.profiles.places import Place
 from buildcheck.targets.launch import Changes
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.workloads.operator_mix import OperatorMix
@@ -145,6 +146,18 @@ class Search(Protocol):
 
     def trace(self, side: MxnetSide, kernels: Sequence[str]) -> dict[str, Primitive]:
         """For each kernel that MKLDNN serves, the primitive that it spends longest in."""
+
+    def places(self) -> list[Place]:
+        """Where the samples put what is left of the gap, the most telling first."""
+
+    def running(self, part: str, kernels: Sequence[str], code: str) -> list[str]:
+        """The kernels in which the target may run that library. With none, `code` is ruled out."""
+
+    def share_in_file(self, side: MxnetSide, kernel: str, path: str) -> float | None:
+        """The part of its time that a side spends in a file, by samples."""
+
+    def exporters(self, kernel: str, symbol: str) -> list[str]:
+        """The files that offer a symbol, of those that the reference ran a kernel with."""
 
     def borrowed_blas(self) -> str | None:
         """The path of an official wheel's OpenBLAS, on the target's machine."""

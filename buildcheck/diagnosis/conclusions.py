@@ -1,23 +1,27 @@
 """From facts and timings, through the experiments, to the result with its ranked findings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from buildcheck import __version__, wording
 from buildcheck.causes.base import Case
 from buildcheck.causes.workload.timed import TimedWorkload
-from buildcheck.diagnosis import verdict
+from buildcheck.diagnosis import outside_operators, verdict
 from buildcheck.diagnosis.examination import Reference
 from buildcheck.diagnosis.experiments import (
     account,
     grading,
     lone_operator,
+    placing,
     search,
     target_faster,
 )
 from buildcheck.diagnosis.experiments.investigation import Gaps, Investigation
+from buildcheck.diagnosis.experiments.samples import Samples, most_telling
+from buildcheck.model.hotspots import Hotspot
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Finding
+from buildcheck.profiles.places import hotspots
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.request import Request
 from buildcheck.timing.lab import Lab
@@ -31,6 +35,7 @@ class _Conclusions:
     findings: Sequence[Finding]
     ruled_out: Sequence[Finding] = ()
     not_tested: Sequence[str] = ()
+    hotspots: tuple[Hotspot, ...] = ()
 
 
 def without_experiments(
@@ -54,7 +59,14 @@ def explain(
     left_out: Sequence[str] = (),
 ) -> Diagnosis:
     """From the timings in `case`, through the experiments, to the ranked findings."""
-    conclusions = _conclude(request, lab, target, reference.live, case)
+    behind = grading.gaps_of(case.results, "slower")
+    samples = Samples(lab, target, reference.live) if reference.live and behind else None
+    if samples:
+        samples.places({name: behind[name] for name in most_telling(behind)}, case.results)
+    conclusions = _conclude(request, lab, target, reference.live, case, samples)
+    if samples:
+        not_tested = [*conclusions.not_tested, *samples.not_sampled()]
+        conclusions = replace(conclusions, not_tested=not_tested, hotspots=hotspots(samples.found))
     return _document(case, reference, conclusions, left_out)
 
 
@@ -71,18 +83,33 @@ def _investigation(
     second: MxnetSide | None,
     case: Case,
     gaps: dict[str, float],
+    samples: Samples | None = None,
 ) -> Investigation:
     names, workload = kernels_that_ran(case), None
     if WORKLOAD in names:
         pace = profiling.typical_seconds(case.results[WORKLOAD])
         workload = TimedWorkload(lab.workload_runs, first, pace, lab.workload_runs.own_variables)
     return Investigation(
-        lab, first, second, names, request.keep_env, case.mix, workload, Gaps(gaps)
+        lab,
+        first,
+        second,
+        names,
+        request.keep_env,
+        case.mix,
+        workload,
+        Gaps(gaps),
+        samples=samples,
+        timings=dict(case.results),
     )
 
 
 def _conclude(
-    request: Request, lab: Lab, target: MxnetSide, reference: MxnetSide | None, case: Case
+    request: Request,
+    lab: Lab,
+    target: MxnetSide,
+    reference: MxnetSide | None,
+    case: Case,
+    samples: Samples | None,
 ) -> _Conclusions:
     runs = kernels_that_ran(case)
     behind, ahead = grading.gaps_of(case.results, "slower"), grading.gaps_of(case.results, "faster")
@@ -93,14 +120,17 @@ def _conclude(
         ]
         return _Conclusions(findings, not_tested=["experiments (--no-experiments)"] if runs else [])
 
-    investigation = _investigation(request, lab, target, reference, case, behind)
+    investigation = _investigation(request, lab, target, reference, case, behind, samples)
     tested = search.explain_gap(investigation)
     gaps, notes = investigation.gaps, investigation.notes
     left = gaps.certain()
-    operator = lone_operator.find(investigation, left[WORKLOAD]) if WORKLOAD in left else None
+    places = investigation.places_of(left)
+    operator = None
+    if WORKLOAD in left and placing.in_libraries(places) < lone_operator.MOST:
+        operator = lone_operator.find(investigation, left[WORKLOAD])
     tested += search.seek_gains(investigation)
-    findings = list(grading.grade(case, tested, left))
-    findings = list(operator.narrowing(findings, case)) if operator else findings
+    findings = placing.divide(list(grading.grade(case, tested, left)), case, left, places, operator)
+    findings = outside_operators.added(findings, case.mix.table, investigation.workload)
     if reference and ahead:
         swapped = _investigation(request, lab, reference, target, case, ahead)
         reasons = search.explain_gap(swapped)
@@ -131,5 +161,6 @@ def _document(
             account.within_the_whole(conclusions.findings), case.results.get(WORKLOAD)
         ),
         ruled_out=tuple(conclusions.ruled_out),
+        hotspots=conclusions.hotspots,
         not_measured=(*not_measured, *conclusions.not_tested),
     )

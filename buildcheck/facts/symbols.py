@@ -27,6 +27,8 @@ OWNERS = {
     r"std$|__cxa|__gnu_cxx$|__cxxabi": "C++ library",
 }
 WITH_ARTICLE = ("BLAS", "OpenMP runtime", "NVIDIA driver", "CUDA toolkit", "C++ library")
+NAMESPACES = re.compile(r"^(mxnet::(op::)?(mxnet_op::)?|mshadow::(expr::)?)")
+LONGEST_SHOWN = 80
 MAX_MANGLED = 4000  # the demangler recurses, and has no limit of its own in every release
 
 
@@ -52,6 +54,33 @@ def demangled(name: str) -> str:
     readable = ctypes.string_at(address).decode(errors="replace")
     ctypes.CDLL(None).free(ctypes.c_void_p(address))
     return readable
+
+
+def _without_brackets(text: str) -> str:
+    while (shorter := re.sub(r"<[^<>()]*>|\([^<>()]*\)|\[[^][]*\]", "", text)) != text:
+        text = shorter
+    return text
+
+
+@cache
+def shortened(name: str) -> str:
+    """A function's name without its types, MXNet's namespaces or the compiler's suffixes."""
+    readable = demangled(name).replace("(anonymous namespace)::", "")
+    if readable == name:
+        return name.partition("@")[0].partition(".")[0][:LONGEST_SHOWN] or name
+    operator = re.search(r"\boperator(\(\)|\[\]|[^\w\s(]+| new| delete)", readable)
+    # Every elementwise loop is a Kernel<OP>::Launch, so OP is what tells them apart.
+    launched = re.search(r"mxnet_op::Kernel<(?:[\w:]*op_with_req<)?([\w:]+)", readable)
+    plain = _without_brackets(
+        re.sub(r"\boperator\b(\(\)|\[\]|[^\w\s(]+| \w+)", "operator", readable)
+    )
+    words = [word for word in plain.split() if word not in ("const", "volatile", "&", "&&")]
+    short = NAMESPACES.sub("", words[-1]) if words else name
+    if launched and short.startswith("Kernel::"):
+        short = f"Kernel<{launched[1].rpartition('::')[2]}>{short.removeprefix('Kernel')}"
+    if operator and short.endswith("operator"):
+        short += operator[1]
+    return short[:LONGEST_SHOWN]
 
 
 def _outermost(name: str) -> str:

@@ -114,6 +114,11 @@ class Worker:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    @property
+    def pid(self) -> int:
+        """On its own machine."""
+        return self._pid
+
     def close(self) -> None:
         self.launch.machine.end_worker(self._pid)
 

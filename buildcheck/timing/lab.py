@@ -18,6 +18,7 @@ from buildcheck.targets.spec import PipWheel
 from buildcheck.targets.wheels.store import Store
 from buildcheck.timing.bench import paired, statistics
 from buildcheck.timing.rounds import BuiltInKernels
+from buildcheck.timing.sampling import Profiles, Sampler
 from buildcheck.timing.workloads import profiling
 from buildcheck.timing.workloads.runs import Runs
 
@@ -34,6 +35,13 @@ class Lab:
     @cached_property
     def workload_runs(self) -> Runs:
         return Runs(self.progress)
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(self.workload_runs, self.progress)
+
+    def sample(self, sides: Sequence[MxnetSide], seconds: dict[str, float]) -> Profiles:
+        return self._sampler.sample(sides, seconds)
 
     def observe(self, launch: Launch) -> MxnetSide:
         return observe(launch)

@@ -54,7 +54,7 @@ class _Runner:
         return Failed(wrong) if wrong else None
 
 
-class _Round:
+class Round:
     def __init__(self) -> None:
         self.runners: list[_Runner] = []
 
@@ -68,15 +68,20 @@ class _Round:
             for runner, failure in zip(group, failures, strict=True):
                 runner.load_failure = failure
 
+    def side_by_side(self, runners: Sequence[_Runner]) -> list[Sequence[_Runner]]:
+        """The groups that may do untimed work at once."""
+        launch = self.runners[0].side.launch
+        # Spinning threads that outnumber the CPUs would make this slower, not faster.
+        fit = sum(runner.side.threads for runner in runners) <= launch.machine.host.usable_cpus
+        # cuDNN picks its algorithms by timing them, so it needs the GPU to itself.
+        return self._groups(runners, together=fit and not launch.on_gpu)
+
     def prepare(self, kernel: str, verify: bool) -> list[Skipped | Failed | None]:
         launch = self.runners[0].side.launch
         problems = {runner: runner.obstacle(kernel) for runner in self.runners}
         ready = [runner for runner in self.runners if problems[runner] is None]
-        # Spinning threads that outnumber the CPUs would make this slower, not faster.
-        fit = sum(runner.side.threads for runner in ready) <= launch.machine.host.usable_cpus
         request = {"name": kernel, "verify": verify, "device": launch.device}
-        # cuDNN picks its algorithms by timing them, so it needs the GPU to itself.
-        for group in self._groups(ready, together=fit and not launch.on_gpu):
+        for group in self.side_by_side(ready):
             requests = [(r.worker, "prepare", {**request, "scratch": r.scratch}) for r in group]
             for runner, answer in zip(group, ask(requests, Prepared), strict=True):
                 problems[runner] = runner.problem(answer)
@@ -85,8 +90,8 @@ class _Round:
 
 class BuiltInKernels(Work[MxnetSide]):
     @contextlib.contextmanager
-    def fresh_round(self, sides: Sequence[MxnetSide]) -> Iterator[_Round]:
-        processes = _Round()
+    def fresh_round(self, sides: Sequence[MxnetSide]) -> Iterator[Round]:
+        processes = Round()
         try:
             for side in sides:
                 processes.runners.append(_Runner(side))

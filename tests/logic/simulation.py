@@ -132,6 +132,9 @@ class SimulatedLab:
         traced = self.traces.get(side.launch.spec, {})
         return {name: traced[name] for name in names if name in traced}
 
+    def sample(self, sides, seconds):
+        return {}
+
     def meter(self, side):
         return SimpleNamespace(left_room_for=lambda threads: not self.busy)
 

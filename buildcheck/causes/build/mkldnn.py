@@ -8,6 +8,7 @@ from buildcheck.causes.base import Case, Change, Explanation, Family, Search, St
 from buildcheck.facts.mkldnn_log import Primitive
 from buildcheck.model import kernels
 from buildcheck.model.facts import Snapshot
+from buildcheck.profiles.native import MKLDNN
 from buildcheck.targets import shell
 
 # Which of these MKLDNN takes over depends on the version; the experiment settles it.
@@ -104,6 +105,7 @@ def search_gap(search: Search) -> Iterator[Suspect]:
     """Slow kernels that MKLDNN serves here, and serves otherwise or not at all on the reference."""
     target, reference = search.target, search.reference
     slow = search.slow(ACCELERATED) if target.snapshot.mkldnn_active else []
+    slow = search.running(MKLDNN, slow, "mkldnn-slow-path")
     if not slow or not reference:
         return
     ours = search.trace(target, slow)

@@ -26,6 +26,11 @@ class TimedWorkload:
         return profiling.counts(self._runs, self._target)
 
     @cached_property
+    def lines(self) -> list[profiling.Line]:
+        """Where Python spends its time."""
+        return profiling.lines(self._runs, self._target)
+
+    @cached_property
     def contents(self) -> profiling.Contents | None:
         """What its arrays hold."""
         return self.contents_on(self._target)

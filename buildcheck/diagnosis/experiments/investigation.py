@@ -4,22 +4,39 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from buildcheck import wording
-from buildcheck.causes.base import Case
+from buildcheck import causes, wording
+from buildcheck.causes.base import Case, Family, Suspect
+from buildcheck.causes.build import blas, images, mkldnn
 from buildcheck.causes.workload.timed import TimedWorkload
+from buildcheck.diagnosis.experiments.samples import Samples
 from buildcheck.facts.mkldnn_log import Primitive
+from buildcheck.model import kernels as catalogue
 from buildcheck.model.facts import Failure
+from buildcheck.model.hotspots import GENERATED
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Finding, KernelResult
+from buildcheck.profiles.native import BLAS, JPEG, MKLDNN
+from buildcheck.profiles.places import Place
 from buildcheck.targets.launch import Changes
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.bench.statistics import SMALLEST_DIFFERENCE
 from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads.operator_mix import OperatorMix
+from buildcheck.timing.workloads.profiling import typical_seconds
 
 OPEN_GAP = math.log(SMALLEST_DIFFERENCE)
 RETIMING_PAIRS = 8
 STAND_INS = 4
+# The families whose suspects lie in one library, and where its time shows in the samples.
+IN_A_LIBRARY = {blas.FAMILY: (BLAS,), mkldnn.FAMILY: (MKLDNN, GENERATED), images.FAMILY: (JPEG,)}
+# The library that must run for a suspect to matter, and whether on the target.
+NEEDS_TO_RUN = {
+    "blas-slow": (BLAS, True),
+    "blas-wrong-kernel": (BLAS, True),
+    "blas-threads": (BLAS, True),
+    "mkldnn-missing": (MKLDNN, False),
+    "jpeg-slow": (JPEG, True),
+}
 
 
 @dataclass
@@ -73,9 +90,11 @@ class Investigation:
     gaps: Gaps
     notes: Notes = field(default_factory=Notes)
     touched: frozenset[str] = frozenset()
+    samples: Samples | None = None  # of the sides as they now are
+    timings: dict[str, KernelResult] = field(default_factory=dict)  # the latest of each kernel
 
     def __post_init__(self) -> None:
-        self.original = self.target
+        self.original, self.first_samples = self.target, self.samples
 
     @property
     def case(self) -> Case:
@@ -93,6 +112,71 @@ class Investigation:
         else:
             self.reference = changed
         self.touched |= frozenset(names)
+        if self.samples and self.reference:
+            self.samples = Samples(self.lab, self.target, self.reference, self.samples.obstacle)
+
+    def families(self) -> list[Family]:
+        """Of the BLAS, MKLDNN and JPEG, the one that holds most of the gap is tried first."""
+        families, samples = causes.families(self.case.on_gpu), self.samples
+        for family, parts in IN_A_LIBRARY.items():
+            if samples and sum(map(samples.share_in, parts)) > 0.5:
+                first = min(map(families.index, IN_A_LIBRARY))
+                families.insert(first, families.pop(families.index(family)))
+        return families
+
+    def worth_testing(self, suspect: Suspect) -> list[str]:
+        """The slow kernels that it predicts, less those in which its library never ran."""
+        slow = self.slow(suspect.predicts)
+        if suspect.code not in NEEDS_TO_RUN:
+            return slow
+        part, on_target = NEEDS_TO_RUN[suspect.code]
+        return self.running(part, slow, suspect.code, on_target)
+
+    def running(
+        self, part: str, kernels: Sequence[str], code: str, on_target: bool = True
+    ) -> list[str]:
+        samples = self.first_samples
+        # A proven change may have moved the work, as switching MKLDNN off does.
+        changed = self.target is not self.original if on_target else bool(self.touched)
+        if not samples or changed:
+            return list(kernels)
+        running = [name for name in kernels if not samples.never_ran(part, name, on_target)]
+        if kernels and not running and all(f.code != code for f in self.notes.ruled_out):
+            self.rule_out(
+                code, list(map(catalogue.title, kernels)), f"No sample fell in {part} code"
+            )
+        return running
+
+    def places(self) -> list[Place]:
+        self.slow(self.kernels)
+        return self.places_of(self.gaps.certain())
+
+    def places_of(self, gaps: Mapping[str, float]) -> list[Place]:
+        if not self.samples:
+            return []
+        deciding = catalogue.deciding(gaps)
+        found = [place for its in self.samples.places(gaps, self.timings).values() for place in its]
+
+        def weight(place: Place) -> tuple[bool, float]:
+            spot = place.hotspot
+            return spot.kernel in deciding and spot.share >= 0.25, spot.share * gaps[spot.kernel]
+
+        return sorted(found, key=weight, reverse=True)
+
+    def share_in_file(self, side: MxnetSide, kernel: str, path: str) -> float | None:
+        assert self.samples
+        profiles = self.samples.profiles
+        if side is not self.target:
+            profiles = self.samples.take([side], {kernel: typical_seconds(self.timings[kernel])})
+        if kernel not in profiles:
+            return None
+        return profiles[kernel][0].share(lambda spot: spot.path == path)
+
+    def exporters(self, kernel: str, symbol: str) -> list[str]:
+        assert self.samples and self.reference
+        paths = list(self.samples.profiles[kernel][1].files)
+        paths = [path for path in paths if path != self.reference.snapshot.library]
+        return list(self.reference.machine.call("exporters", paths=paths, name=symbol))
 
     def gap(self, kernel: str) -> float:
         return self.gaps.open[kernel]
@@ -108,7 +192,9 @@ class Investigation:
         assert self.reference
         sides, names = [self.target, self.reference], list(self.gaps.open)
         title = "Timing what is left of the gap"
-        self.gaps.update(self.lab.compare(sides, names, title, max_pairs=RETIMING_PAIRS))
+        results = self.lab.compare(sides, names, title, max_pairs=RETIMING_PAIRS)
+        self.gaps.update(results)
+        self.timings |= results
 
     def among(self, preferred: Collection[str], possible: Collection[str]) -> list[str]:
         if WORKLOAD in self.kernels:

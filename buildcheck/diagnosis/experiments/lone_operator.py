@@ -1,15 +1,13 @@
 """A gap that no cause explains may still lie in one operator, which can be timed by itself."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-
-from msgspec.structs import replace
 
 from buildcheck import wording
 from buildcheck.causes.base import Case
 from buildcheck.diagnosis.experiments.experiment import PAIRS_FOR_GAIN
-from buildcheck.diagnosis.experiments.investigation import OPEN_GAP, Investigation
+from buildcheck.diagnosis.experiments.investigation import Investigation
 from buildcheck.diagnosis.experiments.leftover import remaining_differences
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.operators import OperatorRow, OperatorTable
@@ -79,35 +77,22 @@ def _table(investigation: Investigation, gap: float) -> OperatorTable | None:
 class LoneOperator:
     name: str
     ratio: float
-    share: float  # of what was left of the gap, whose logarithm is `gap`
-    gap: float
+    share: float  # of what was left of the gap
     experiment: Experiment
 
-    def narrowing(self, findings: Sequence[Finding], case: Case) -> Iterator[Finding]:
-        """The findings, with this operator in the place of `unexplained`."""
-        for finding in findings:
-            if finding.code == "unexplained":
-                yield from self._parts_of(finding, case)
-            else:
-                yield finding
-
-    def _parts_of(self, unexplained: Finding, case: Case) -> Iterator[Finding]:
-        whole = unexplained.share or 1
-        yield replace(
-            unexplained,
+    def finding(self, case: Case, share: float | None, places: Sequence[str]) -> Finding:
+        return Finding(
             code="operator-slower",
+            kind="slowdown",
             grade="proven" if self.experiment.outcome == "proven" else "measured",
             summary=f"{self.name} takes {wording.times(self.ratio)} as long as on the reference",
             subjects=(self.name,),
             kernels=(WORKLOAD,),
-            details=("No experiment showed why.", *remaining_differences(case)),
+            details=("No experiment showed why.", *places, *remaining_differences(case)),
             fix=(f"use the reference's version or build, or write that step without {self.name}",),
             experiment=self.experiment,
-            share=round(self.share * whole, 3),
+            share=share,
         )
-        if (rest := math.log1p((1 - self.share) * math.expm1(self.gap))) >= OPEN_GAP:
-            behind = f"The rest of the workload leaves it {wording.times(math.exp(rest))} behind."
-            yield replace(unexplained, details=(behind,), share=round((1 - self.share) * whole, 3))
 
 
 def find(investigation: Investigation, gap: float) -> LoneOperator | None:
@@ -120,5 +105,5 @@ def find(investigation: Investigation, gap: float) -> LoneOperator | None:
     # After other changes the table's own scale is unknown, and only the ratio counts.
     gap_seconds = 0.0 if investigation.touched else table.target_seconds - table.reference_seconds
     return LoneOperator(
-        name, ratio, min(1.0, _share(rows)), gap, _alone(investigation, name, gap_seconds)
+        name, ratio, min(1.0, _share(rows)), _alone(investigation, name, gap_seconds)
     )

@@ -74,7 +74,7 @@ def _name_the_cause(investigation: Investigation, entry: Tested, earlier: Sequen
 
 
 def _gap_suspects(investigation: Investigation) -> Iterator[Suspect]:
-    for family in causes.families(investigation.case.on_gpu):
+    for family in investigation.families():
         seen: set[str] = set()
         # Detect anew after each experiment: a proven change can remove the next suspect.
         while found := next(
@@ -132,7 +132,7 @@ def explain_gap(investigation: Investigation) -> list[Tested]:
     account = Account(whole, investigation.mix)
     for suspect in _gap_suspects(investigation) if gaps.open else ():
         change = suspect.change
-        if not change or not suspect.differs or not (slow := investigation.slow(suspect.predicts)):
+        if not change or not suspect.differs or not (slow := investigation.worth_testing(suspect)):
             continue
         if set(change.variables) <= compensating:  # the search of variables finds them again
             continue

@@ -60,6 +60,15 @@ class Contents(Struct, frozen=True):
         return self.values.get(kind, 0) / (self.values.get(of) or 1)
 
 
+class Line(Struct, frozen=True):
+    """Time that Python spent at one of the user's lines, other than in waiting for operators."""
+
+    path: str | None
+    number: int
+    package: str | None  # the innermost that the line had called
+    seconds: float
+
+
 def _watched(runs: Runs, sides: Sequence[MxnetSide], watch: str) -> list[dict[str, Any]]:
     """The sides take turns. Each report gains the `batches` that it covers, and their `seconds`."""
     assert runs.schedule
@@ -78,6 +87,13 @@ def counts(runs: Runs, side: MxnetSide) -> Counts | None:
     with contextlib.suppress(*TROUBLES):
         return msgspec.convert(_watched(runs, [side], "counts")[0], Counts)
     return None
+
+
+def lines(runs: Runs, side: MxnetSide) -> list[Line]:
+    runs.progress("Sampling the workload's Python lines")
+    with contextlib.suppress(*TROUBLES):
+        return msgspec.convert(_watched(runs, [side], "lines")[0]["lines"], list[Line])
+    return []
 
 
 def contents(runs: Runs, side: MxnetSide) -> Contents | None:

@@ -1,0 +1,107 @@
+"""The native samples of a gap: where it lies, and whose code never ran."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from buildcheck import wording
+from buildcheck.facts import symbols
+from buildcheck.model import kernels
+from buildcheck.model.hotspots import GENERATED
+from buildcheck.model.results import KernelResult
+from buildcheck.profiles import places
+from buildcheck.profiles.native import BLAS, JPEG, MKLDNN, OWN, NativeProfile, Spot
+from buildcheck.profiles.places import Place, Timed
+from buildcheck.targets.observe import MxnetSide
+from buildcheck.timing.lab import Lab
+from buildcheck.timing.sampling import CannotSample, Profiles
+from buildcheck.timing.workloads.profiling import typical_seconds
+
+FIRST_KERNELS, FIRST_DECIDING = 8, 3  # sampled before any experiment
+NEXT_TO_NONE = 0.01  # of a side's time
+OWNERS = {BLAS: "BLAS", MKLDNN: "MKLDNN", JPEG: "libjpeg"}  # as `facts/symbols.py` calls them
+
+
+def most_telling(gaps: Mapping[str, float]) -> list[str]:
+    """The worst deciding kernels, then the worst of each family, then any."""
+    worst = sorted(gaps, key=lambda name: -gaps[name])
+    by_family: dict[str, str] = {}
+    for name in worst:
+        by_family.setdefault(kernels.KERNELS[name].family, name)
+    ranked = [*kernels.deciding(worst)[:FIRST_DECIDING], *by_family.values(), *worst]
+    return list(dict.fromkeys(ranked))[:FIRST_KERNELS]
+
+
+def may_have_run(part: str, profile: NativeProfile, separate: bool) -> bool:
+    """Unless it is a `separate` file, any unnamed code in libmxnet could be that library's."""
+
+    def could_be(spot: Spot) -> bool:
+        if spot.part == OWN:
+            mxnets = symbols.owner(spot.symbol or "") == symbols.MXNET
+            return not (separate or mxnets)
+        return spot.part in (part, GENERATED) or symbols.owner(spot.symbol or "") == OWNERS[part]
+
+    return profile.share(could_be) >= NEXT_TO_NONE
+
+
+@dataclass
+class Samples:
+    """Of one pair of sides. Each kernel is sampled once, when it is first asked for."""
+
+    lab: Lab
+    target: MxnetSide
+    reference: MxnetSide
+    obstacle: str | None = None  # why nothing can be sampled
+    profiles: Profiles = field(default_factory=dict)
+    found: dict[str, list[Place]] = field(default_factory=dict)
+
+    def places(
+        self, gaps: Mapping[str, float], timings: Mapping[str, KernelResult]
+    ) -> dict[str, list[Place]]:
+        """`timings` give the target's seconds, and `gaps` how much less the reference takes."""
+        seconds = {name: typical_seconds(timings[name]) for name in gaps if name not in self.found}
+        self.profiles |= self.take([self.target, self.reference], seconds)
+        for name, ours in seconds.items():
+            self.found[name] = []
+            if profiles := self.profiles.get(name):
+                self.found[name] = places.compare(
+                    name,
+                    Timed(self.target.snapshot, profiles[0], ours),
+                    Timed(self.reference.snapshot, profiles[1], ours / math.exp(gaps[name])),
+                )
+        return {name: self.found[name] for name in gaps}
+
+    def take(self, sides: Sequence[MxnetSide], seconds: dict[str, float]) -> Profiles:
+        if self.target.launch.on_gpu and seconds:
+            self.obstacle = "a GPU's work cannot be sampled"
+        if self.obstacle or not seconds:
+            return {}
+        try:
+            return self.lab.sample(sides, seconds)
+        except CannotSample as error:
+            self.obstacle = str(error)
+            return {}
+
+    def not_sampled(self) -> list[str]:
+        if self.obstacle:
+            return [f"where the extra time goes ({self.obstacle})"]
+        if missed := [name for name in self.found if name not in self.profiles]:
+            names = wording.kernel_listing(missed, 3)
+            return [f"where the extra time goes in {names} (too few samples)"]
+        return []
+
+    def never_ran(self, part: str, kernel: str, on_target: bool) -> bool:
+        if kernel not in self.profiles:
+            return False
+        side, profile = self.target, self.profiles[kernel][0]
+        if not on_target:
+            side, profile = self.reference, self.profiles[kernel][1]
+        separate = bool(Timed(side.snapshot, profile, 0.0).files(part))
+        if part == BLAS:  # NumPy brings a file of its own
+            separate = side.snapshot.blas.linkage == "dynamic"
+        return not may_have_run(part, profile, separate)
+
+    def share_in(self, part: str) -> float:
+        """The part of the gap that lies there, on average over the sampled kernels."""
+        shares = [p.hotspot.share for its in self.found.values() for p in its if p.part == part]
+        return sum(shares) / (len(self.found) or 1)

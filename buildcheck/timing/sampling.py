@@ -1,0 +1,165 @@
+"""Samples the native threads of two sides, in processes that are never timed."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from buildcheck.model.facts import Failure
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.profiles import native
+from buildcheck.profiles.native import NativeProfile, Recording
+from buildcheck.progress import Progress
+from buildcheck.targets.launch import Worker, ask
+from buildcheck.targets.machines.machine import Machine, RemoteError
+from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.replies import Block
+from buildcheck.timing import rounds
+from buildcheck.timing.workloads.profiling import TROUBLES
+from buildcheck.timing.workloads.runs import Runs
+
+BLOCK_SECONDS, MOST_BLOCKS = 0.15, 5
+SHORTEST_INTERVAL = 0.0005
+FEWEST_SAMPLES, ENOUGH_SAMPLES, MOST_SAMPLES = 30, 200, 1000  # the last: of one block
+MATRIX_PRODUCT = "gemm-large"
+
+Profiles = dict[str, list[NativeProfile]]  # for each kernel, one for each side
+
+
+class CannotSample(Exception):
+    """The machine allows neither way."""
+
+
+@dataclass
+class _Taken:
+    """One kernel on one side."""
+
+    recordings: list[Recording] = field(default_factory=list)
+    calls: float = 0.0
+
+    @property
+    def samples(self) -> int:
+        return sum(len(one.moments) + len(one.asleep) for one in self.recordings)
+
+
+@contextlib.contextmanager
+def _recorded(worker: Worker, seconds: float, taken: _Taken) -> Iterator[None]:
+    """Around one request, which is expected to take this long."""
+    machine, interval = worker.launch.machine, max(SHORTEST_INTERVAL, seconds / MOST_SAMPLES)
+    try:
+        machine.call("sample_next", pid=worker.pid, interval=interval)
+        yield
+        recording = machine.call("recording", pid=worker.pid)
+    except RemoteError as error:
+        raise CannotSample(f"{machine.name} allows no sampling: {error.reason}") from error
+    taken.recordings.append(msgspec.convert(recording, Recording))
+
+
+def _kernel(processes: rounds.Round, name: str, slowest: float) -> list[_Taken] | None:
+    if any(processes.prepare(name, verify=False)):
+        return None
+    taken = {runner: _Taken() for runner in processes.runners}
+    for _ in range(MOST_BLOCKS):
+        wanting = [runner for runner in taken if taken[runner].samples < ENOUGH_SAMPLES]
+        for group in processes.side_by_side(wanting):
+            with contextlib.ExitStack() as stack:
+                for runner in group:
+                    stack.enter_context(_recorded(runner.worker, slowest, taken[runner]))
+                requests = [(r.worker, "block", {"seconds": BLOCK_SECONDS}) for r in group]
+                answers = ask(requests, Block)
+            for runner, answer in zip(group, answers, strict=True):
+                if isinstance(answer, Failure):
+                    runner.spoilt = True
+                    return None
+                taken[runner].calls += max(1.0, BLOCK_SECONDS / answer.seconds)
+    return list(taken.values())
+
+
+def _workload(runs: Runs, side: MxnetSide) -> _Taken:
+    schedule, taken = runs.schedule, _Taken()
+    assert schedule
+    with contextlib.suppress(*TROUBLES), runs.started(side) as process:
+        for _ in range(schedule.blocks):
+            with _recorded(process.worker, schedule.pace * schedule.batches, taken):
+                process.run(schedule.batches)
+            taken.calls += schedule.lead + schedule.batches
+            if taken.samples >= MOST_SAMPLES:
+                break
+    return taken
+
+
+@dataclass
+class Sampler:
+    """It keeps what it learns about files for the whole diagnosis."""
+
+    runs: Runs
+    progress: Progress
+    _symbols: dict[Machine, dict[tuple[str, int], str | None]] = field(default_factory=dict)
+    _static_blas: dict[tuple[Machine, str | None, str | None], frozenset[int]] = field(
+        default_factory=dict
+    )
+
+    def sample(self, sides: Sequence[MxnetSide], seconds: dict[str, float]) -> Profiles:
+        """`seconds` has the kernels, and the slowest side's time for a call.
+
+        A kernel that fails now, or gives too few samples, is left out.
+        """
+        self.progress("Sampling where the time goes")
+        taken = self._kernels(sides, {n: its for n, its in seconds.items() if n != WORKLOAD})
+        if WORKLOAD in seconds:
+            taken[WORKLOAD] = [_workload(self.runs, side) for side in sides]
+        taken = {
+            name: its
+            for name, its in taken.items()
+            if all(one.samples >= FEWEST_SAMPLES for one in its)
+        }
+        profiles: Profiles = {name: [] for name in taken}
+        for index, side in enumerate(sides):
+            naming = self._naming(side, [its[index] for its in taken.values()])
+            for name, its in taken.items():
+                profiles[name].append(
+                    native.profile(its[index].recordings, naming, its[index].calls)
+                )
+        return profiles
+
+    def _kernels(
+        self, sides: Sequence[MxnetSide], seconds: dict[str, float]
+    ) -> dict[str, list[_Taken]]:
+        """One process for each side serves them all."""
+        unmapped = [
+            side
+            for side in sides
+            if side.snapshot.blas.linkage == "static" and _blas_of(side) not in self._static_blas
+        ]
+        wanted = {MATRIX_PRODUCT: 0.0, **seconds} if unmapped else seconds
+        if not wanted:
+            return {}
+        with rounds.BuiltInKernels().fresh_round(sides) as processes:
+            found = {name: _kernel(processes, name, its) for name, its in wanted.items()}
+        for side, product in zip(sides, found.get(MATRIX_PRODUCT) or (), strict=False):
+            if side in unmapped:
+                regions = native.blas_regions(product.recordings, side.snapshot)
+                self._static_blas[_blas_of(side)] = regions
+        return {name: its for name, its in found.items() if its and name in seconds}
+
+    def _naming(self, side: MxnetSide, taken: Sequence[_Taken]) -> native.Naming:
+        """Each file is read once, where it lies, and only the names travel."""
+        known = self._symbols.setdefault(side.machine, {})
+        wanted: dict[str, set[int]] = defaultdict(set)
+        for site in (s for one in taken for its in one.recordings for s in its.sites):
+            if site.path and site.address and (site.path, site.address) not in known:
+                wanted[site.path].add(site.address)
+        for path, unordered in wanted.items():
+            addresses = sorted(unordered)
+            names = side.machine.call("function_names", path=path, addresses=addresses)
+            known |= {(path, at): name for at, name in zip(addresses, names, strict=True)}
+        return native.Naming(
+            side.snapshot, known, self._static_blas.get(_blas_of(side), frozenset())
+        )
+
+
+def _blas_of(side: MxnetSide) -> tuple[Machine, str | None, str | None]:
+    """Each of OpenBLAS's kernels lies elsewhere in the file."""
+    return side.machine, side.snapshot.library, side.snapshot.blas.kernel
