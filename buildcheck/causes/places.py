@@ -8,14 +8,14 @@ from buildcheck.causes import fixes
 from buildcheck.causes.base import Case, Change, Explanation, Family, Search, Suspect
 from buildcheck.facts import symbols
 from buildcheck.model import kernels
-from buildcheck.model.hotspots import GENERATED, PYTHON, SYSTEM, Hotspot
+from buildcheck.model.hotspots import GENERATED, PYTHON, SYSTEM
 from buildcheck.profiles.native import BLAS, IN_KERNEL, OPENMP, OWN, WAITS
 from buildcheck.profiles.places import Place
 from buildcheck.targets import shell
 from buildcheck.targets.observe import MxnetSide
 
 WORTH_SWAPPING = 0.25  # of some kernel's gap
-PLACES_SHOWN = 3
+PLACES_NAMED = 3
 RELEASE = "DEBUG=0 and no -O option in ADD_CFLAGS", "-DCMAKE_BUILD_TYPE=Release"
 # For what is no file: the summary, and what to do about it.
 NOT_FILES = {
@@ -47,56 +47,39 @@ NOT_FILES = {
 }
 
 
-def _duration(seconds: float) -> str:
-    if seconds >= 1:
-        return f"{seconds:.1f} s"
-    return f"{seconds * 1e3:.0f} ms" if seconds >= 0.01 else f"{seconds * 1e3:.2g} ms"
-
-
-def _width(bits: int) -> str:
-    return f"{bits}-bit" if bits else "scalar"
-
-
-def _code_shape(spot: Hotspot) -> str:
-    if spot.unoptimised:
-        return "; it has the shape of unoptimised code"
-    ours, theirs = spot.vector_bits, spot.reference_vector_bits
-    if ours is None or theirs is None or ours >= theirs:
-        return ""
-    return f"; {_width(ours)} here, {_width(theirs)} there"
-
-
-def _line(place: Place) -> str:
-    spot = place.hotspot
-    where = spot.library
-    if spot.library == SYSTEM:
-        where = place.part
-    elif spot.function:
-        where = f"{spot.function} in {where}"
-    elif spot.functions:
-        where += f" (most in {wording.listing(spot.functions[:2])})"
-    line = (
-        f"{kernels.title(spot.kernel)}: {where} takes {_duration(spot.target_seconds)}, against "
-        f"{_duration(spot.reference_seconds)} on the reference{_code_shape(spot)}"
-    )
-    if spot.library == SYSTEM and place.symbol and place.path:
-        line += f"; mostly from {symbols.shortened(place.symbol)} in {basename(place.path)}"
+def _entered(place: Place) -> Iterator[str]:
+    """What the samples tell of why the system was busy, or the process asleep."""
+    if place.symbol and place.path:
+        caller = f"{symbols.shortened(place.symbol)} in {basename(place.path)}"
+        yield f"Most of it seems to come from {caller}."
     ours, theirs = place.faults
     if place.part == IN_KERNEL and ours >= 2 * theirs + 10:
-        line += f"; {ours:,.0f} page faults against {theirs:,.0f}"
-    return f"{line}."
+        title = kernels.title(place.hotspot.kernel)
+        yield f"In {title} it takes about {ours:,.0f} page faults, and the reference {theirs:,.0f}."
 
 
 def described(places: Sequence[Place]) -> tuple[str, ...]:
-    """`places` come most telling first, here and below."""
-    return tuple(map(_line, places[:PLACES_SHOWN]))
+    """What the hot spots do not show. `places` come most telling first, here and below."""
+    if not places:
+        return ()
+    spot, lines = places[0].hotspot, []
+    if places[0].after_changes:
+        lines.append(
+            f"With the proven changes in place, {spot.function or spot.library} holds "
+            f"{spot.share:.0%} of what is left of the gap on {kernels.title(spot.kernel)}."
+        )
+    if spot.library == SYSTEM:
+        lines += _entered(places[0])
+    return tuple(lines)
 
 
 def _functions(places: Sequence[Place]) -> list[str]:
     """Those that hold most of a place."""
+    if places[0].hotspot.library == SYSTEM:
+        return [places[0].part]
     named = (
         place.hotspot.function or (place.symbol and symbols.shortened(place.symbol))
-        for place in places[:PLACES_SHOWN]
+        for place in places[:PLACES_NAMED]
     )
     return list(dict.fromkeys(filter(None, named)))
 
@@ -144,15 +127,12 @@ def library_slower(case: Case, places: Sequence[Place], change: Change | None = 
         summary, advice = NOT_FILES[first.part]
         fix: tuple[str, ...] = (advice,)
     else:
-        inside = "the BLAS inside " if first.path == case.target.library else ""
-        summary = f"The extra time is in {inside}{library}"
+        summary = f"The extra time is in {library}"
         if functions:
             summary += f", in {wording.listing(functions)}"
         fix = _library_fix(case, first)
-        if first.same_file and not change and not inside:
-            details.append(
-                "The reference's file has that name and size, so MXNet may call it more."
-            )
+        if first.same_file and not change and first.path != case.target.library:
+            details.append("The reference's file seems the same, so MXNet may call it more.")
     if change:
         [preload] = shell.applying(change.variables)
         fix = (*fix, f"or, with no rebuild: {preload}")
@@ -179,7 +159,7 @@ def code_slower(case: Case, places: Sequence[Place]) -> Suspect:
     return Suspect(
         code="code-slower",
         summary=summary,
-        subjects=tuple(functions or operators),
+        subjects=tuple(functions or operators or [places[0].hotspot.library]),
         details=described(places),
         fix=_build_fix(case),
     )

@@ -1,7 +1,7 @@
 """Subtracts the reference's native profile from the target's, to place the extra time."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from os.path import basename
@@ -13,8 +13,11 @@ from buildcheck.model.hotspots import GENERATED, PYTHON, SYSTEM, Hotspot
 from buildcheck.profiles.native import BLAS, OPENMP, OWN, NativeProfile, Spot, part_of
 
 SMALLEST_PLACE = 0.05  # of the gap
-STANDARD_ERRORS = 2.5  # by which a place's extra time must exceed the error of sampling
+STANDARD_ERRORS = 3.5  # that a place's extra time must exceed; a diagnosis looks at many places
+TIMING_ERROR = 0.02  # of the ratio, which scales every place
 NEARLY_ALL, WORTH_NAMING = 0.9, 0.1  # of a place's time, in one function
+FUNCTIONS_KEPT = 3
+STATIC_BLAS = "its built-in BLAS"
 SEVERAL_OPERATORS = (kernels.WORKLOAD, "network", "image", "kvstore", "overhead")  # families
 
 Seconds = dict[Spot, float]
@@ -59,6 +62,7 @@ class Place:
     counterparts: tuple[str, ...] = ()  # the reference's files for this part
     same_file: bool = False
     faults: tuple[float, float] = (0.0, 0.0)  # in a call, on each side
+    after_changes: bool = False  # proven changes were in place, so it is not among the hot spots
 
 
 @dataclass(frozen=True)
@@ -130,6 +134,7 @@ class _Comparison:
 
     def stands_out(self, row: _Row) -> bool:
         variance = self.target.variance(row.target) + self.reference.variance(row.reference)
+        variance += (TIMING_ERROR * row.reference) ** 2
         return row.extra >= max(SMALLEST_PLACE * self.gap, STANDARD_ERRORS * math.sqrt(variance))
 
     def same_file(self, path: str | None) -> bool:
@@ -163,21 +168,26 @@ class _Comparison:
             yield rest
 
     def place(self, row: _Row, whole: float) -> Place:
-        files: Counter[tuple[str, str | None]] = Counter()
-        named: Counter[str] = Counter()
+        files: dict[tuple[str, str | None], float] = defaultdict(float)
+        named: dict[str, float] = defaultdict(float)
         for spot, seconds in row.ours.items():
-            files[spot.library, spot.path] += seconds  # type: ignore[assignment]
+            files[spot.library, spot.path] += seconds
             if spot.symbol:
-                named[symbols.shortened(spot.symbol)] += seconds  # type: ignore[assignment]
-        [((library, path), _)] = files.most_common(1)
-        hottest = [name for name, its in named.most_common(3) if its >= WORTH_NAMING * row.target]
+                named[symbols.shortened(spot.symbol)] += seconds
+        library, path = max(files, key=files.__getitem__)
+        ranked = sorted(named, key=lambda name: -named[name])[:FUNCTIONS_KEPT]
+        hottest = [name for name in ranked if named[name] >= WORTH_NAMING * row.target]
         function = next((name for name in hottest if named[name] >= NEARLY_ALL * row.target), None)
+        if library == SYSTEM:
+            function = row.part
+        elif row.part == BLAS and path == self.target.build.library:
+            function = function or STATIC_BLAS
         busiest = max(row.ours, key=row.ours.__getitem__)
         shape, kernel = self.target.shape(row.ours), kernels.KERNELS[self.kernel]
         hotspot = Hotspot(
             kernel=self.kernel,
             library=library,
-            function=row.part if library == SYSTEM else function,
+            function=function,
             target_seconds=row.target,
             reference_seconds=row.reference,
             share=math.floor(1000 * row.extra / whole) / 1000,

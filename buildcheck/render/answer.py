@@ -198,6 +198,8 @@ def _bars(finding: Finding, diagnosis: Diagnosis) -> list[KernelResult]:
 
 def heading(finding: Finding) -> str:
     tested = finding.experiment and finding.experiment.outcome != "proven"
+    if finding.code == "outside-operators":  # a cost that was measured, and no gain
+        return ""
     return NOT_SHOWN if finding.kind == "tuning" and tested else HEADINGS.get(finding.kind, "")
 
 

@@ -1,7 +1,7 @@
 """Everything that runs kernels in a live MXNet: comparisons, traces, and the noise around them."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -40,8 +40,10 @@ class Lab:
     def _sampler(self) -> Sampler:
         return Sampler(self.workload_runs, self.progress)
 
-    def sample(self, sides: Sequence[MxnetSide], seconds: dict[str, float]) -> Profiles:
-        return self._sampler.sample(sides, seconds)
+    def sample(
+        self, sides: Sequence[MxnetSide], seconds: dict[str, float], closely: Collection[str]
+    ) -> Profiles:
+        return self._sampler.sample(sides, seconds, closely)
 
     def observe(self, launch: Launch) -> MxnetSide:
         return observe(launch)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -22,7 +22,7 @@ from buildcheck.timing.workloads.runs import Runs
 
 BLOCK_SECONDS, MOST_BLOCKS = 0.15, 5
 SHORTEST_INTERVAL = 0.0005
-FEWEST_SAMPLES, ENOUGH_SAMPLES, MOST_SAMPLES = 30, 200, 1000  # the last: of one block
+FEWEST_SAMPLES, ENOUGH_SAMPLES, MANY_SAMPLES = 30, 200, 1000
 MATRIX_PRODUCT = "gemm-large"
 
 Profiles = dict[str, list[NativeProfile]]  # for each kernel, one for each side
@@ -47,7 +47,7 @@ class _Taken:
 @contextlib.contextmanager
 def _recorded(worker: Worker, seconds: float, taken: _Taken) -> Iterator[None]:
     """Around one request, which is expected to take this long."""
-    machine, interval = worker.launch.machine, max(SHORTEST_INTERVAL, seconds / MOST_SAMPLES)
+    machine, interval = worker.launch.machine, max(SHORTEST_INTERVAL, seconds / MANY_SAMPLES)
     try:
         machine.call("sample_next", pid=worker.pid, interval=interval)
         yield
@@ -57,12 +57,15 @@ def _recorded(worker: Worker, seconds: float, taken: _Taken) -> Iterator[None]:
     taken.recordings.append(msgspec.convert(recording, Recording))
 
 
-def _kernel(processes: rounds.Round, name: str, slowest: float) -> list[_Taken] | None:
+def _kernel(
+    processes: rounds.Round, name: str, slowest: float, closely: bool
+) -> list[_Taken] | None:
     if any(processes.prepare(name, verify=False)):
         return None
     taken = {runner: _Taken() for runner in processes.runners}
+    enough = MANY_SAMPLES if closely else ENOUGH_SAMPLES
     for _ in range(MOST_BLOCKS):
-        wanting = [runner for runner in taken if taken[runner].samples < ENOUGH_SAMPLES]
+        wanting = [runner for runner in taken if taken[runner].samples < enough]
         for group in processes.side_by_side(wanting):
             with contextlib.ExitStack() as stack:
                 for runner in group:
@@ -85,7 +88,7 @@ def _workload(runs: Runs, side: MxnetSide) -> _Taken:
             with _recorded(process.worker, schedule.pace * schedule.batches, taken):
                 process.run(schedule.batches)
             taken.calls += schedule.lead + schedule.batches
-            if taken.samples >= MOST_SAMPLES:
+            if taken.samples >= MANY_SAMPLES:
                 break
     return taken
 
@@ -101,13 +104,18 @@ class Sampler:
         default_factory=dict
     )
 
-    def sample(self, sides: Sequence[MxnetSide], seconds: dict[str, float]) -> Profiles:
+    def sample(
+        self, sides: Sequence[MxnetSide], seconds: dict[str, float], closely: Collection[str]
+    ) -> Profiles:
         """`seconds` has the kernels, and the slowest side's time for a call.
 
-        A kernel that fails now, or gives too few samples, is left out.
+        Those to be sampled `closely` get more samples. One that fails now,
+        or gives too few samples, is left out.
         """
         self.progress("Sampling where the time goes")
-        taken = self._kernels(sides, {n: its for n, its in seconds.items() if n != WORKLOAD})
+        taken = self._kernels(
+            sides, {n: its for n, its in seconds.items() if n != WORKLOAD}, closely
+        )
         if WORKLOAD in seconds:
             taken[WORKLOAD] = [_workload(self.runs, side) for side in sides]
         taken = {
@@ -119,13 +127,12 @@ class Sampler:
         for index, side in enumerate(sides):
             naming = self._naming(side, [its[index] for its in taken.values()])
             for name, its in taken.items():
-                profiles[name].append(
-                    native.profile(its[index].recordings, naming, its[index].calls)
-                )
+                one = its[index]
+                profiles[name].append(native.profile(one.recordings, naming, one.calls))
         return profiles
 
     def _kernels(
-        self, sides: Sequence[MxnetSide], seconds: dict[str, float]
+        self, sides: Sequence[MxnetSide], seconds: dict[str, float], closely: Collection[str]
     ) -> dict[str, list[_Taken]]:
         """One process for each side serves them all."""
         unmapped = [
@@ -137,7 +144,9 @@ class Sampler:
         if not wanted:
             return {}
         with rounds.BuiltInKernels().fresh_round(sides) as processes:
-            found = {name: _kernel(processes, name, its) for name, its in wanted.items()}
+            found = {
+                name: _kernel(processes, name, its, name in closely) for name, its in wanted.items()
+            }
         for side, product in zip(sides, found.get(MATRIX_PRODUCT) or (), strict=False):
             if side in unmapped:
                 regions = native.blas_regions(product.recordings, side.snapshot)

@@ -7,9 +7,11 @@ import errno
 import os
 import random
 import signal
+import sys
 import threading
 import time
 
+from ..core import leftovers
 from . import addresses, perf_events, threads
 
 MYPY = False
@@ -147,6 +149,7 @@ class Sampler(object):
         self.first = self.statuses()
         self.last = dict(self.first)
         self.looks, self.asleep = 0, []  # type: Tuple[int, List[Sample]]
+        self.ran_from, self.ran_until = sys.maxsize, 0  # places in `asleep`
         self.error = None  # type: Optional[Exception]
         self.finished, self.thread = False, threading.Thread(target=self.run)
         self.thread.daemon = True
@@ -162,7 +165,7 @@ class Sampler(object):
 
     def find_processes(self):
         # type: () -> None
-        self.pids, self.searched = threads.family(self.pid), time.time()
+        self.pids, self.searched = leftovers.family(self.pid), time.time()
         for pid in self.pids:
             if pid not in self.spaces:
                 self.spaces[pid] = addresses.Space(pid)
@@ -201,7 +204,9 @@ class Sampler(object):
         self.last.update(now)
         running = [thread for thread in now if now[thread].running]
         self.looks += 1
-        if not running:
+        if running:
+            self.ran_from, self.ran_until = min(self.ran_from, len(self.asleep)), len(self.asleep)
+        else:
             self.asleep.append(self.wait(list(now)))
         self.method.look(list(now), running)
 
@@ -239,14 +244,17 @@ class Sampler(object):
             moments = self.method.moments(used)
         finally:
             self.method.close()
-        counts = collections.Counter(sample for each in moments + [self.asleep] for sample in each)
+        # Before and after its work, the input that it waits for is the agent's request.
+        asleep = [sample for number, sample in enumerate(self.asleep)
+                  if sample[1] != "input" or self.ran_from <= number < self.ran_until]
+        counts = collections.Counter(sample for each in moments + [asleep] for sample in each)
         samples = [sample for sample, _ in counts.most_common()]
         index = dict((sample, number) for number, sample in enumerate(samples))
         return {
             "sites": addresses.sites(samples, self.spaces, self.pid),
             "moments": [[index[sample] for sample in moment] for moment in moments],
-            "asleep": [index[sample] for sample in self.asleep],
-            "looks": self.looks,
+            "asleep": [index[sample] for sample in asleep],
+            "looks": self.looks - len(self.asleep) + len(asleep),
             "faults": sum(faults for faults, _, _ in used.values()),
             "files": self.spaces[self.pid].files(),
         }

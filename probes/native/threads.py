@@ -2,11 +2,9 @@
 import os
 import platform
 
-from ..core import leftovers
-
 MYPY = False
 if MYPY:
-    from typing import Dict, List, Optional, Tuple
+    from typing import List, Optional, Tuple
 
 # The system calls in which a thread waits, by what it waits for.
 WAITS = {
@@ -27,18 +25,6 @@ def read(pid, thread, name):
         return os.read(descriptor, 1024)
     finally:
         os.close(descriptor)
-
-
-def family(pid):
-    # type: (int) -> List[int]
-    """A process and its descendants."""
-    children = {}  # type: Dict[int, List[int]]
-    for child, parent, _ in leftovers.processes():
-        children.setdefault(parent, []).append(child)
-    found = [pid]
-    for member in found:
-        found += children.pop(member, [])
-    return found
 
 
 def of(pid):

@@ -58,7 +58,7 @@ def test_a_slow_library_is_placed_without_perf_events(tmp_path):
     result = softmax(with_expf(tmp_path, 300), f"pip:{NATIVE}", preexec_fn=forbid_perf_events)
     assert codes(result, "slowdown")[0] == "library-slower"
     assert "unexplained" not in codes(result)
-    first, spot = result["findings"][0], result["hotspots"][0]
+    first, spot = finding(result, "library-slower"), result["hotspots"][0]
     assert (first["grade"], first["subjects"]) == ("measured", ["libport.so", "port_expf"])
     assert (spot["kernel"], spot["library"], spot["function"]) == ("softmax", *first["subjects"])
     assert spot["share"] > 0.7

@@ -121,7 +121,7 @@ def test_with_neither_way_the_error_names_both(monkeypatch):
 
 
 def test_a_large_symbol_table_is_read_in_pieces(tmp_path):
-    count, name = 100_000, "f" * 200
+    count, name = 40_000, "f" * 300
     source = tmp_path / "many.s"
     functions = (
         f".type {name}{n},@function\n{name}{n}: ret\n.size {name}{n},1\n" for n in range(count)
@@ -129,10 +129,10 @@ def test_a_large_symbol_table_is_read_in_pieces(tmp_path):
     source.write_text("".join(functions))
     path = str(library(tmp_path / "libmany.so", "", source))
     listed = subprocess.check_output([need_program("nm"), "-p", path], text=True)
-    address = next(int(row[:16], 16) for row in listed.splitlines() if row.endswith("f77777"))
+    address = next(int(row[:16], 16) for row in listed.splitlines() if row.endswith("f37777"))
     tracemalloc.start()
     try:
-        assert addresses.function_names(path, [address]) == [f"{name}77777"]
+        assert addresses.function_names(path, [address]) == [f"{name}37777"]
         assert tracemalloc.get_traced_memory()[1] < os.path.getsize(path) / 10
     finally:
         tracemalloc.stop()

@@ -132,7 +132,7 @@ class SimulatedLab:
         traced = self.traces.get(side.launch.spec, {})
         return {name: traced[name] for name in names if name in traced}
 
-    def sample(self, sides, seconds):
+    def sample(self, sides, seconds, closely):
         return {}
 
     def meter(self, side):

@@ -113,7 +113,9 @@ class Investigation:
             self.reference = changed
         self.touched |= frozenset(names)
         if self.samples and self.reference:
-            self.samples = Samples(self.lab, self.target, self.reference, self.samples.obstacle)
+            self.samples = Samples(
+                self.lab, self.target, self.reference, self.samples.obstacle, after_changes=True
+            )
 
     def families(self) -> list[Family]:
         """Of the BLAS, MKLDNN and JPEG, the one that holds most of the gap is tried first."""

@@ -11,8 +11,9 @@ from msgspec.structs import replace
 from buildcheck import causes, wording
 from buildcheck.causes import places as place_causes
 from buildcheck.causes.base import Case, Suspect
-from buildcheck.diagnosis.experiments.grading import gaps_of, remaining_differences
+from buildcheck.diagnosis.experiments.grading import gaps_of
 from buildcheck.diagnosis.experiments.investigation import OPEN_GAP
+from buildcheck.diagnosis.experiments.leftover import NOT_FOUND, remaining_differences
 from buildcheck.diagnosis.experiments.lone_operator import LoneOperator
 from buildcheck.model import kernels
 from buildcheck.model.hotspots import GENERATED, PYTHON, SYSTEM
@@ -37,12 +38,15 @@ LIES_IN = {
     "isa-unused": (OWN,),
 }
 COMPILER = ("debug-build", "compile-flags")
+INLINED = ("libm", "libstdc++")  # an optimising compiler spares many calls, such as to sqrtf
 DIVIDE_INDICES = kernels.named("transpose", "broadcast", "reduction")
 
 
 def _fits(suspect: Suspect, place: Place, case: Case, by_pattern: bool) -> bool:
     """`by_pattern` says that the slow kernels alone already point to it."""
     spot = place.hotspot
+    if suspect.code in COMPILER and place.part in INLINED and place.same_file:
+        return True
     if place.part not in LIES_IN[suspect.code]:
         return False
     if suspect.code in COMPILER:
@@ -154,7 +158,7 @@ class _Remainder:
                 f"{kernels.title(name)} ({wording.times(math.exp(part * self.left[name]))})"
                 for name, part in parts.items()
             )
-            suspect = Suspect(code="unexplained", summary="Slower for a reason that was not found")
+            suspect = Suspect(code="unexplained", summary=NOT_FOUND)
             behind = f"Still behind on {wording.listing(sizes, 4)}."
             yield self.finding(suspect, parts, behind, *remaining_differences(self.case))
 
@@ -217,6 +221,5 @@ def _others(
         if finding not in holders:
             yield finding
         elif finding.code != "unexplained":
-            elsewhere = "The samples found the extra time elsewhere."
-            details = (*(d for d in finding.details if not d.startswith("A rebuild")), elsewhere)
+            details = ("The samples found the extra time elsewhere.",)
             yield replace(finding, grade="observed", kernels=(), share=None, details=details)

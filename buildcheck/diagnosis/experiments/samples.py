@@ -1,8 +1,8 @@
 """The native samples of a gap: where it lies, and whose code never ran."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from buildcheck import wording
 from buildcheck.facts import symbols
@@ -18,6 +18,7 @@ from buildcheck.timing.sampling import CannotSample, Profiles
 from buildcheck.timing.workloads.profiling import typical_seconds
 
 FIRST_KERNELS, FIRST_DECIDING = 8, 3  # sampled before any experiment
+NARROW_GAP = math.log(1.6)  # it takes more samples to place
 NEXT_TO_NONE = 0.01  # of a side's time
 OWNERS = {BLAS: "BLAS", MKLDNN: "MKLDNN", JPEG: "libjpeg"}  # as `facts/symbols.py` calls them
 
@@ -39,7 +40,9 @@ def may_have_run(part: str, profile: NativeProfile, separate: bool) -> bool:
         if spot.part == OWN:
             mxnets = symbols.owner(spot.symbol or "") == symbols.MXNET
             return not (separate or mxnets)
-        return spot.part in (part, GENERATED) or symbols.owner(spot.symbol or "") == OWNERS[part]
+        if spot.part == GENERATED:
+            return part == MKLDNN
+        return spot.part == part or symbols.owner(spot.symbol or "") == OWNERS[part]
 
     return profile.share(could_be) >= NEXT_TO_NONE
 
@@ -52,6 +55,7 @@ class Samples:
     target: MxnetSide
     reference: MxnetSide
     obstacle: str | None = None  # why nothing can be sampled
+    after_changes: bool = False
     profiles: Profiles = field(default_factory=dict)
     found: dict[str, list[Place]] = field(default_factory=dict)
 
@@ -60,24 +64,28 @@ class Samples:
     ) -> dict[str, list[Place]]:
         """`timings` give the target's seconds, and `gaps` how much less the reference takes."""
         seconds = {name: typical_seconds(timings[name]) for name in gaps if name not in self.found}
-        self.profiles |= self.take([self.target, self.reference], seconds)
+        narrow = [name for name in seconds if gaps[name] < NARROW_GAP]
+        self.profiles |= self.take([self.target, self.reference], seconds, narrow)
         for name, ours in seconds.items():
             self.found[name] = []
             if profiles := self.profiles.get(name):
-                self.found[name] = places.compare(
+                found = places.compare(
                     name,
                     Timed(self.target.snapshot, profiles[0], ours),
                     Timed(self.reference.snapshot, profiles[1], ours / math.exp(gaps[name])),
                 )
+                self.found[name] = [replace(p, after_changes=self.after_changes) for p in found]
         return {name: self.found[name] for name in gaps}
 
-    def take(self, sides: Sequence[MxnetSide], seconds: dict[str, float]) -> Profiles:
+    def take(
+        self, sides: Sequence[MxnetSide], seconds: dict[str, float], closely: Collection[str] = ()
+    ) -> Profiles:
         if self.target.launch.on_gpu and seconds:
             self.obstacle = "a GPU's work cannot be sampled"
         if self.obstacle or not seconds:
             return {}
         try:
-            return self.lab.sample(sides, seconds)
+            return self.lab.sample(sides, seconds, closely)
         except CannotSample as error:
             self.obstacle = str(error)
             return {}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from buildcheck.model.hotspots import GENERATED, SYSTEM
 from buildcheck.profiles import native, places
-from buildcheck.profiles.native import BLAS, OPENMP, OWN, NativeProfile, Recording, Site, Spot
+from buildcheck.profiles.native import BLAS, JPEG, OPENMP, OWN, NativeProfile, Recording, Site, Spot
 from buildcheck.timing.sampling import CannotSample
 from tests.logic.simulation import SimulatedLab, build, diagnose, finding, slowdowns
 
@@ -51,7 +51,7 @@ class SampledLab(SimulatedLab):
         super().__init__(builds, lambda facts, _, kernel: sum(times(facts.spec, kernel).values()))
         self.times, self.sampled = times, []
 
-    def sample(self, sides, seconds):
+    def sample(self, sides, seconds, closely):
         self.sampled += seconds
         return {
             name: [
@@ -155,6 +155,32 @@ def test_a_debug_build_takes_only_the_time_in_its_own_code():
     assert finding(result, "library-slower").subjects == (SYSTEM, "sleeping")
 
 
+def test_calls_that_a_compiler_would_have_inlined_count_towards_its_flags():
+    class SameFiles(SampledLab):
+        def sample(self, sides, seconds, closely):
+            libm = in_file("libm.so", "sqrtf")
+            return {name: [profile_of({own(): 1, libm: n}) for n in (3, 0)] for name in seconds}
+
+    result = diagnose(SameFiles(with_extra({own(): 3}), build(features={"debug": "on"})))
+    assert slowdowns(result) == [("debug-build", "measured")]
+
+
+def test_scalar_hot_code_shows_the_flags_when_no_file_does():
+    addss, addps = b"\xf3\x0f\x58\x07\xc3", b"\x0f\x58\x07\xc3"
+
+    class WithCode(SampledLab):
+        def sample(self, sides, seconds, closely):
+            windows = [{own(): [(code, SAMPLES)]} for code in (addss, addps)]
+            profiles = [NativeProfile({own(): 1}, SAMPLES, windows=its) for its in windows]
+            return dict.fromkeys(seconds, profiles)
+
+    target = build(official_wheel=None, origin="source", build_system="cmake")
+    result = diagnose(WithCode(with_extra({own(): 2}), target))
+    assert slowdowns(result) == [("compile-flags", "measured")]
+    assert "-DCMAKE_BUILD_TYPE=Release" in finding(result, "compile-flags").fix[0]
+    assert (result.hotspots[0].vector_bits, result.hotspots[0].reference_vector_bits) == (0, 128)
+
+
 def test_64_bit_indices_take_the_operators_that_divide_them():
     def times(side, kernel):
         return with_extra({own(): 2} if kernel in ("transpose", "softmax") else {})(side, kernel)
@@ -162,6 +188,20 @@ def test_64_bit_indices_take_the_operators_that_divide_them():
     result = diagnose(SampledLab(times, build(features={"int64": "on"})))
     assert finding(result, "int64-indexing").kernels == ("transpose",)
     assert finding(result, "code-slower").kernels == ("softmax",)
+
+
+def test_the_library_that_holds_the_gap_is_tried_first():
+    lab = SampledLab(
+        with_extra({in_file("libjpeg.so", part=JPEG): 4}, {in_file("libblas.so", part=BLAS): 1}),
+        build(features={"jpeg_simd": "off"}, blas={"kernel": "Barcelona"}),
+    )
+    steps = []
+    lab.progress = steps.append
+    diagnose(lab, names=("jpeg-decode", "gemm-large"))
+    assert steps[:2] == [
+        "Experiment: switching the codec's SIMD off",
+        "Experiment: forcing the Haswell kernel",
+    ]
 
 
 def test_a_suspect_whose_code_never_ran_gets_no_experiment():
@@ -187,7 +227,7 @@ def test_the_noise_of_sampling_makes_no_hot_spot_of_a_large_equal_place():
 
 def test_where_sampling_is_impossible_the_diagnosis_goes_on_and_says_why():
     class Forbidden(SampledLab):
-        def sample(self, sides, seconds):
+        def sample(self, sides, seconds, closely):
             raise CannotSample("this machine allows no sampling")
 
     result = diagnose(Forbidden(with_extra({own(): 2})))
