@@ -16,6 +16,7 @@ from buildcheck.targets.observe import MxnetSide
 
 WORTH_SWAPPING = 0.25  # of some kernel's gap
 PLACES_NAMED = 3
+C_LIBRARY = ("libc.", "libc-", "libpthread")  # it enters the system only for its callers
 RELEASE = "DEBUG=0 and no -O option in ADD_CFLAGS", "-DCMAKE_BUILD_TYPE=Release"
 # For what is no file: the summary, and what to do about it.
 NOT_FILES = {
@@ -49,7 +50,7 @@ NOT_FILES = {
 
 def _entered(place: Place) -> Iterator[str]:
     """What the samples tell of why the system was busy, or the process asleep."""
-    if place.symbol and place.path:
+    if place.symbol and place.path and not basename(place.path).startswith(C_LIBRARY):
         caller = f"{symbols.shortened(place.symbol)} in {basename(place.path)}"
         yield f"Most of it seems to come from {caller}."
     ours, theirs = place.faults

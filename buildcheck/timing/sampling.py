@@ -23,6 +23,7 @@ from buildcheck.timing.workloads.runs import Runs
 BLOCK_SECONDS, MOST_BLOCKS = 0.15, 5
 SHORTEST_INTERVAL = 0.0005
 FEWEST_SAMPLES, ENOUGH_SAMPLES, MANY_SAMPLES = 30, 200, 1000
+MOST_SAMPLES = 4000  # of one request
 MATRIX_PRODUCT = "gemm-large"
 
 Profiles = dict[str, list[NativeProfile]]  # for each kernel, one for each side
@@ -47,7 +48,7 @@ class _Taken:
 @contextlib.contextmanager
 def _recorded(worker: Worker, seconds: float, taken: _Taken) -> Iterator[None]:
     """Around one request, which is expected to take this long."""
-    machine, interval = worker.launch.machine, max(SHORTEST_INTERVAL, seconds / MANY_SAMPLES)
+    machine, interval = worker.launch.machine, max(SHORTEST_INTERVAL, seconds / MOST_SAMPLES)
     try:
         machine.call("sample_next", pid=worker.pid, interval=interval)
         yield
@@ -80,15 +81,18 @@ def _kernel(
     return list(taken.values())
 
 
-def _workload(runs: Runs, side: MxnetSide) -> _Taken:
+def _workload(runs: Runs, side: MxnetSide, closely: bool) -> _Taken:
     schedule, taken = runs.schedule, _Taken()
     assert schedule
+    # All that a timed run covers in one request, since holding the script shows in the samples.
+    batches = schedule.blocks * (schedule.lead + schedule.batches) - schedule.lead
+    enough = MANY_SAMPLES if closely else ENOUGH_SAMPLES
     with contextlib.suppress(*TROUBLES), runs.started(side) as process:
-        for _ in range(schedule.blocks):
-            with _recorded(process.worker, schedule.pace * schedule.batches, taken):
-                process.run(schedule.batches)
-            taken.calls += schedule.lead + schedule.batches
-            if taken.samples >= MANY_SAMPLES:
+        for _ in range(1 if schedule.whole else MOST_BLOCKS):
+            with _recorded(process.worker, schedule.pace * batches, taken):
+                process.run(batches)
+            taken.calls += schedule.lead + batches
+            if taken.samples >= enough:
                 break
     return taken
 
@@ -117,7 +121,7 @@ class Sampler:
             sides, {n: its for n, its in seconds.items() if n != WORKLOAD}, closely
         )
         if WORKLOAD in seconds:
-            taken[WORKLOAD] = [_workload(self.runs, side) for side in sides]
+            taken[WORKLOAD] = [_workload(self.runs, side, WORKLOAD in closely) for side in sides]
         taken = {
             name: its
             for name, its in taken.items()
