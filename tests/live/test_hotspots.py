@@ -62,7 +62,7 @@ def test_a_slow_library_is_placed_without_perf_events(tmp_path):
     assert (first["grade"], first["subjects"]) == ("measured", ["libport.so", "port_expf"])
     assert (spot["kernel"], spot["library"], spot["function"]) == ("softmax", *first["subjects"])
     assert spot["share"] > 0.7
-    assert 0 < spot["reference_seconds"] < spot["target_seconds"]
+    assert spot["reference_seconds"] < spot["target_seconds"] / 2
 
 
 def test_a_library_that_the_reference_has_too_is_proven_by_a_swap(tmp_path):
