@@ -99,6 +99,8 @@ class Examiner:
         vetted = request.as_deployed and role == "target" and (request.python or request.inside)
         if vetted and not launch.borrows_numpy:
             launch = dataclasses.replace(launch, bridged=False)
+        if role == "reference" and launch.official_wheel:
+            launch = dataclasses.replace(launch, known_to_import=True)
         self.lab.progress(f"Examining the {role}")
         side = self.lab.observe(launch)
         self.environs += [os.environ, launch.machine.environ, launch.environ]

@@ -58,6 +58,7 @@ class Launch:
     borrows_package: bool = False  # so the package on disk says nothing of the library
     changes: Changes = field(default_factory=dict)
     expected_library: str | None = None
+    known_to_import: bool = False  # so its survey need not generate every operator's function
     device: str = "cpu"  # where its kernels run
     official_wheel: str | None = None  # where that is known before looking
     workload: Workload | None = None
@@ -139,16 +140,8 @@ class Worker:
         self.log = said["log"]
         return dict(said["value"]) if "value" in said else failure_of(said)
 
-    def locate(self) -> None:
-        launch = self.launch
-        found = self.call(
-            "locate", Located, package_root=launch.package_root, fallbacks=launch.fallbacks
-        )
-        if found.package is None:
-            raise WorkerFailed(Failure("absent", f"{launch.python} finds no module named mxnet"))
-
-    def load(self) -> None:
-        [failure] = load_together([self])
+    def load(self, for_kernels: bool = False) -> None:
+        [failure] = load_together([self], for_kernels)
         if failure:
             raise WorkerFailed(failure)
 
@@ -178,33 +171,37 @@ def ask(
     return answers
 
 
-def _load_arguments(launch: Launch, quickly: bool) -> dict[str, Any]:
-    return {
-        "library": launch.library,
-        "bridged": launch.bridged,
-        "cached": launch.cached,
-        "quickly": quickly,
-    }
+def _locating(launch: Launch) -> tuple[str, dict[str, Any]]:
+    return "locate", {"package_root": launch.package_root, "fallbacks": launch.fallbacks}
 
 
-def load_together(workers: Sequence[Worker], quickly: bool = False) -> list[Failure | None]:
+def _loading(launch: Launch, for_kernels: bool) -> tuple[str, dict[str, Any]]:
+    which = {"library": launch.library, "bridged": launch.bridged}
+    if for_kernels:
+        return "load_for_kernels", which
+    return "load", {**which, "cached": launch.cached, "quickly": False}
+
+
+def load_together(workers: Sequence[Worker], for_kernels: bool = False) -> list[Failure | None]:
     """Import MXNet in each worker at once, and check which library each one really loaded.
 
-    `quickly` generates operator functions only on use. Facts come from an import without it.
+    `for_kernels` puts off what the built-in kernels may never use.
     """
     failures: dict[Worker, Failure | None] = {}
-    for worker in workers:
-        try:
-            worker.locate()
-        except WorkerFailed as failed:
-            failures[worker] = failed.failure
+    places = ask([(worker, *_locating(worker.launch)) for worker in workers], Located)
+    for worker, place in zip(workers, places, strict=True):
+        if isinstance(place, Failure):
+            failures[worker] = place
+        elif place.package is None:
+            python = worker.launch.python
+            failures[worker] = Failure("absent", f"{python} finds no module named mxnet")
     going = [worker for worker in workers if worker not in failures]
     versions = ask([(worker, "load_numpy", {}) for worker in going], object)
     for worker, version in zip(going, versions, strict=True):
         if isinstance(version, Failure):
             failures[worker] = version
     going = [worker for worker in workers if worker not in failures]
-    requests = [(worker, "load", _load_arguments(worker.launch, quickly)) for worker in going]
+    requests = [(worker, *_loading(worker.launch, for_kernels)) for worker in going]
     for worker, answer in zip(going, ask(requests, Loaded), strict=True):
         if isinstance(answer, Failure):
             failures[worker] = answer

@@ -49,6 +49,7 @@ def _plan(launch: Launch) -> dict[str, Any]:
         "library": launch.library,
         "bridged": launch.bridged,
         "cached": launch.cached,
+        "quickly": launch.known_to_import,
         "timeout": launch.machine.timeout,
     }
 
@@ -84,5 +85,7 @@ def observe(launch: Launch) -> MxnetSide:
         seen = replace(seen, failure=wrong)
     if launch.library and re.search(r"\.so[\d.]*$", launch.spec):  # the user chose this very file
         seen = replace(seen, shadow=None)
+    if not seen.failure:  # an experiment's survey need not find these out again
+        launch = replace_fields(launch, known_to_import=True, official_wheel=seen.official_wheel)
     launch = replace_fields(launch, bridged=run.bridged, expected_library=seen.library)
     return MxnetSide(launch, seen, run.process.environ if run.process else {}, survey.host_mark)

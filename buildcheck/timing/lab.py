@@ -37,6 +37,10 @@ class Lab:
         return Runs(self.progress)
 
     @cached_property
+    def _built_in(self) -> BuiltInKernels:
+        return BuiltInKernels()
+
+    @cached_property
     def _sampler(self) -> Sampler:
         return Sampler(self.workload_runs, self.progress)
 
@@ -56,6 +60,7 @@ class Lab:
         *,
         until: paired.Until = "all",
         max_pairs: int = statistics.MAX_PAIRS,
+        max_blocks: int = statistics.MAX_BLOCKS,
         block_seconds: float = paired.Plan.block_seconds,
         limit: float | None = None,
     ) -> dict[str, KernelResult]:
@@ -63,7 +68,7 @@ class Lab:
         # A workload takes over its process, so it has rounds of its own.
         works: dict[paired.Work[MxnetSide], list[str]] = {
             self.workload_runs: [name for name in kernels if name == WORKLOAD],
-            BuiltInKernels(): [name for name in kernels if name != WORKLOAD],
+            self._built_in: [name for name in kernels if name != WORKLOAD],
         }
         results: dict[str, KernelResult] = {}
         for work, names in works.items():
@@ -74,6 +79,7 @@ class Lab:
                 decisive=deciding(name for name in names if name in KERNELS),
                 until=until,
                 max_pairs=max_pairs,
+                max_blocks=max_blocks,
                 block_seconds=paired.block_length(sides, block_seconds),
                 title=title,
                 limit=limit,
@@ -93,7 +99,7 @@ class Lab:
             return found
         launch = side.launch.changed(mkldnn_log.SWITCHES)
         with Worker(launch) as worker, contextlib.suppress(WorkerFailed):
-            worker.load()
+            worker.load(for_kernels=True)
             for name in kernels:
                 worker.call(
                     "exercise", object, name=name, scratch=launch.machine.scratch, seconds=0

@@ -9,6 +9,7 @@ from buildcheck.facts.failures import miscomputed
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure
 from buildcheck.targets.launch import Worker, ask, load_together
+from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.replies import Block, Prepared
 from buildcheck.timing.bench.paired import Failed, Skipped, Work
@@ -32,7 +33,7 @@ class _Runner:
         if self.spoilt:
             self.worker.close()
             self.worker, self.spoilt = Worker(self.side.launch), False
-            [self.load_failure] = load_together([self.worker])
+            [self.load_failure] = load_together([self.worker], for_kernels=True)
         return Failed(self.load_failure) if self.load_failure else None
 
     def block(self, seconds: float) -> Block:
@@ -55,8 +56,9 @@ class _Runner:
 
 
 class Round:
-    def __init__(self) -> None:
+    def __init__(self, verified: set[tuple[Machine, str]]) -> None:
         self.runners: list[_Runner] = []
+        self._verified = verified
 
     def _groups(self, runners: Sequence[_Runner], together: bool) -> list[Sequence[_Runner]]:
         return [runners] if together else [[runner] for runner in runners]
@@ -64,7 +66,7 @@ class Round:
     def load(self) -> None:
         cpus = self.runners[0].side.machine.host.allowed_cpus
         for group in self._groups(self.runners, together=cpus < CPUS_THAT_TUNE_THREADS):
-            failures = load_together([runner.worker for runner in group], quickly=True)
+            failures = load_together([runner.worker for runner in group], for_kernels=True)
             for runner, failure in zip(group, failures, strict=True):
                 runner.load_failure = failure
 
@@ -81,6 +83,11 @@ class Round:
         problems = {runner: runner.obstacle(kernel) for runner in self.runners}
         ready = [runner for runner in self.runners if problems[runner] is None]
         request = {"name": kernel, "verify": verify, "device": launch.device}
+        if verify:
+            # All sides or none: NumPy's large arrays change how the allocator behaves afterwards.
+            places = {(runner.side.machine, kernel) for runner in ready}
+            request["recall"] = places <= self._verified
+            self._verified |= places
         for group in self.side_by_side(ready):
             requests = [(r.worker, "prepare", {**request, "scratch": r.scratch}) for r in group]
             for runner, answer in zip(group, ask(requests, Prepared), strict=True):
@@ -89,9 +96,12 @@ class Round:
 
 
 class BuiltInKernels(Work[MxnetSide]):
+    def __init__(self) -> None:
+        self._verified: set[tuple[Machine, str]] = set()  # so NumPy's results are kept there
+
     @contextlib.contextmanager
     def fresh_round(self, sides: Sequence[MxnetSide]) -> Iterator[Round]:
-        processes = Round()
+        processes = Round(self._verified)
         try:
             for side in sides:
                 processes.runners.append(_Runner(side))

@@ -4,6 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 import msgspec
 
@@ -17,6 +18,7 @@ from buildcheck.targets.machines.machine import Machine, RemoteError
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.replies import Block
 from buildcheck.timing import rounds
+from buildcheck.timing.workloads.process import Process
 from buildcheck.timing.workloads.profiling import TROUBLES
 from buildcheck.timing.workloads.runs import Runs
 
@@ -81,13 +83,14 @@ def _kernel(
     return list(taken.values())
 
 
-def _workload(runs: Runs, side: MxnetSide, closely: bool) -> _Taken:
+def _workload(runs: Runs, side: MxnetSide, started: Process | None, closely: bool) -> _Taken:
     schedule, taken = runs.schedule, _Taken()
     assert schedule
     # All that a timed run covers in one request, since holding the script shows in the samples.
     batches = schedule.blocks * (schedule.lead + schedule.batches) - schedule.lead
     enough = MANY_SAMPLES if closely else ENOUGH_SAMPLES
-    with contextlib.suppress(*TROUBLES), runs.started(side) as process:
+    run = contextlib.nullcontext(started) if started else runs.started(side)
+    with contextlib.suppress(*TROUBLES), run as process:
         for _ in range(1 if schedule.whole else MOST_BLOCKS):
             with _recorded(process.worker, schedule.pace * batches, taken):
                 process.run(batches)
@@ -121,7 +124,12 @@ class Sampler:
             sides, {n: its for n, its in seconds.items() if n != WORKLOAD}, closely
         )
         if WORKLOAD in seconds:
-            taken[WORKLOAD] = [_workload(self.runs, side, WORKLOAD in closely) for side in sides]
+            with contextlib.ExitStack() as stack:
+                started = self.runs.started_together(sides, stack) or []
+                taken[WORKLOAD] = [
+                    _workload(self.runs, side, process, WORKLOAD in closely)
+                    for side, process in zip_longest(sides, started)
+                ]
         taken = {
             name: its
             for name, its in taken.items()

@@ -92,7 +92,7 @@ def import_mxnet(agent, plan, bridged, trap=False):
             if run["located"]["package"]:
                 run["numpy_version"] = ask("load_numpy")
                 run["loaded"] = ask("load", library=plan["library"], bridged=bridged,
-                                    cached=plan["cached"], quickly=False)
+                                    cached=plan["cached"], quickly=plan.get("quickly", False))
                 describe_loaded(ask, plan, run["loaded"]["library"], run)
                 check_kernels(ask, plan, agent.scratch, run)
         except Stopped as stopped:

@@ -44,6 +44,7 @@ def main():
     operations = {
         "interpreter": loading.interpreter, "python_details": loading.python_details,
         "locate": loading.locate, "load_numpy": loading.load_numpy, "load": loading.load,
+        "load_for_kernels": loading.load_for_kernels,
         "library_version": live.library_version, "process": live.describe,
         "scan_memory": live.scan_memory,
         "resolve": from_module("native.linker", "resolve"),

@@ -3,6 +3,7 @@ from functools import partial
 
 import mxnet as mx
 import numpy as np
+from mxnet import autograd  # in old versions, only Gluon imports it
 
 from . import numpy_operators
 from .kernel import CUDNN, Kernel, Unsupported, numbers
@@ -57,7 +58,7 @@ def convolution(shape, filters, size, pad, depthwise, backward):
 
     def run():
         # type: () -> Any
-        with mx.autograd.record():
+        with autograd.record():
             output = convolve(x, w)
         output.backward(h)
         return [x.grad, w.grad]

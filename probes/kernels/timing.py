@@ -4,13 +4,14 @@ To add a kernel, put its builder in `KERNELS` of one of the modules listed below
 `buildcheck/model/kernels.py`.
 """
 import glob
+import os
 import time
 
 import mxnet as mx
 import numpy as np
 
 from ..core import host
-from . import gpu_kernels, images, kvstore, networks, operators
+from . import expectations, gpu_kernels, images, kvstore, networks, operators
 from .kernel import Kernel, Unsupported, context
 
 MYPY = False
@@ -22,6 +23,7 @@ cpu_clock = getattr(time, "process_time", None) or getattr(time, "clock")  # noq
 DEVICE_MODULES = (operators, networks, gpu_kernels)  # their builders run on the chosen device
 CPU_MODULES = (images, kvstore)  # theirs always use the CPU, and are given a scratch folder
 GPU_LENIENCE = 10  # recent GPUs multiply float32 with a 10-bit mantissa
+WORTH_KEEPING = 0.01  # seconds that NumPy took
 current = {}  # type: Dict[str, Any]
 
 
@@ -32,13 +34,19 @@ def run_once():
     return outputs
 
 
-def check(outputs):
-    # type: (List[Any]) -> Dict[str, float]
-    kernel = current["kernel"]
+def check(outputs, path, recall):
+    # type: (List[Any], str, bool) -> Dict[str, float]
+    """NumPy's results are kept at `path`, for the later processes that may `recall` them."""
+    kernel, started = current["kernel"], cpu_clock()
+    recalled = expectations.read(path) if recall else None
+    expected = recalled or kernel.expected()
+    costly = not recalled and cpu_clock() - started > WORTH_KEEPING
     errors = [np.abs(got.astype("float64") - want).max() / np.abs(want).max()
               if got.shape == want.shape else np.inf
-              for got, want in zip(outputs, kernel.expected())]
+              for got, want in zip(outputs, expected)]
     error = float(np.max(errors)) if np.isfinite(errors).all() else 1e30
+    if costly and error <= kernel.tolerance:
+        expectations.write(path, expected)
     return {"error": error, "tolerance": kernel.tolerance}
 
 
@@ -65,8 +73,8 @@ def build(name, scratch, device):
     return kernel
 
 
-def prepare(name, scratch, verify=False, device="cpu"):
-    # type: (str, str, bool, str) -> Dict[str, Any]
+def prepare(name, scratch, verify=False, device="cpu", recall=False):
+    # type: (str, str, bool, str, bool) -> Dict[str, Any]
     """Build a kernel and run it once."""
     if "numpy-gemm" in (name, current.get("name")):
         let_threads_sleep()
@@ -81,7 +89,7 @@ def prepare(name, scratch, verify=False, device="cpu"):
     current["seconds"] = wall_clock() - started
     # Older engines raise an operator's error only when its output is read.
     values = [output.asnumpy() if hasattr(output, "asnumpy") else output for output in outputs]
-    return check(values) if verify else {}
+    return check(values, os.path.join(scratch, name + ".expected"), recall) if verify else {}
 
 
 def block(seconds):

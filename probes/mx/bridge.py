@@ -62,17 +62,22 @@ def version_key(version):
     return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
+def imitate_distutils():
+    # type: () -> None
+    """MXNet uses distutils only to compare version numbers."""
+    version = sys.modules["distutils.version"] = types.ModuleType("distutils.version")
+    vars(version).update(LooseVersion=version_key, StrictVersion=version_key)
+    package = sys.modules["distutils"] = types.ModuleType("distutils")
+    vars(package).update(version=version, __path__=[])
+
+
 def restore_distutils():
     # type: () -> bool
-    """MXNet uses distutils only to compare version numbers."""
     try:
         __import__("distutils.version")
         return False
     except ImportError:
-        version = sys.modules["distutils.version"] = types.ModuleType("distutils.version")
-        vars(version).update(LooseVersion=version_key, StrictVersion=version_key)
-        package = sys.modules["distutils"] = types.ModuleType("distutils")
-        vars(package).update(version=version, __path__=[])
+        imitate_distutils()
         return True
 
 

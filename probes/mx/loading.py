@@ -7,7 +7,7 @@ import sys
 
 from ..core import files
 from ..core.protocol import text
-from . import bridge, layout, lazy_operators
+from . import bridge, layout, lazy_modules, lazy_operators
 
 MYPY = False
 if MYPY:
@@ -125,6 +125,13 @@ def keep_bytecode(folders):
                     return  # a read-only cache only starts slower
 
 
+def load_for_kernels(library, bridged):
+    # type: (Optional[str], bool) -> Dict[str, Any]
+    """The shortest import, for a process that runs only the built-in kernels."""
+    with lazy_modules.deferred():
+        return load(library, bridged, [], quickly=True)
+
+
 def load(library, bridged, cached, quickly):
     # type: (Optional[str], bool, List[str], bool) -> Dict[str, Any]
     restored = bridge.install() if bridged else []
@@ -133,6 +140,8 @@ def load(library, bridged, cached, quickly):
     gc.disable()  # the import makes many objects and frees none
     with pointed_at(library):
         import mxnet
+    if quickly and hasattr(gc, "freeze"):
+        gc.freeze()  # or each generation's next collection would go through them all
     gc.enable()
     keep_bytecode(cached)
     return {

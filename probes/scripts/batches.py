@@ -1,4 +1,5 @@
 """Follows a running script's batches: once to learn what they are, then to time blocks of them."""
+import resource
 import threading
 import time
 from bisect import bisect_left
@@ -93,7 +94,8 @@ class FirstRun(Follower):
 
     def seen(self):
         # type: () -> Dict[str, Any]
-        return {"loaders": self.loaders.describe()}
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        return {"loaders": self.loaders.describe(), "peak_bytes": peak}
 
     def ended(self):
         # type: () -> Dict[str, Any]

@@ -9,6 +9,7 @@ from buildcheck.targets.observe import MxnetSide
 from buildcheck.timing.lab import Lab
 
 PRODUCTS = ("gemm-large", "numpy-gemm")
+BLOCKS = 4  # only the best one counts, so the sides' ratio need not settle
 BLAS_COUNTS = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
 
@@ -29,9 +30,8 @@ def measure(lab: Lab, target: MxnetSide, kept: Collection[str]) -> tuple[Through
         target.changed({**set_threads(build, count), **own_counts}) if count else target
         for count in counts
     ]
-    timed = lab.compare(
-        sides, PRODUCTS, "Timing a matrix product beside NumPy's", max_pairs=1, block_seconds=0.025
-    )
+    title = "Timing a matrix product beside NumPy's"
+    timed = lab.compare(sides, PRODUCTS, title, max_pairs=1, max_blocks=BLOCKS, block_seconds=0.025)
     rows = []
     for count, side in zip(counts, ("target_samples", "reference_samples"), strict=False):
         mxnet, numpy = (_gflops(getattr(timed[name], side)) for name in PRODUCTS)

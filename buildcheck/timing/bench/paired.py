@@ -95,6 +95,7 @@ class Plan:
     decisive: Collection[str] = ()  # the kernels that the answer rests on; empty means all
     until: Until = "all"
     max_pairs: int = statistics.MAX_PAIRS
+    max_blocks: int = statistics.MAX_BLOCKS  # in each process
     block_seconds: float = 0.003
     title: str = "Timing"
     limit: float | None = None  # ask only whether any ratio exceeds this; `until` plays no part
@@ -145,7 +146,7 @@ def _time_kernel(
         return
     blocks: list[list[float]] = [[] for _ in sides]
     try:
-        for _ in range(statistics.MAX_BLOCKS):
+        for _ in range(plan.max_blocks):
             for index in rng.sample(range(len(sides)), len(sides)):
                 timed = processes.runners[index].block(plan.block_seconds)
                 blocks[index].append(timed.seconds)

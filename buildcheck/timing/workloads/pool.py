@@ -37,7 +37,7 @@ def serve(model: Model, launch: Launch, count: int, seconds: float) -> Run:
             requests = [(worker, op, args) for worker in workers]
             return _checked(ask(requests, reply, launch.machine.timeout + patience))
 
-        _checked(load_together(workers, quickly=False))  # a server's memory is a whole import's
+        _checked(load_together(workers))  # a server's memory is a whole import's
         everyone("start_serving", object, device=launch.device, **model.arguments(launch.machine))
         served = everyone("serve", Served, patience=seconds, seconds=seconds)
         sizes = [memory.size for memory in everyone("memory", Memory) if memory.size]

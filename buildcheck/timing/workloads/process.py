@@ -74,16 +74,19 @@ class Process:
             raise Failed(wrong)
         return state, answer
 
-    def _begin(self, patience: float, quickly: bool, **how: Any) -> tuple[ScriptState, Any]:
+    def _arguments(self, quickly: bool, **how: Any) -> dict[str, Any]:
         launch = self.side.launch
-        assert launch.workload
         wanted = ("package_root", "fallbacks", "library", "bridged", "device")
-        arguments = {
+        return {
             "entry": self.layer.entry,
             "launch": {"quickly": quickly, **{name: getattr(launch, name) for name in wanted}},
             "folder": self.layer.own,
             **how,
         }
+
+    def _begin(self, patience: float, arguments: dict[str, Any]) -> tuple[ScriptState, Any]:
+        launch = self.side.launch
+        assert launch.workload
         answer = start_up.wait(
             self.worker, arguments, patience, launch.workload.title, self._progress
         )
@@ -101,21 +104,42 @@ class Process:
         return Failure("hang", "\n".join([what, *places]))
 
     def run_first(self, patience: float, **rules: Any) -> FirstRun:
-        _, answer = self._begin(patience, quickly=False, first_run=rules)
+        _, answer = self._begin(patience, self._arguments(quickly=False, first_run=rules))
         return msgspec.convert(answer, FirstRun)
+
+    def _starting(
+        self, schedule: Schedule, lengths: Sequence[int | None], watch: str | None
+    ) -> dict[str, Any]:
+        self._schedule = schedule
+        blocks = {"marker": schedule.marker, "skip": schedule.skip, "whole": schedule.whole}
+        return self._arguments(quickly=True, blocks=blocks | {"lengths": lengths, "watch": watch})
 
     def start(
         self, schedule: Schedule, lead_in: float, lengths: Sequence[int | None], watch: str | None
     ) -> None:
         """Run it past start-up and its first batches, which took `lead_in` seconds before."""
-        self._schedule = schedule
-        blocks = {"marker": schedule.marker, "skip": schedule.skip, "whole": schedule.whole}
-        blocks |= {"lengths": lengths, "watch": watch}
-        state, _ = self._begin(
-            self.side.machine.timeout + SLACK * lead_in, quickly=True, blocks=blocks
-        )
+        patience = self.side.machine.timeout + SLACK * lead_in
+        state, _ = self._begin(patience, self._starting(schedule, lengths, watch))
         if state.ended:
             raise Skipped(ENDED_SOONER)
+
+    @staticmethod
+    def start_together(
+        processes: Sequence["Process"],
+        schedule: Schedule,
+        lead_in: float,
+        lengths: Sequence[int | None],
+        watch: str | None,
+    ) -> bool:
+        """As `start`, all at once. Whether it went well: only `start` can tell who is to blame."""
+        requests = [
+            (p.worker, "workload", p._starting(schedule, lengths, watch)) for p in processes
+        ]
+        answers = ask(requests, dict[str, Any], SLACK * lead_in)
+        try:
+            return not any(p._checked(a)[0].ended for p, a in zip(processes, answers, strict=True))
+        except Failed:
+            return False
 
     def run(self, batches: int) -> Block:
         schedule = self._schedule

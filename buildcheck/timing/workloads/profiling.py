@@ -74,7 +74,9 @@ def _watched(runs: Runs, sides: Sequence[MxnetSide], watch: str) -> list[dict[st
     assert runs.schedule
     batches, blocks = runs.schedule.batches, min(runs.schedule.blocks, MIN_BLOCKS)
     with contextlib.ExitStack() as stack:
-        processes = [stack.enter_context(runs.started(side, watch)) for side in sides]
+        processes = runs.started_together(sides, stack, watch) or [
+            stack.enter_context(runs.started(side, watch)) for side in sides
+        ]
         timed = [[process.run(batches).seconds for process in processes] for _ in range(blocks)]
         return [
             {**process.report(), "batches": batches * blocks, "seconds": batches * sum(its)}

@@ -16,6 +16,7 @@ from buildcheck.targets.workloads.script import Script
 from buildcheck.targets.workloads.spec import Workload
 from buildcheck.timing.bench.paired import Failed, Skipped, Work
 from buildcheck.timing.workloads import schedule as scheduling
+from buildcheck.timing.workloads.overlap import room_to_start_together
 from buildcheck.timing.workloads.process import Process
 from buildcheck.timing.workloads.protection import Protection
 from buildcheck.timing.workloads.schedule import IMPORT, FirstRun, Schedule
@@ -32,9 +33,11 @@ class _Round:
     runners: list[Any] = field(default_factory=list)
 
     def prepare(self, kernel: str, verify: bool) -> list[Skipped | Failed | None]:
-        """One after the other: two copies of a script may need more memory as they start."""
         problems = [self.runs.known_failure(side) for side in self.sides]
         if any(problems):
+            return list(problems)
+        if together := self.runs.started_together(self.sides, self.stack):
+            self.runners, self.runs.repeated = together, True
             return list(problems)
         for index, side in enumerate(self.sides):
             try:
@@ -53,6 +56,7 @@ class Runs(Work[MxnetSide]):
         self._first_outcomes: list[tuple[Launch, FirstRun | Failed]] = []
         self._protections: dict[Machine, Protection] = {}
         self._count = 0
+        self._clashed = False  # starting the sides at once has failed
         self.repeated = False  # every side has been started a second time
 
     @property
@@ -154,15 +158,39 @@ class Runs(Work[MxnetSide]):
                 "and hold no fixed port or lock"
             )
 
-    @contextlib.contextmanager
-    def started(self, side: MxnetSide, watch: str | None = None) -> Iterator[Process]:
-        """A run that is held before its first timed batch. Raises `Failed` or `Skipped`."""
+    def _beginning(self) -> tuple[Schedule, float, list[int | None]]:
+        """The schedule, the seconds until a run is held, and the lengths of its loaders."""
         schedule = self.schedule
         assert schedule
         lead_in = max(seen.first(schedule.marker) or 0 for seen in self.first_runs)
         lengths = [loader.length for loader in self.first_runs[0].loaders]
+        return schedule, lead_in + schedule.skip * schedule.pace, lengths
+
+    def started_together(
+        self, sides: Sequence[MxnetSide], stack: contextlib.ExitStack, watch: str | None = None
+    ) -> list[Process] | None:
+        """As `started`, with the runs left to `stack`. None if they must start one by one."""
+        schedule, lead_in, lengths = self._beginning()
+        apart = all(self._writes(side) in (None, "overlay") for side in sides)
+        if (
+            self._clashed
+            or not apart
+            or not room_to_start_together(sides, self.first_runs, lead_in)
+        ):
+            return None
+        with contextlib.ExitStack() as trial:
+            processes = [trial.enter_context(self._process(side)) for side in sides]
+            if not Process.start_together(processes, schedule, lead_in, lengths, watch):
+                self._clashed = True
+                return None
+            stack.push(trial.pop_all())
+            return processes
+
+    @contextlib.contextmanager
+    def started(self, side: MxnetSide, watch: str | None = None) -> Iterator[Process]:
+        """A run that is held before its first timed batch. Raises `Failed` or `Skipped`."""
         with self._process(side) as process:
-            process.start(schedule, lead_in + schedule.skip * schedule.pace, lengths, watch)
+            process.start(*self._beginning(), watch)
             yield process
 
     @contextlib.contextmanager

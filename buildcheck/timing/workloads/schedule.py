@@ -64,6 +64,7 @@ class FirstRun(Struct, frozen=True):
     ended: bool = False
     loaders: tuple[Loader, ...] = ()
     variables: tuple[str, ...] = ()
+    peak_bytes: int = 0  # of memory, in its own process
 
     @property
     def may_decode_images(self) -> bool:
