@@ -1,4 +1,5 @@
 """Turns the probe sources that arrive on stdin into a package, without touching the disk."""
+import os
 import sys
 
 MYPY = False
@@ -51,11 +52,18 @@ class Importer(object):
 def main(sources, role):
     # type: (Dict[str, str], str) -> None
     sys.dont_write_bytecode = True  # the user's environment stays as it is
-    # A stray json.py in the working folder must not break the probes. `loading` puts it back.
-    cwd_on_path = "" in sys.path
-    sys.path[:] = [entry for entry in sys.path if entry]
+    try:
+        os.getcwd()
+    except OSError:  # the working folder has been removed
+        os.chdir("/")
+    named = os.environ["PYTHONPATH"].split(":") if os.getenv("PYTHONPATH") else []
+    users = [os.path.abspath(folder) for folder in [""] + named]
+    path = [entry for entry in sys.path if entry]
     package = sys.modules[PACKAGE] = type(sys)(PACKAGE)
-    package.__dict__.update(__path__=[], CWD_ON_PATH=cwd_on_path)
+    package.__dict__.update(__path__=[], SOURCES=sources, PATH=path, CWD_ON_PATH="" in sys.path,
+                            USERS_FOLDERS=users, MODULES_AT_START=set(sys.modules))
+    # A stray json.py in one of the user's folders must not break the probes. `loading` undoes this.
+    sys.path[:] = sorted(path, key=lambda entry: os.path.abspath(entry) in users)
     sys.meta_path.insert(0, Importer(sources))
     __import__(PACKAGE + ".entry." + role)
     sys.modules[PACKAGE + ".entry." + role].main()

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from typing import NoReturn
 from buildcheck import __version__
 from buildcheck.cli import streams
 from buildcheck.errors import BuildcheckError
+from buildcheck.model import limits
+from buildcheck.probes.core import host
 
 USAGE_ERROR, INTERRUPTED = 2, 130
 COMMANDS = (
@@ -60,6 +63,9 @@ def _fail(message: str, words: Sequence[str]) -> int:
 
 
 def _run(words: list[str]) -> int:
+    # A stray random.py in the working folder or on PYTHONPATH is for the diagnosis to name.
+    sys.path.insert(0, os.path.dirname(os.__file__))
+    in_force = host.limits()  # now, while a file can still be opened
     try:
         options = _parse(words)
         return options.run(options) or 0
@@ -69,7 +75,12 @@ def _run(words: list[str]) -> int:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         print("buildcheck: interrupted", file=sys.stderr)
         return INTERRUPTED
-    except OSError as error:
+    except (OSError, MemoryError, ImportError, RuntimeError, SystemError) as error:
+        if refusal := limits.refusal(f"{error!r} {error}", in_force):
+            print(f"buildcheck: {refusal}", file=sys.stderr)  # `_fail` would import more
+            return USAGE_ERROR
+        if not isinstance(error, OSError):
+            raise
         return _fail(f"{error}; check the path, its permissions and the free space", words)
 
 

@@ -101,7 +101,7 @@ class Examiner:
             launch = dataclasses.replace(launch, bridged=False)
         self.lab.progress(f"Examining the {role}")
         side = self.lab.observe(launch)
-        self.environs += [os.environ, launch.machine.environ, launch.environ]
+        self.environs += [os.environ, launch.machine.environ, side.launch.environ]
         if not request.for_others:  # the user's own programs open these paths
             self.environs = [secrets.without_folders(one, side.snapshot) for one in self.environs]
         return Examined(side.snapshot, side)

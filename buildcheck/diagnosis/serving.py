@@ -149,7 +149,7 @@ def _finding(sweep: Sweep, best: Setting, result: KernelResult) -> Finding | Non
         subjects=tuple(best.changes),
         kernels=(WORKLOAD,),
         details=() if proven else (unsure,),
-        fix=shell.applying(best.changes),
+        fix=shell.applying(best.changes, sweep.target.sources),
         experiment=Experiment(
             change=f"serving on {wording.count(best.threads, 'thread')} a worker",
             side="target",

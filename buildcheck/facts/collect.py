@@ -1,5 +1,6 @@
 """From the raw facts of one MXNet to its `Snapshot`."""
 
+from collections.abc import Collection
 from os.path import basename
 
 from msgspec.structs import replace
@@ -19,7 +20,15 @@ from buildcheck.facts import (
 from buildcheck.facts.binary import Binary, Marker
 from buildcheck.facts.failures import failure_of, miscomputed
 from buildcheck.facts.survey import CHECKS, Layout, Process, Run, Survey
-from buildcheck.model.facts import FEATURE_TITLES, Failure, Feature, OpenMP, Snapshot
+from buildcheck.model import variables
+from buildcheck.model.facts import (
+    FEATURE_TITLES,
+    Failure,
+    Feature,
+    OpenMP,
+    Snapshot,
+    VariableSource,
+)
 from buildcheck.model.linking import Linking, Shadow
 
 
@@ -151,10 +160,30 @@ def _shadow(survey: Survey) -> Shadow | None:
     return installation.shadowed_library(survey.layout) if survey.layout else None
 
 
-def interpret(survey: Survey, named: Snapshot, borrows_package: bool = False) -> Snapshot:
+def _stray_modules(survey: Survey, failure: Failure | None) -> tuple[str, ...]:
+    if survey.cure:
+        return survey.cure.strays
+    numpy = survey.run.strays.get("numpy", "")
+    return (numpy,) if failure and numpy.endswith(".py") else ()  # NumPy is no single file
+
+
+def _variable_sources(survey: Survey, overridden: Collection[str]) -> dict[str, VariableSource]:
+    breaking = survey.cure.variables if survey.cure else ()
+    return {
+        name: source
+        for name, source in sorted(survey.python.set_by.items() if survey.python else ())
+        if name not in overridden and (variables.worth_recording(name) or name in breaking)
+    }
+
+
+def interpret(
+    survey: Survey, named: Snapshot, borrows_package: bool = False, overridden: Collection[str] = ()
+) -> Snapshot:
     """`named` holds what is known without looking: the spec, the interpreter, the variables."""
     run, layout, python = survey.run, survey.layout, survey.python
-    failure = _failure(run, named.python)
+    failure = failure_of(survey.cure.stopped) if survey.cure else _failure(run, named.python)
+    strays = _stray_modules(survey, failure)
+    unbridged = None if strays and not survey.cure else survey.unbridged  # the stray's own error
     seen = replace(
         named,
         version=_version(survey, borrows_package),
@@ -167,11 +196,15 @@ def interpret(survey: Survey, named: Snapshot, borrows_package: bool = False) ->
         bridged=run.loaded.bridged if run.loaded else (),
         host=survey.host,
         failure=failure,
-        unbridged_failure=failure_of(survey.unbridged) if survey.unbridged else None,
+        unbridged_failure=failure_of(unbridged) if unbridged else None,
         checked_kernels={} if failure else _checked(run),
         overlapping=installation.overlapping(layout) if layout else (),
         installed_as=installation.sole_owner(layout) if layout else None,
         shadow=_shadow(survey),
         gpus=gpus.describe(survey.nvml, python.environ if python else {}),
+        variable_sources=_variable_sources(survey, overridden),
+        breaking_variables=survey.cure.variables if survey.cure else (),
+        stray_modules=strays,
+        limits=python.limits if python else {},
     )
     return _with_library(seen, survey, layout) if layout and layout.library else seen

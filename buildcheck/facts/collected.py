@@ -84,7 +84,9 @@ def _node(printed: Printed, spec: str) -> Collected:
     if record.survey is None:
         why = " ".join((record.error or "").split())[:400]
         return Collected(*known, problem=f"the collector failed ({why}); mend that and rerun it")
-    named = Snapshot(spec=spec, python=record.python, variables=variables.recorded(record.environ))
+    python = record.survey.python
+    environ = variables.with_changes(record.environ, python.set_inside if python else {})
+    named = Snapshot(spec=spec, python=record.python, variables=variables.recorded(environ))
     timing = record.timing or (Timing(stopped={"error": record.error}) if record.error else None)
     snapshot = collect.interpret(record.survey, named)
     return Collected(*known, snapshot, None, timing, record.survey.host_mark)

@@ -7,7 +7,8 @@ from msgspec import Struct
 from buildcheck.facts import catalogue, mkldnn_log
 from buildcheck.facts.binary import NEEDLES, SYMBOLS, Binary
 from buildcheck.facts.gpus import Nvml
-from buildcheck.model.facts import Host, Interpreter
+from buildcheck.model import variables
+from buildcheck.model.facts import Host, Interpreter, VariableSource
 from buildcheck.model.linking import Linking
 
 TALKATIVE = {**mkldnn_log.SWITCHES, "OPENBLAS_VERBOSE": "2"}
@@ -20,7 +21,15 @@ Reply = dict[str, Any]  # a worker's: a value, an error, an exit status or a tim
 class Python(Struct, frozen=True):
     version: str
     interpreter: Interpreter
-    environ: dict[str, str]
+    environ: dict[str, str]  # as MXNet gets it
+    set_by: dict[str, VariableSource] = {}  # those that are not as the worker was given them
+    limits: dict[str, int] = {}
+
+    @property
+    def set_inside(self) -> dict[str, str | None]:
+        """The changes that a wrapper script or Python's start-up makes."""
+        names = (name for name in self.set_by if not variables.BOOKKEEPING.fullmatch(name))
+        return {name: self.environ.get(name) for name in names}
 
 
 class Located(Struct, frozen=True):
@@ -71,6 +80,15 @@ class Run(Struct, frozen=True):
     checks: dict[str, Reply] = {}
     kernel_log: str = ""
     gemm_threads: tuple[int, ...] = ()  # the nanoseconds that each thread worked
+    strays: dict[str, str] = {}  # by module name, the user's files that hide another module
+
+
+class Cure(Struct, frozen=True):
+    """How the import failed, and what the survey's run did without, so that it worked."""
+
+    stopped: Reply
+    strays: tuple[str, ...]
+    variables: tuple[str, ...]
 
 
 class File(Struct, frozen=True):
@@ -118,6 +136,7 @@ class Survey(Struct, frozen=True):
     binaries: tuple[Binary, ...] = ()
     sha256: str | None = None
     host_mark: str | None = None  # the same wherever one kernel, and so one set of CPUs, is shared
+    cure: Cure | None = None
 
     def binary(self, path: str) -> Binary:
         """The library at that path, or an empty Binary if the file is not a whole library."""
@@ -141,5 +160,7 @@ def questions() -> dict[str, Any]:
         "needles": NEEDLES,
         "symbols": SYMBOLS,
         "checks": CHECKS,
+        "talkative": TALKATIVE,
+        "python_switches": variables.PYTHON_SWITCHES,
         "official_sizes": sorted({wheel.library_size for wheel in catalogue.references()}),
     }

@@ -151,7 +151,8 @@ class Gatherer:
             if timing.stopped:
                 # What it said as it failed may quote its variables.
                 failure = failure_of(timing.stopped)
-                said = _scrubbed(Snapshot(spec="", failure=failure), [machine.environ]).failure
+                environs = [machine.environ, launch.environ]
+                said = _scrubbed(Snapshot(spec="", failure=failure), environs).failure
                 timing = survey.Timing(stopped={"error": said.message if said else ""})
             member.timings += (timing,)
 

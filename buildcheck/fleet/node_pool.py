@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from buildcheck.errors import TargetError
 from buildcheck.progress import Progress
-from buildcheck.targets.machines.channel import in_background, uninterrupted
+from buildcheck.targets.machines.channel import all_at_once, uninterrupted
 from buildcheck.targets.machines.connections import Machines
 from buildcheck.targets.machines.remote import Access
 
@@ -38,9 +38,8 @@ class NodePool:
     def _stop(self) -> None:
         with self._lock:
             self._stopped = True
-            closing = [in_background(machines.close) for machines in self._open]
-        for thread in closing:
-            thread.join()
+            closing = [machines.close for machines in self._open]
+        all_at_once(closing)
 
     def run(
         self, step: str, work: Callable[[Task], None], tasks: Sequence[Task], jobs: int

@@ -4,7 +4,6 @@ import json
 
 from buildcheck import __version__
 from buildcheck.facts import collected, survey
-from buildcheck.model import variables
 from buildcheck.privacy import secrets
 from buildcheck.targets.machines.machine import sources
 
@@ -37,12 +36,7 @@ def _literal(text: str) -> str:
 
 
 def text() -> str:
-    settings = {
-        "questions": survey.questions(),
-        "talkative": survey.TALKATIVE,
-        "cluster_prefixes": variables.CLUSTER_PREFIXES,
-        "privacy": secrets.RULES,
-    }
+    settings = {"questions": survey.questions(), "privacy": secrets.RULES}
     parts = [OPENING, f"SETTINGS = {json.dumps(settings)!a}", "SOURCES = {}"]
     parts += [f"SOURCES[{name!a}] = {_literal(code)}" for name, code in sorted(sources().items())]
     return "\n".join([*parts, CLOSING])

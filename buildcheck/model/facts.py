@@ -124,6 +124,19 @@ class Interpreter(Struct, frozen=True):
     pip_folder: str | None
 
 
+class VariableSource(Struct, frozen=True):
+    """What sets or unsets a variable after the shell. "start-up" is Python code of unknown file."""
+
+    by: Literal["wrapper", "pth", "sitecustomize", "usercustomize", "start-up"]
+    path: str | None = None
+
+    @property
+    def title(self) -> str:
+        if self.by == "wrapper":
+            return f"the wrapper script {self.path}"
+        return self.path or "a .pth file, sitecustomize or usercustomize of this Python"
+
+
 class Failure(Struct, frozen=True):
     """Why a process gave no answer."""
 
@@ -177,6 +190,10 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     gpu_arch: str | None = None  # asked about with --gpu-arch, in place of the GPUs that are there
     pasted: Paste | None = None
     slow_flags: tuple[SlowFlag, ...] | None = None  # None: unknown
+    variable_sources: dict[str, VariableSource] = {}
+    breaking_variables: tuple[str, ...] = ()  # without these, the failed import works
+    stray_modules: tuple[str, ...] = ()  # files that the failed import finds in a module's place
+    limits: dict[str, int] = {}  # as ulimit sets them, in bytes or as a count
 
     def state(self, feature: str) -> State:
         return self.features[feature].state if feature in self.features else "unknown"

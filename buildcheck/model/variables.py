@@ -3,6 +3,8 @@
 import re
 from collections.abc import Mapping
 
+from buildcheck.probes.core import environment
+
 SPEED_PREFIXES = (
     "OMP_", "GOMP_", "KMP_", "MKL_", "MKLDNN_", "DNNL_", "ONEDNN_", "OPENBLAS_", "GOTO_", "BLIS_",
     "MXNET_", "NNVM_", "MALLOC_", "JSIMD_", "OPENCV_",
@@ -14,8 +16,14 @@ SPEED_NAMES = frozenset(
     """.split()
 )
 SEARCH_PATHS = frozenset({"LD_LIBRARY_PATH", "PYTHONPATH", "MXNET_LIBRARY_PATH"})
-# With DMLC_ROLE=server, merely importing MXNet joins the user's training cluster.
-CLUSTER_PREFIXES = ("DMLC_", "PS_")
+CLUSTER_PREFIXES: tuple[str, ...] = environment.CLUSTER_PREFIXES
+# An import that fails is tried again without these.
+PYTHON_SWITCHES = (
+    "PYTHONOPTIMIZE", "PYTHONWARNINGS", "PYTHONDEVMODE", "PYTHONMALLOC", "PYTHONNOUSERSITE",
+    "PYTHONIOENCODING", "PYTHONUTF8",
+)  # fmt: skip
+# A wrapper's shell, pyenv's shim and Python itself set these in passing.
+BOOKKEEPING = re.compile(r"_|SHLVL|PWD|OLDPWD|LC_CTYPE|PYENV_\w+")
 
 # Whole names, never prefixes: MXNET_API_TOKEN is somebody's secret.
 ALLOW_LIST = (
@@ -42,6 +50,7 @@ ALLOW_LIST = (
         CUDA_FORCE_PTX_JIT CUDA_LAUNCH_BLOCKING BUILDCHECK_CUDNN_OFF BUILDCHECK_REPLAY_INPUT
         BUILDCHECK_FLOAT32 BUILDCHECK_HYBRIDIZE BUILDCHECK_ONE_GRAPH BUILDCHECK_NO_TRANSPOSES
         BUILDCHECK_FLUSH_DENORMALS BUILDCHECK_ON_CPU BUILDCHECK_BATCH_TIMES BUILDCHECK_ONLY_OPERATOR
+        PYTHONOPTIMIZE
         """.split()
     )
 )
@@ -49,6 +58,11 @@ ALLOW_LIST = (
 
 # What is copied to another machine lies here, and is gone when the run ends.
 STAGED = re.compile(r"[^\s:='\"]*/buildcheck-\w+/staged-\d+/")
+
+
+def with_changes(environ: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
+    """None unsets a variable."""
+    return {name: value for name, value in {**environ, **changes}.items() if value is not None}
 
 
 def is_staged(value: str | None) -> bool:
@@ -66,10 +80,14 @@ def described(changes: Mapping[str, str | None]) -> tuple[str, ...]:
     )
 
 
+def worth_recording(name: str) -> bool:
+    return name in ALLOW_LIST or affects_speed(name) or name.startswith(CLUSTER_PREFIXES)
+
+
 def recorded(environ: Mapping[str, str]) -> dict[str, str | None]:
     """The variables worth a record. Outside the allow-list, only the name is kept."""
     return {
         name: value if name in ALLOW_LIST else None
         for name, value in sorted(environ.items())
-        if name in ALLOW_LIST or affects_speed(name) or name.startswith(CLUSTER_PREFIXES)
+        if worth_recording(name)
     }

@@ -54,6 +54,7 @@ def overview(build: Snapshot) -> list[tuple[str, str]]:
     shown = (
         name if value is None else f"{name}={value}" for name, value in build.variables.items()
     )
+    sources = (f"{name} by {source.title}" for name, source in build.variable_sources.items())
     lines = [
         ("Read from", wording.listing(build.pasted.kinds) if build.pasted else ""),
         ("Machine", _machine(build.host) if build.host else ""),
@@ -63,6 +64,7 @@ def overview(build: Snapshot) -> list[tuple[str, str]]:
         ("GPU asked", f"compute {build.gpu_arch} (--gpu-arch)" if build.gpu_arch else ""),
         # A paste that shows no variable does not show that none is set.
         ("Variables", " ".join(shown) or ("none that bear on speed" if build.host else "")),
+        ("Changed", "; ".join(sources)),
     ]
     return [(label, text) for label, text in lines if text]
 

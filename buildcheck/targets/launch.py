@@ -10,7 +10,7 @@ from buildcheck.errors import TargetError
 from buildcheck.facts.failures import failure_of, wrong_load
 from buildcheck.facts.survey import Loaded, Located
 from buildcheck.model.facts import Failure
-from buildcheck.model.variables import CLUSTER_PREFIXES
+from buildcheck.model.variables import CLUSTER_PREFIXES, with_changes
 from buildcheck.probes.core import protocol
 from buildcheck.targets.machines.machine import Machine, RemoteError
 from buildcheck.targets.replies import Activity
@@ -37,11 +37,12 @@ class Command:
     argv: Sequence[str]
     variables: Mapping[str, str]  # its whole environment
     layer: str | None = None  # where its writes go, if not to the real disk
+    changes: Changes = field(default_factory=dict)  # hold even if a wrapper or .pth file sets them
 
     def spawn(self) -> int:
         """Have the machine's agent start it. Gives its process id there."""
         arguments = {"argv": self.argv, "env": dict(self.variables), "layer": self.layer}
-        return int(self.machine.call("spawn", **arguments))
+        return int(self.machine.call("spawn", **arguments, changes=dict(self.changes)))
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Launch:
     device: str = "cpu"  # where its kernels run
     official_wheel: str | None = None  # where that is known before looking
     workload: Workload | None = None
+    set_inside: Changes = field(default_factory=dict)  # by a wrapper or Python's start-up, as seen
 
     @property
     def on_gpu(self) -> bool:
@@ -73,13 +75,15 @@ class Launch:
     @property
     def command(self) -> Command:
         """What starts a worker, which must not join the user's cluster."""
-        variables = {k: v for k, v in self.environ.items() if not k.startswith(CLUSTER_PREFIXES)}
-        return Command(self.machine, protocol.argv(self.python), variables)
+        given = with_changes(self.machine.environ, self.changes)
+        variables = {k: v for k, v in given.items() if not k.startswith(CLUSTER_PREFIXES)}
+        changes = {k: v for k, v in self.changes.items() if not k.startswith(CLUSTER_PREFIXES)}
+        return Command(self.machine, protocol.argv(self.python), variables, changes=changes)
 
     @property
     def environ(self) -> dict[str, str]:
-        merged = {**self.machine.environ, **self.changes}
-        return {name: value for name, value in merged.items() if value is not None}
+        """The variables as MXNet gets them, and the cluster's."""
+        return with_changes(self.machine.environ, {**self.set_inside, **self.changes})
 
     def changed(self, changes: Changes) -> "Launch":
         return replace(self, changes={**self.changes, **changes})
@@ -100,10 +104,16 @@ class Worker:
         command = launch.command
         if layer:
             variables = {**command.variables, **layer.variables}
-            command = replace(command, variables=variables, layer=layer.name)
+            changes = {**command.changes, **layer.variables}
+            command = replace(command, variables=variables, changes=changes, layer=layer.name)
         try:
             self._pid = command.spawn()
         except RemoteError as error:
+            if "Exec format error" in error.reason and not launch.machine.place:
+                raise TargetError(
+                    f"{launch.python} is no program for this machine; if it is a script, "
+                    "begin it with a line such as #!/bin/sh"
+                ) from error
             raise TargetError(
                 f"cannot start {launch.python} ({error}); name a working Python interpreter"
             ) from error

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from buildcheck.errors import TargetError
 from buildcheck.facts.collect import interpret
 from buildcheck.facts.failures import wrong_load
-from buildcheck.facts.survey import TALKATIVE, Survey, Timing, questions
+from buildcheck.facts.survey import Survey, Timing, questions
 from buildcheck.model import variables
-from buildcheck.model.facts import Snapshot
+from buildcheck.model.facts import Snapshot, VariableSource
 from buildcheck.targets.launch import Changes, Launch
 from buildcheck.targets.machines.machine import Machine, RemoteError
 
@@ -26,6 +26,7 @@ class MxnetSide:
     snapshot: Snapshot
     environ: dict[str, str] = field(default_factory=dict)  # as its process saw it; never recorded
     host_mark: str | None = None
+    sources: dict[str, VariableSource] = field(default_factory=dict)  # of unrecorded variables too
 
     @property
     def machine(self) -> Machine:
@@ -44,6 +45,7 @@ def _plan(launch: Launch) -> dict[str, Any]:
     return {
         "python": launch.python,
         "env": launch.command.variables,
+        "changes": launch.command.changes,
         "package_root": launch.package_root,
         "fallbacks": launch.fallbacks,
         "library": launch.library,
@@ -58,7 +60,7 @@ def time_node(launch: Launch) -> Timing:
 
 
 def _survey(launch: Launch) -> Survey:
-    plan = questions() | _plan(launch.changed(TALKATIVE))
+    plan = questions() | _plan(launch)
     if launch.official_wheel:  # verified as it was unpacked; hashing a gigabyte takes seconds
         plan["official_sizes"] = []
     try:
@@ -71,6 +73,10 @@ def _survey(launch: Launch) -> Survey:
 
 def observe(launch: Launch) -> MxnetSide:
     survey = _survey(launch)
+    sources = {}
+    if python := survey.python:
+        launch = replace_fields(launch, set_inside={**launch.set_inside, **python.set_inside})
+        sources = {name: by for name, by in python.set_by.items() if name not in launch.changes}
     named = Snapshot(
         spec=launch.spec,
         official_wheel=launch.official_wheel,
@@ -78,11 +84,12 @@ def observe(launch: Launch) -> MxnetSide:
         variables=variables.recorded(launch.environ),
         changed_variables=variables.described(launch.changes),
     )
-    seen = interpret(survey, named, launch.borrows_package)
+    seen = interpret(survey, named, launch.borrows_package, overridden=launch.changes)
     run = survey.run
     if run.loaded and (wrong := wrong_load(launch.wanted_library, run.loaded.library)):
         seen = replace(seen, failure=wrong)
     if launch.library and re.search(r"\.so[\d.]*$", launch.spec):  # the user chose this very file
         seen = replace(seen, shadow=None)
     launch = replace_fields(launch, bridged=run.bridged, expected_library=seen.library)
-    return MxnetSide(launch, seen, run.process.environ if run.process else {}, survey.host_mark)
+    environ = run.process.environ if run.process else {}
+    return MxnetSide(launch, seen, environ, survey.host_mark, sources)

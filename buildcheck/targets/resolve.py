@@ -23,6 +23,7 @@ def _interpreter(machine: Machine, python: str) -> dict[str, Any]:
         try:
             return worker.call("interpreter", dict[str, Any], modules=DEPENDENCIES + BACKPORTS)
         except WorkerFailed as failed:
+            machine.refuse_if_limited(worker.log + str(failed))
             raise TargetError(
                 f"{python} does not run as a Python 2.7 or 3 ({failed}); name a working interpreter"
             ) from failed

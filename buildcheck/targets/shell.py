@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping
 
+from buildcheck.model.facts import VariableSource
 from buildcheck.model.variables import ALLOW_LIST, STAGED
 from buildcheck.targets.launch import Changes, Launch
 from buildcheck.targets.machines import remote
@@ -20,8 +21,19 @@ def assignment(name: str, value: str) -> str:
     return f'{name}="${name}"' if _from_the_shell(name) else shlex.quote(f"{name}=")
 
 
-def applying(changes: Mapping[str, str | None]) -> tuple[str, ...]:
+def applying(changes: Changes, sources: Mapping[str, VariableSource]) -> tuple[str, ...]:
+    """A variable that has a source is set after the shell, so it must be changed there."""
+
+    def at_source(name: str, value: str | None, place: str) -> str:
+        if value is None:
+            return f"remove {name} from {place}, which sets it whatever your shell has"
+        if name in ALLOW_LIST:
+            return f"set {assignment(name, value)} in {place}, which overrides your shell"
+        return f"in {place}, give {name} the value that it has on the other side"
+
     def line(name: str, value: str | None) -> str:
+        if name in sources:
+            return at_source(name, value, sources[name].title)
         if value is None:
             return f"unset {shlex.quote(name)}"
         if name in ALLOW_LIST:
@@ -42,7 +54,11 @@ def _variable_options(changes: Changes, prefix: str) -> list[str]:
 
 def _effective(launch: Launch) -> Changes:
     inherited = launch.machine.environ
-    return {name: value for name, value in launch.changes.items() if value != inherited.get(name)}
+    return {
+        name: value
+        for name, value in launch.changes.items()
+        if name in launch.set_inside or value != inherited.get(name)
+    }
 
 
 def unrecorded(*launches: Launch) -> tuple[str, ...]:

@@ -12,6 +12,8 @@ from packaging.version import InvalidVersion, Version
 
 from buildcheck.errors import TargetError
 from buildcheck.facts import collected_lines
+from buildcheck.probes.core import programs
+from buildcheck.targets import wrappers
 from buildcheck.targets.machines import remote
 
 FORMS = (
@@ -20,7 +22,7 @@ FORMS = (
     "the collector's output or a text file"
 )
 BUILD_FOLDERS = ("lib", "build")  # in the order of MXNet's own search
-MAX_WRAPPER_BYTES, MAX_SNIFFED_BYTES = 1 << 16, 32 << 20
+MAX_SNIFFED_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -68,11 +70,20 @@ Spec = Live | remote.Remote | Saved | Pasted
 
 
 def default_python() -> str:
-    """The interpreter that the user's own `python` starts."""
-    for variable in ("VIRTUAL_ENV", "CONDA_PREFIX"):
-        if os.environ.get(variable) and (python := _python_in(Path(os.environ[variable]))):
+    """The first Python on PATH. VIRTUAL_ENV and CONDA_PREFIX may be left over from another."""
+    active = {os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX")}
+    for folder in filter(None, os.get_exec_path()):
+        if os.path.dirname(folder) in active and (python := _python_in(Path(folder).parent)):
             return python
-    return shutil.which("python3") or sys.executable
+        # Outside an environment, a plain `python` beside `python3` may be the system's Python 2.
+        if python := shutil.which("python3", path=folder) or shutil.which("python", path=folder):
+            return os.path.abspath(python)
+    return sys.executable
+
+
+def _require_permission(paths: list[str]) -> None:
+    if refusal := programs.refusal(paths):
+        raise TargetError(refusal)
 
 
 def find_python(text: str) -> str:
@@ -81,13 +92,21 @@ def find_python(text: str) -> str:
     command = str(path.absolute()) if "/" in text else text
     python = _python_in(path) if path.is_dir() else shutil.which(command)
     if not python:
+        _require_permission(_places(command))
         raise TargetError(f"no Python at {text}; name an interpreter, or a venv or conda folder")
     return os.path.abspath(python)  # resolving the link would leave the venv
 
 
+def _places(name: str) -> list[str]:
+    return [name] if "/" in name else [os.path.join(folder, name) for folder in os.get_exec_path()]
+
+
 def _python_in(folder: Path) -> str | None:
-    candidates = (folder / "bin" / name for name in ("python", "python3", "python2"))
-    return next((str(path) for path in candidates if shutil.which(path)), None)
+    candidates = [str(folder / "bin" / name) for name in programs.PYTHON_NAMES]
+    python = next(filter(shutil.which, candidates), None)
+    if python is None:
+        _require_permission(candidates)
+    return python
 
 
 def parse_requirement(text: str) -> PipWheel:
@@ -129,14 +148,17 @@ def _folder(path: Path) -> Spec:
 
 def _is_program(path: Path) -> bool:
     """Its mode alone does not tell: on a Windows share, every text file is executable."""
-    if not path.is_file() or not os.access(path, os.X_OK):
+    if not path.is_file() or not os.access(path, os.R_OK):
         return False
     with path.open("rb") as stream:
-        start = stream.read(MAX_WRAPPER_BYTES)
-    # A wrapper, such as pyenv's shim, hands its arguments on. A build script is evidence.
-    wraps = start.startswith(b"#!") and re.search(rb"\$\{?[@*]|sys\.argv", start)
-    builds = re.search(rb"USE_\w+\s*=|\bc?make\b", start)
-    return start.startswith(b"\x7fELF") or bool(wraps and not builds)
+        start = stream.read(4)
+    if os.access(path, os.X_OK):
+        return start == b"\x7fELF" or wrappers.is_wrapper(path)
+    if start.startswith((b"\x7fELF", b"#!")) and wrappers.PYTHON.fullmatch(path.name):
+        _require_permission([str(path)])
+    if start.startswith(b"#!") and wrappers.is_wrapper(path):
+        _require_permission([str(path)])
+    return False
 
 
 def _is_collected(path: Path) -> bool:
@@ -158,7 +180,11 @@ def parse(text: str | None) -> Spec:
         return remote.parse(text)
     path = Path(os.path.abspath(os.path.expanduser(text)))
     if not text or not os.path.exists(path):
-        if "/" not in text and re.match("python|pypy", text) and shutil.which(text):
+        if (
+            "/" not in text
+            and re.match("python|pypy", text)
+            and any(map(os.path.isfile, _places(text)))
+        ):
             return Interpreter(find_python(text))
         hint = f"for a wheel, write pip:{text}" if "==" in text else f"give {FORMS}"
         raise TargetError(f"{text or 'an empty TARGET'} does not exist; {hint}")

@@ -2,11 +2,13 @@
 import os
 import platform
 import re
-import subprocess
 
 MYPY = False
 if MYPY:
     from typing import Any, Dict, Iterator, List, Optional
+
+LIMITS = {"address space": "address_space", "data size": "data", "processes": "processes",
+          "open files": "open_files", "file size": "file_size"}
 
 
 def contents(path):
@@ -82,8 +84,18 @@ def memory_kills(root=""):
     return sum(map(int, re.findall(r"(?m)^oom_kill (\d+)", "\n".join(counters))))
 
 
+def limits():
+    # type: () -> Dict[str, int]
+    """What `ulimit` has set for this process, in bytes or as a count."""
+    rows = dict(re.findall(r"(?m)^Max ([a-z]+(?: [a-z]+)?) +(\d+) ", contents("/proc/self/limits")))
+    if "processes" in rows and os.getuid() == 0:
+        del rows["processes"]  # it does not bind root
+    return dict((name, int(rows[row])) for row, name in LIMITS.items() if row in rows)
+
+
 def lscpu():
     # type: () -> Dict[str, str]
+    import subprocess  # no worker needs it, and each would wait for it
     try:
         output = subprocess.check_output(
             ["lscpu"], env=dict(os.environ, LC_ALL="C"), stderr=subprocess.STDOUT)

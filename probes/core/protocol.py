@@ -7,18 +7,31 @@ import traceback
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, List
+    from typing import Any, Callable, Dict, List, Sequence
 
 # Login banners and sitecustomize modules print too; only marked lines are replies.
 MARK = b"@buildcheck "
 # The whole command line: the program itself is the first line of stdin.
 STARTER = "import sys;exec(eval(getattr(sys.stdin,'buffer',sys.stdin).readline()))"
+# This reads no further than its line, so that the interpreter can be started again (`overrides`).
+WORKER_STARTER = "import _io;exec(eval(_io.FileIO(0,closefd=False).readline()))"
 MOST_FRAMES = 20
 
 
-def argv(python):
-    # type: (str) -> List[str]
-    return [python, "-c", STARTER]
+def argv(python, options=()):
+    # type: (str, Sequence[str]) -> List[str]
+    return [python] + list(options) + ["-c", WORKER_STARTER]
+
+
+def package():
+    # type: () -> Any
+    """The probes' top package, where `bootstrap` notes what it found."""
+    return sys.modules[__name__.partition(".")[0]]
+
+
+def source_of(module):
+    # type: (Any) -> str
+    return package().SOURCES[module.__name__.partition(".")[2]]
 
 
 def each_string(value, convert):

@@ -10,7 +10,7 @@ import tempfile
 import time
 from functools import partial
 
-from ..core import files, host, leftovers, protection, protocol, scratch, trees
+from ..core import environment, files, host, leftovers, protection, protocol, scratch, trees
 from . import node_timing, pythons, survey
 
 MYPY = False
@@ -128,7 +128,8 @@ class Agent(object):
         # type: (str, bool) -> Dict[str, Any]
         self.program, self.remote = worker_program.encode("ascii"), remote
         self.scratch = scratch.make(for_libraries=remote)
-        return {"environ": dict(os.environ), "scratch": self.scratch,
+        return {"environ": environment.inherited(), "limits": host.limits(),
+                "scratch": self.scratch,
                 "boot": host.contents("/proc/sys/kernel/random/boot_id"),
                 "inflates": scratch.inflates()}
 
@@ -137,10 +138,11 @@ class Agent(object):
         self.protection = protection.Protection(self.scratch, entry)
         return self.protection.choose(methods)
 
-    def spawn(self, argv, env, layer=None):
-        # type: (List[str], Dict[str, str], Optional[str]) -> int
+    def spawn(self, argv, env, layer=None, changes=None):
+        # type: (List[str], Dict[str, str], Optional[str], Optional[Dict[str, Any]]) -> int
         confine = partial(self.protection.enter, layer) if layer else None
-        worker = Worker(argv, env, self.program, self.scratch, confine)
+        program = environment.preamble(changes or {}) + self.program
+        worker = Worker(argv, env, program, self.scratch, confine)
         self.workers[worker.process.pid] = worker
         if layer:
             self.layers[worker.process.pid] = layer
@@ -238,7 +240,7 @@ def main():
             "drop_base": lambda: agent.protection.drop_base(),
             "changed_files": lambda: agent.protection.changed_files(),
             "pace": partial(node_timing.take, agent),
-            "named_python": pythons.named, "usual_python": partial(pythons.usual, agent),
+            "named_python": pythons.required, "usual_python": partial(pythons.usual, agent),
         }, error_details)
     except (InputEnded, IOError, ValueError):  # the last: a request that was cut short
         pass

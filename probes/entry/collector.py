@@ -9,7 +9,7 @@ import sys
 import time
 import traceback
 
-from ..core import framing, protocol, scrubbing
+from ..core import environment, framing, protocol, scrubbing
 from . import agent, node_timing, pythons, survey
 
 MYPY = False
@@ -57,29 +57,34 @@ def worker_program(sources):
 
 def examine(helper, options, settings, record):
     # type: (Any, Any, Dict[str, Any], Dict[str, Any]) -> None
-    python = record["python"] = pythons.named(options.python or sys.executable)
+    python = record["python"] = pythons.required(options.python or sys.executable)
     if not python:
         record["error"] = "it has no Python at %s" % options.python
         return
-    cluster = tuple(settings["cluster_prefixes"])
-    environ = dict(item for item in os.environ.items() if not item[0].startswith(cluster))
+    environ = dict(item for item in record["environ"].items()
+                   if not item[0].startswith(environment.CLUSTER_PREFIXES))
     plan = dict(settings["questions"], python=python, timeout=options.timeout, library=None,
-                package_root=None, fallbacks=[], cached=[], bridged=False)  # type: Dict[str, Any]
-    talkative = dict(plan, env=dict(environ, **settings["talkative"]))
-    found = record["survey"] = survey.take(helper, talkative)
+                package_root=None, fallbacks=[], cached=[], bridged=False,
+                env=environ, changes={})  # type: Dict[str, Any]
+    found = record["survey"] = survey.take(helper, plan)
+    if found["python"]:  # even the names of the other variables stay on the node
+        set_by = found["python"]["set_by"]
+        kept = list(scrubbing.recorded(set_by, settings["privacy"])) + plan["python_switches"]
+        found["python"]["set_by"] = dict(item for item in set_by.items() if item[0] in kept)
     library = (found.get("layout") or {}).get("library") or {}
     for binary in found.get("binaries", []):
         if binary["path"] != library.get("path"):
             # A third of the output, and only libmxnet's are judged.
             binary["openings"] = binary["misalignments"] = []
-    if options.measure and not survey.fault(found["run"], plan) and "loaded" in found["run"]:
-        plan.update(env=environ, bridged=found["run"]["bridged"])
+    runs = "loaded" in found["run"] and not (survey.fault(found["run"], plan) or "cure" in found)
+    if options.measure and runs:
+        plan.update(bridged=found["run"]["bridged"])
         record["timing"] = node_timing.take(helper, plan)
 
 
 def collect(options, sources, settings):
     # type: (Any, Dict[str, str], Dict[str, Any]) -> Dict[str, Any]
-    record = {"environ": dict(os.environ)}  # type: Dict[str, Any]
+    record = {"environ": environment.inherited()}  # type: Dict[str, Any]
     if not sys.platform.startswith("linux"):
         return dict(record, error="it is not Linux, and only there can a live MXNet be examined")
     helper = agent.Agent()

@@ -4,7 +4,9 @@ import os
 import re
 import sys
 
+from ..core import environment
 from ..core.files import literally
+from ..core.programs import PYTHON_NAMES, is_program, refusal
 from . import survey
 
 MYPY = False
@@ -16,9 +18,8 @@ ENVIRONMENTS = ("/opt/*", "/opt/*/envs/*", "/*venv", "/app/.venv", "/app/venv", 
                 "~/*conda*/envs/*", "~/miniforge*/envs/*", "~/*venv", "~/.venv")
 
 
-def is_program(path):
-    # type: (str) -> bool
-    return os.path.isfile(path) and os.access(path, os.X_OK)
+class NotRunnable(Exception):
+    pass
 
 
 def search_path():
@@ -26,19 +27,32 @@ def search_path():
     return list(filter(None, os.getenv("PATH", os.defpath).split(":")))
 
 
+def places_of(name):
+    # type: (str) -> List[str]
+    path = os.path.expanduser(name)
+    places = [os.path.join(folder, name) for folder in search_path()] if "/" not in path else [path]
+    return places + [os.path.join(path, "bin", base) for base in PYTHON_NAMES]
+
+
 def named(name):
     # type: (str) -> Optional[str]
     """An interpreter by its command, its path, or its environment's folder."""
-    path = os.path.expanduser(name)
-    places = [os.path.join(folder, name) for folder in search_path()] if "/" not in path else [path]
-    places += [os.path.join(path, "bin", base) for base in ("python", "python3", "python2")]
-    return next((os.path.abspath(place) for place in places if is_program(place)), None)
+    return next((os.path.abspath(place) for place in places_of(name) if is_program(place)), None)
+
+
+def required(name):
+    # type: (str) -> Optional[str]
+    """As `named`, but one that is there and may not be run is an error."""
+    python = named(name)
+    if not python and refusal(places_of(name)):
+        raise NotRunnable(refusal(places_of(name)))
+    return python
 
 
 def candidates(preferred):
     # type: (List[str]) -> List[str]
     """Best first. A link counts apart from its file, since it may be a venv's."""
-    found = [named(name) for name in preferred + ["python", "python3", "python2"]]
+    found = [named(name) for name in preferred + list(PYTHON_NAMES)]
     for folder in search_path():
         versioned = sorted(glob.glob(os.path.join(literally(folder), "python*")))
         found += [path for path in versioned if re.search(r"/python[\d.]*$", path)]
@@ -52,7 +66,7 @@ def candidates(preferred):
 
 def has_mxnet(agent, python, timeout):
     # type: (Any, str, float) -> bool
-    plan = {"python": python, "env": dict(os.environ), "timeout": timeout}
+    plan = {"python": python, "env": environment.inherited(), "timeout": timeout}
     try:
         located = survey.aside(agent, plan, "locate", package_root=None, fallbacks=[])
     except OSError:

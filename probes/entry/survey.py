@@ -6,7 +6,7 @@ import os
 import re
 import signal
 
-from ..core import files, host
+from ..core import environment, files, host
 from ..core.protocol import argv, native
 from ..mx import layout
 from ..native import binaries, instructions
@@ -34,7 +34,8 @@ class Asker(object):
     def __init__(self, agent, plan):
         # type: (Any, Dict[str, Any]) -> None
         self.agent, self.timeout = agent, plan["timeout"]
-        self.pid = agent.spawn(argv(plan["python"]), plan["env"])
+        command = argv(plan["python"], plan.get("options", ()))
+        self.pid = agent.spawn(command, plan["env"], changes=plan.get("changes"))
         self.log = ""
 
     def __call__(self, op, **args):
@@ -59,7 +60,6 @@ def asking(agent, plan):
 
 def describe_loaded(ask, plan, library, run):
     # type: (Asker, Dict[str, Any], str, Dict[str, Any]) -> None
-    run["import_log"] = ask.log
     run["process"] = ask("process", path=library)
     binary = binaries.describe(library, plan["needles"][:1], [])
     if binary and not any(binary["strings"].values()):  # it is packed
@@ -90,9 +90,12 @@ def import_mxnet(agent, plan, bridged, trap=False):
             run["located"] = ask("locate", package_root=plan["package_root"],
                                  fallbacks=plan["fallbacks"])
             if run["located"]["package"]:
+                run["strays"] = ask("expose_strays", pass_over=plan.get("pass_over", []))
                 run["numpy_version"] = ask("load_numpy")
                 run["loaded"] = ask("load", library=plan["library"], bridged=bridged,
                                     cached=plan["cached"], quickly=False)
+                run["import_log"] = ask.log
+                run["passed_over"] = ask("conclude_strays")
                 describe_loaded(ask, plan, run["loaded"]["library"], run)
                 check_kernels(ask, plan, agent.scratch, run)
         except Stopped as stopped:
@@ -119,6 +122,7 @@ def without_binding(agent, plan, library):
     with asking(agent, plan) as ask:
         try:
             run["library_version"] = ask("library_version", path=library)
+            run["import_log"] = ask.log
             describe_loaded(ask, plan, library, run)
         except Stopped:
             pass
@@ -176,22 +180,80 @@ def host_mark():
     return hashlib.sha256(boot.encode("ascii")).hexdigest()[:12] if boot else None
 
 
-def take(agent, plan):
+def changed(plan, changes):
+    # type: (Dict[str, Any], Dict[str, Any]) -> Dict[str, Any]
+    env = dict(item for item in dict(plan["env"], **changes).items() if item[1] is not None)
+    return dict(plan, env=env, changes=dict(plan["changes"], **changes))
+
+
+def describe_python(agent, plan):
+    # type: (Any, Dict[str, Any]) -> Any
+    """With the source of each variable that is not as the worker was given it."""
+    python = aside(agent, plan, "python_details")
+    if not python:
+        return None
+    set_by = python["set_by"]
+    if set(set_by) - set(plan["changes"]) - set(["LC_CTYPE"]):  # Python sets that one by itself
+        traced = aside(agent, dict(plan, options=["-S"]), "trace_start_up") or {}
+        set_by.update(item for item in traced.items() if item[0] in set_by)
+    for name in environment.differences(plan["env"], python["environ"]):
+        set_by.setdefault(name, {"by": "wrapper", "path": plan["python"]})
+    return python
+
+
+def try_import(agent, plan):
     # type: (Any, Dict[str, Any]) -> Dict[str, Any]
-    found = {"host": host.describe(), "python": aside(agent, plan, "python_details"),
-             "nvml": aside(agent, plan, "nvml"), "host_mark": host_mark()}  # type: Dict[str, Any]
+    """As it is, and then with the bridge if that may help."""
     run = import_mxnet(agent, plan, plan["bridged"])
     if "error" in fault(run, plan) and not plan["bridged"]:
         bridged = import_mxnet(agent, plan, True)
         if not fault(bridged, plan) or re.search(BRIDGEABLE, fault(run, plan)["error"]):
-            found["unbridged"], run = fault(run, plan), bridged
-    found["run"] = run
+            return {"run": bridged, "unbridged": fault(run, plan)}
+    return {"run": run}
+
+
+def find_cure(agent, plan, failed, environ):
+    # type: (Any, Dict[str, Any], Dict[str, Any], Dict[str, str]) -> Dict[str, Any]
+    """The import again, without the stray files or the switches of Python's that may break it."""
+    def without(strays, switches):
+        # type: (List[str], List[str]) -> Dict[str, Any]
+        tried = try_import(agent, dict(changed(plan, dict.fromkeys(switches)), pass_over=strays))
+        if "loaded" not in tried["run"] or fault(tried["run"], plan):
+            return {}
+        return dict(tried, cure={"stopped": fault(failed, plan), "variables": switches,
+                                 "strays": tried["run"]["passed_over"]})
+
+    strays = sorted(failed.get("strays", {}))
+    switches = [name for name in plan["python_switches"] if environ.get(name)]
+    best = without(strays, switches) if strays or switches else {}
+    if not best:
+        return {}
+    # Keep only what the cure cannot do without.
+    strays = [name for name in strays if failed["strays"][name] in best["cure"]["strays"]]
+    for name in strays + switches:
+        fewer = [[other for other in names if other != name] for names in (strays, switches)]
+        cured = without(*fewer) if any(fewer) else {}
+        if cured:
+            best, (strays, switches) = cured, fewer
+    return best if strays or switches else {}
+
+
+def take(agent, plan):
+    # type: (Any, Dict[str, Any]) -> Dict[str, Any]
+    found = {"host": host.describe(), "python": describe_python(agent, plan),
+             "nvml": aside(agent, plan, "nvml"), "host_mark": host_mark()}  # type: Dict[str, Any]
+    environ = found["python"]["environ"] if found["python"] else plan["env"]
+    plan = changed(plan, plan["talkative"])
+    tried = try_import(agent, plan)
+    if fault(tried["run"], plan) and "timeout" not in fault(tried["run"], plan):
+        tried = find_cure(agent, plan, tried["run"], environ) or tried
+    found.update(tried)
+    run = found["run"]
     if any(reply.get("exit") in (-signal.SIGILL, 128 + signal.SIGILL) for reply in endings(run)):
         found["illegal"] = illegal_instruction(agent, plan, run["bridged"])
     loaded, located = run.get("loaded", {}), run.get("located", {})
     package = loaded.get("package") or located.get("package") or located.get("emptied")
     if package:
-        environ = found["python"]["environ"] if found["python"] else plan["env"]
         library = plan["library"] or loaded.get("library")
         found["layout"] = layout.describe(package, library, environ)
         if found["layout"]["library"]:

@@ -5,8 +5,8 @@ import os
 import sys
 from functools import partial
 
-from ..core import protocol
-from ..mx import loading
+from ..core import environment, protocol
+from ..mx import loading, strays
 from ..native import live
 
 MYPY = False
@@ -41,7 +41,10 @@ def from_module(module, name):
 
 def main():
     # type: () -> None
+    environment.settle(sys.modules["__main__"].CHANGES)
     operations = {
+        "trace_start_up": environment.trace_start_up,
+        "expose_strays": strays.expose, "conclude_strays": strays.conclude,
         "interpreter": loading.interpreter, "python_details": loading.python_details,
         "locate": loading.locate, "load_numpy": loading.load_numpy, "load": loading.load,
         "library_version": live.library_version, "process": live.describe,

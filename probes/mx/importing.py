@@ -4,6 +4,7 @@ import os
 import random
 import sys
 
+from ..core import environment, overrides, protocol
 from . import bridge, lazy_operators, loading
 
 MYPY = False
@@ -11,6 +12,12 @@ if MYPY:
     from typing import Any, Callable, Dict, Iterator, Optional
 
 SEED = 0  # both sides should shuffle alike; seeding MXNet would start its engine too early
+IN_CHILDREN = """
+CHANGES = %s
+restart(CHANGES)
+run_customizers(os.path.dirname(os.path.abspath(__file__)))
+apply(CHANGES)
+"""
 
 
 class Around(object):
@@ -57,15 +64,20 @@ class Around(object):
 
 def steer_children(launch, folder):
     # type: (Dict[str, Any], str) -> None
-    """A Python that the script starts afresh, such as a spawned loader, needs the same MXNet."""
+    """A Python that the script starts, such as a loader, needs the same MXNet and variables."""
     first = [launch["package_root"]] if launch["package_root"] else []
-    if launch["bridged"]:
-        importer = next(finder for finder in sys.meta_path if hasattr(finder, "sources"))
+    if launch["bridged"] or environment.CONTESTED:
         first.append(os.path.join(folder, "site"))
         os.mkdir(first[-1])
+        # Only those that would be set again: the script may give its children values of its own.
+        contested = dict(environment.CONTESTED)
+        contested.pop(b"PYTHONPATH", None)  # it leads them here
         with open(os.path.join(first[-1], "sitecustomize.py"), "w") as stream:
-            stream.write(getattr(importer, "sources")[bridge.__name__])  # noqa: B009
-            stream.write("try:\n    install()\nexcept ImportError:\n    pass\n")
+            stream.write(protocol.source_of(overrides))
+            stream.write(IN_CHILDREN % environment.literal(contested))
+            if launch["bridged"]:
+                stream.write(protocol.source_of(bridge))
+                stream.write("try:\n    install()\nexcept ImportError:\n    pass\n")
     own = os.getenv("PYTHONPATH")
     if first or launch["fallbacks"]:
         os.environ["PYTHONPATH"] = os.pathsep.join(

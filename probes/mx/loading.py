@@ -5,7 +5,7 @@ import os
 import platform
 import sys
 
-from ..core import files
+from ..core import environment, files, host, protocol
 from ..core.protocol import text
 from . import bridge, layout, lazy_operators
 
@@ -43,7 +43,7 @@ def python_details():
     """A wrapper script may have changed the environment, so the process itself tells it."""
     pip = module_path("pip")
     versions = files.lines_with(pip, "^__version__") if pip else []
-    return {
+    details = {
         "version": platform.python_version(),
         "interpreter": {
             "compiler": platform.python_compiler(), "build": ", ".join(platform.python_build()),
@@ -51,8 +51,9 @@ def python_details():
             "pip_version": versions[0].split("=")[-1].strip(" '\"") if versions else None,
             "pip_folder": text(os.path.dirname(pip)) if pip else None,
         },
-        "environ": dict((text(name), text(value)) for name, value in os.environ.items()),
+        "limits": host.limits(),
     }
+    return dict(details, **environment.describe())
 
 
 def is_mxnet(path):
@@ -65,9 +66,11 @@ def is_mxnet(path):
 def locate(package_root, fallbacks):
     # type: (Optional[str], List[str]) -> Dict[str, Optional[str]]
     """Set the import path. Gives MXNet's folder, and a namesake that would be imported first."""
+    module_path("mxnet")  # imports what the search needs, while no stray file is in the way
+    sys.path[:] = protocol.package().PATH
     if package_root:
         sys.path.insert(0, package_root)
-    elif getattr(sys.modules[__name__.partition(".")[0]], "CWD_ON_PATH", False):
+    elif protocol.package().CWD_ON_PATH:
         sys.path.insert(0, "")
     sys.path.extend(fallbacks)  # last, so that the interpreter's own NumPy wins
     path, namesake = module_path("mxnet"), None

@@ -122,6 +122,7 @@ def test_the_pytest_example_of_the_docs(venv, tmp_path, monkeypatch):
     [example] = [block for block in blocks if "def test_" in block]
     (tmp_path / "test_build.py").write_text(example)
     monkeypatch.setenv("VIRTUAL_ENV", str(venv))
+    monkeypatch.setenv("PATH", str(venv / "bin"), prepend=":")
     command = [sys.executable, "-m", "pytest", "-q", "test_build.py"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

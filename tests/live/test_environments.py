@@ -1,5 +1,6 @@
 """MXNet as users install it, and buildcheck as users install it."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -15,9 +16,8 @@ from tests.support import ROOT, codes, document, make_venv, need_python, runs_x8
 def test_a_plain_pip_install_is_broken_and_the_fix_mends_it(tmp_path):
     venv = make_venv(need_python("3.11"), tmp_path / "my env", "mxnet==1.9.1")
     files = sorted(venv.rglob("*"))
-    result = document(
-        "diagnose", "--kernels", "softmax", "--no-experiments", env={"VIRTUAL_ENV": str(venv)}
-    )
+    active = {"VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin:{os.environ['PATH']}"}
+    result = document("diagnose", "--kernels", "softmax", "--no-experiments", env=active)
     assert (result["verdict"], codes(result, "blocker")) == ("broken", ["numpy-incompatible"])
     assert result["kernels"][0]["ratio"] > 0, "the worker bridged the import, and still measured"
     assert result["reference"]["numpy_version"] == result["target"]["numpy_version"]

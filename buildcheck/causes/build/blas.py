@@ -52,11 +52,15 @@ def _slow_library(case: Case, change: Change | None = None) -> Suspect:
     subjects = [where or target.blas.title]
     if entry := _preloaded(target):
         subjects.append("LD_PRELOAD")
-        fix = [f"remove {entry} from LD_PRELOAD"]
+        source = target.variable_sources.get("LD_PRELOAD")
+        fix = [f"remove {entry} from LD_PRELOAD" + (f" in {source.title}" if source else "")]
     elif target.origin == "wheel" and slow:
         fix = [f"reinstall the wheel: the official one does not use {slow}"]
     elif change:
-        fix.append("or, with no rebuild: " + "; ".join(shell.applying(change.variables)))
+        fix.append(
+            "or, with no rebuild: "
+            + "; ".join(shell.applying(change.variables, target.variable_sources))
+        )
     same = reference is not None and slow is not None and _known_slow(reference.blas) == slow
     return Suspect(
         code="blas-slow",
@@ -135,7 +139,7 @@ def _wrong_kernel(case: Case, better: str) -> Suspect:
                 else None
             ),
         ),
-        fix=shell.applying(variables),
+        fix=shell.applying(variables, target.variable_sources),
         differs=not shared,
         alone="slowdown" if forced else "tuning",
         untimed="slowdown" if forced else "tuning",
@@ -172,7 +176,9 @@ def _fewer_threads(target: Snapshot, reference: Snapshot) -> Iterator[Suspect]:
         subjects=tuple(variables),
         predicts=GEMM_BOUND,
         change=change if variables else None,
-        fix=shell.applying(variables if raise_ours else {"OMP_NUM_THREADS": str(theirs)}),
+        fix=shell.applying(
+            variables if raise_ours else {"OMP_NUM_THREADS": str(theirs)}, target.variable_sources
+        ),
         differs=True,
         untimed="slowdown",
     )

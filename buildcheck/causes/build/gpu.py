@@ -7,6 +7,7 @@ from buildcheck.causes.build import gpu_architectures, gpu_libraries
 from buildcheck.causes.build.gpu_architectures import READ, judged_gpus, support_for, version_of
 from buildcheck.model import compatibility
 from buildcheck.model.facts import Snapshot
+from buildcheck.targets import shell
 
 
 def _driver(target: Snapshot) -> Iterator[Suspect]:
@@ -43,7 +44,7 @@ def _devices(target: Snapshot) -> Iterator[Suspect]:
             code="gpu-hidden",
             summary=f"CUDA_VISIBLE_DEVICES={value} hides the {gpus.devices[0].name} from MXNet",
             subjects=("CUDA_VISIBLE_DEVICES",),
-            fix=("unset CUDA_VISIBLE_DEVICES",),
+            fix=shell.applying({"CUDA_VISIBLE_DEVICES": None}, target.variable_sources),
             untimed="slowdown",
         )
 

@@ -10,6 +10,7 @@ from buildcheck.facts import catalogue
 from buildcheck.model import compatibility
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.gpu import GpuCode
+from buildcheck.targets import shell
 
 READ = "None is needed: the build's GPU code is read, and NVML is asked for the GPUs."
 
@@ -52,7 +53,7 @@ def wheel_for(build: Snapshot, capabilities: list[str]) -> catalogue.OfficialWhe
 
 def _native_fix(build: Snapshot, capabilities: list[str]) -> tuple[str, ...]:
     if build.variables.get("CUDA_FORCE_PTX_JIT") == "1":
-        return ("unset CUDA_FORCE_PTX_JIT",)
+        return shell.applying({"CUDA_FORCE_PTX_JIT": None}, build.variable_sources)
     digits = [capability.replace(".", "") for capability in capabilities]
     gencode = " ".join(f"-gencode arch=compute_{n},code=sm_{n}" for n in digits)
     listed = capabilities[0] if len(capabilities) == 1 else f'"{";".join(capabilities)}"'

@@ -77,7 +77,7 @@ def _slow_path(
     target: Snapshot, chosen: Mapping[str, Primitive], theirs: Mapping[str, str], differs: bool
 ) -> Suspect:
     isa = f"for {target.mkldnn_isa}" if target.mkldnn_isa else "for this CPU"
-    switch = "; ".join(shell.applying(_switch(target)))
+    switch = "; ".join(shell.applying(_switch(target), target.variable_sources))
     return Suspect(
         code="mkldnn-slow-path",
         summary="MKLDNN picks a slow implementation",

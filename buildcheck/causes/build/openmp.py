@@ -49,7 +49,10 @@ def _duplicate(case: Case) -> Suspect:
         subjects=(*runtimes, *placed),
         predicts=THREADED if placed else (),
         change=clear if placed else None,
-        fix=(*shell.applying(placed), f"or {one_runtime}" if placed else one_runtime),
+        fix=(
+            *shell.applying(placed, target.variable_sources),
+            f"or {one_runtime}" if placed else one_runtime,
+        ),
         differs=reference is not None and not alike,
         alone="slowdown",
         untimed="slowdown" if placed else "note",

@@ -2,13 +2,14 @@
 
 import shlex
 from collections.abc import Iterator
-from os.path import basename, dirname, join
+from os.path import basename, dirname, join, normpath
 
 from buildcheck import wording
 from buildcheck.causes import fixes
 from buildcheck.causes.base import Case, Explanation, Family, Suspect
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.linking import Shadow
+from buildcheck.targets import shell
 
 
 def _overlap(target: Snapshot) -> Suspect:
@@ -33,18 +34,35 @@ def _overlap(target: Snapshot) -> Suspect:
     )
 
 
+def _renaming(path: str) -> str:
+    return f"mv -n {shlex.quote(path)} {shlex.quote(join(dirname(path), f'my_{basename(path)}'))}"
+
+
+def _stray(target: Snapshot, path: str) -> Suspect:
+    module, fix = basename(path).partition(".")[0], [_renaming(path)]
+    if dirname(path) in map(normpath, (target.variables.get("PYTHONPATH") or "").split(":")):
+        fix.append(f"or take {dirname(path)} off PYTHONPATH")
+    return Suspect(
+        code="library-shadowed",
+        summary=f"`import {module}` finds {path}, which breaks MXNet's import",
+        subjects=(path,),
+        details=(target.failure.message,) if target.failure else (),
+        fix=tuple(fix),
+        untimed="blocker",
+    )
+
+
 def _script(shadow: Shadow) -> Suspect:
     found = (
         dirname(shadow.found) if basename(shadow.found).startswith("__init__.") else shadow.found
     )
     behind = "buildcheck did not run it, and examined the MXNet behind it."
-    renamed = join(dirname(found), f"my_{basename(found)}")
     return Suspect(
         code="library-shadowed",
         summary=f"`import mxnet` finds {found}, which is not MXNet",
         subjects=(found,),
         details=(behind,) if shadow.hidden else (),
-        fix=(f"mv -n {shlex.quote(found)} {shlex.quote(renamed)}",),
+        fix=(_renaming(found),),
         untimed="blocker",
     )
 
@@ -56,10 +74,12 @@ def _library(target: Snapshot, shadow: Shadow) -> Suspect:
     else:
         summary = f"{shadow.by} makes MXNet load {shadow.found}, not its own library"
         fix = "unless you meant that: " + (
-            "unset MXNET_LIBRARY_PATH"
+            shell.applying({shadow.by: None}, target.variable_sources)[0]
             if shadow.by == "MXNET_LIBRARY_PATH"
             else f"take {dirname(shadow.found)} off LD_LIBRARY_PATH"
         )
+        if shadow.by == "LD_LIBRARY_PATH" and shadow.by in target.variable_sources:
+            fix += f" in {target.variable_sources[shadow.by].title}"
     return Suspect(
         code="library-shadowed",
         summary=summary,
@@ -74,6 +94,8 @@ def detect(case: Case) -> Iterator[Suspect]:
     target = case.target
     if target.overlapping:
         yield _overlap(target)
+    for path in target.stray_modules:
+        yield _stray(target, path)
     if shadow := target.shadow:
         yield _script(shadow) if shadow.by == "script" else _library(target, shadow)
 
@@ -93,10 +115,12 @@ FAMILY = Family(
         Explanation(
             "library-shadowed",
             "Something else loads in MXNet's place",
-            "A script named mxnet.py is imported before the package. And MXNet takes the first "
+            "A script named mxnet.py is imported before the package, and so is a numpy.py or a "
+            "random.py in the working folder or on PYTHONPATH. And MXNet takes the first "
             "libmxnet.so of MXNET_LIBRARY_PATH, LD_LIBRARY_PATH, its package, lib/ and build/, so "
             "an old Make build in lib/ hides a new CMake build in build/.",
-            "None is needed: the same places are searched, and the process says what it loaded.",
+            "The same places are searched, and the process says what it loaded. A failed import is "
+            "tried again without the stray file.",
             "Rename the script, move the stale library away, or clear the variable.",
         ),
     ),

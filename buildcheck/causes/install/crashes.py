@@ -63,7 +63,7 @@ def _fix_off_x86(target: Snapshot) -> tuple[str, ...]:
 
 def _fix(target: Snapshot, wanted: tuple[str, ...], library: str | None) -> tuple[str, ...]:
     if "OPENBLAS_CORETYPE" in target.variables and (library is None or "blas" in library):
-        return (*shell.applying({"OPENBLAS_CORETYPE": None}),)
+        return shell.applying({"OPENBLAS_CORETYPE": None}, target.variable_sources)
     if library and not library.startswith("libmxnet"):
         path = target.instructions and target.instructions.library
         bundled = target.origin == "wheel" and dirname(path or "") == dirname(target.library or "?")

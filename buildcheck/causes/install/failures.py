@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from buildcheck import wording
 from buildcheck.causes import fixes
 from buildcheck.causes.base import Case, Explanation, Family, Suspect
-from buildcheck.causes.install import crashes, linking
+from buildcheck.causes.install import crashes, limits, linking
 from buildcheck.facts import catalogue
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.failures import exception_of
@@ -39,7 +40,25 @@ def _whole_error(target: Snapshot) -> str:
     return f"see the whole error: {elsewhere}{fixes.python(target)}{handler} -c {program}"
 
 
+def _breaking_variables(target: Snapshot, failure: Failure) -> Suspect:
+    names = target.breaking_variables
+    shown = (f"{n}={target.variables[n]}" if target.variables.get(n) else n for n in names)
+    return Suspect(
+        code="import-failed",
+        summary=f"MXNet does not import with {wording.listing(shown)} set",
+        subjects=names,
+        details=(
+            failure.message,
+            f"Tried again without {wording.listing(names)}, it got past that.",
+        ),
+        fix=shell.applying(dict.fromkeys(names), target.variable_sources),
+        untimed="blocker",
+    )
+
+
 def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
+    if limits.to_blame(target, failure):
+        return limits.suspect(target, failure)
     pip = f"{fixes.python(target)} -m pip install"
     if failure.kind == "absent" and target.installed_as:
         return Suspect(
@@ -95,9 +114,10 @@ def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
         "wrong-load": "find what imports mxnet at start-up, such as sitecustomize or a .pth file",
     }
     summary = summaries.get(failure.kind, "Importing MXNet fails")
-    return _blocker(
+    found = _blocker(
         "import-failed", summary, failure, advice.get(failure.kind, _whole_error(target))
     )
+    return replace(found, details=(*found.details, *limits.doubt(target, failure)))
 
 
 def _too_new(target: Snapshot, failure: Failure | None, details: tuple[str, ...]) -> Suspect:
@@ -150,7 +170,11 @@ def _start_failures(target: Snapshot) -> Iterator[Suspect]:
         yield _needs_bridge(target, target.unbridged_failure)
     if failure is None:
         return
-    if linking.refused(target) or crashes.is_illegal(target, failure):  # each has its own finding
+    if target.breaking_variables:
+        yield _breaking_variables(target, failure)
+    elif target.stray_modules:
+        return  # `conflicts` names them
+    elif linking.refused(target) or crashes.is_illegal(target, failure):  # each has its own finding
         if _numpy_comes_next(target) and not target.unbridged_failure:
             yield _too_new(
                 target, None, ("This will stop the import next, once the library loads.",)
@@ -164,7 +188,10 @@ def _start_failures(target: Snapshot) -> Iterator[Suspect]:
 def _kernel_failures(case: Case) -> Iterator[Suspect]:
     on_target = {n: f for n, f in case.failures().items() if not crashes.is_illegal(case.target, f)}
     wrong = {name: f for name, f in on_target.items() if f.kind == "wrong-result"}
-    stopped = {name: f for name, f in on_target.items() if name not in wrong}
+    limited = [name for name, f in on_target.items() if limits.to_blame(case.target, f)]
+    if limited:
+        yield limits.suspect(case.target, on_target[limited[0]], limited)
+    stopped = {name: f for name, f in on_target.items() if name not in (*wrong, *limited)}
     on_reference = {n: f for n, r in case.results.items() if (f := r.reference_samples.failure)}
     on_reference.pop(WORKLOAD, None)  # `scripts` tells of it
     hung = any(failure.kind == "hang" for failure in stopped.values())
@@ -190,6 +217,7 @@ def _kernel_failures(case: Case) -> Iterator[Suspect]:
                 details=(
                     *list(messages)[:3],
                     *crashes.likely_reason(next(iter(failures.values()))),
+                    *limits.doubt(case.target, next(iter(failures.values()))),
                 ),
                 fix=(fix or retry,),
                 untimed="note" if code == "reference-failed" else "blocker",
@@ -203,7 +231,7 @@ def detect(case: Case) -> Iterator[Suspect]:
         yield Suspect(
             code="reference-failed",
             summary="The reference does not start, so nothing was timed against it",
-            details=(reference.failure.message,),
+            details=(reference.failure.message, *limits.doubt(reference, reference.failure)),
             fix=("name another with --against, or another interpreter with --against-python",),
             untimed="note",
         )
@@ -217,7 +245,7 @@ FAMILY = Family(
             "mxnet-not-installed",
             "The interpreter has no MXNet",
             "The examined Python finds no module named mxnet. With no TARGET, buildcheck examines "
-            "the active venv or conda environment, or else python3 on PATH.",
+            "the first python or python3 on PATH.",
             "None is needed: Python's own import search is asked.",
             "Name the interpreter, venv, source tree or wheel that you mean, or install MXNet.",
         ),
@@ -227,7 +255,8 @@ FAMILY = Family(
             "`import mxnet`, or one of the kernels after it, raised an error, died of a signal or "
             "gave no answer within --timeout. Facts are still read from the library on disk, and "
             "the other kernels still run in a new process.",
-            "None is needed: the finding quotes the error.",
+            "The finding quotes the error. A variable such as PYTHONOPTIMIZE is named only if the "
+            "import works without it, and a limit of ulimit only if it is low and fits the error.",
             "Mend what the error names. For a signal, the finding gives the likely reason.",
         ),
         Explanation(

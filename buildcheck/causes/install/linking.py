@@ -71,6 +71,8 @@ def _remedies(target: Snapshot, sources: dict[MissingLibrary, Supplier | None]) 
     if folders := dict.fromkeys(library.unused_in for library in sources if library.unused_in):
         kept = '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
         yield f"export LD_LIBRARY_PATH={shlex.quote(':'.join(folders))}{kept}"
+        if setter := target.variable_sources.get("LD_LIBRARY_PATH"):
+            yield f"{setter.title} sets LD_LIBRARY_PATH too; keep those folders in it there"
     absent = {library: source for library, source in sources.items() if not library.unused_in}
     yield from _installing(target, [s for lib, s in absent.items() if s and not lib.versions])
     for library, source in absent.items():

@@ -56,6 +56,7 @@ def _shown(build: Snapshot, name: str, is_set: bool) -> str:
 def _in_the_image(search: Search, names: Iterable[str]) -> tuple[str, ...]:
     launch = search.original.launch
     own = [name for name in names if name in launch.machine.environ and name not in launch.changes]
+    own = [name for name in own if name not in launch.set_inside]
     if not own or not isinstance(launch.machine.place, Docker):
         return ()
     return (f"for good: change the ENV line of the image that sets {wording.listing(own)}",)
@@ -81,7 +82,7 @@ def _suspect(
             changes,
             variables_arrived(changes),
         ),
-        fix=shell.applying(changes) + _in_the_image(search, changes),
+        fix=shell.applying(changes, search.original.sources) + _in_the_image(search, changes),
         differs=differs,
         alone=None if differs else "slowdown",
     )
@@ -123,6 +124,11 @@ def search_gap(search: Search) -> Iterator[Suspect]:
     wanted = {name: theirs.get(name) for name in sorted(differing - search.touched)}
     if not search.one_file_system:
         wanted = _portable(search, wanted)
+    elif search.target.launch.python != search.reference.launch.python:
+        # A wrapper's paths lead to its own Python.
+        inside = {*search.target.launch.set_inside, *search.reference.launch.set_inside}
+        own = {name: wanted.pop(name) for name in sorted(inside & set(wanted))}
+        wanted |= _portable(search, own)
     if kept := sorted(set(wanted) & search.kept):
         search.untested(f"{wording.listing(kept)}, which the sides differ in (--keep-env)")
     wanted = {name: value for name, value in wanted.items() if name not in kept}
@@ -210,7 +216,7 @@ def detect(case: Case) -> Iterator[Suspect]:
             summary=f"{name}={value} {effect}",
             subjects=(name,),
             predicts=predicts,
-            fix=shell.applying({name: None}),
+            fix=shell.applying({name: None}, target.variable_sources),
             differs=reference is not None and reference.variables.get(name) != value,
             untimed="slowdown",
         )
@@ -229,7 +235,8 @@ FAMILY = Family(
             "Variables that differ between the sides, whatever their names, are bisected down to "
             "those that close the gap. Inherited ones that can affect speed are cleared, and the "
             "target is timed against itself. --keep-env NAME exempts one.",
-            "Remove it where it is set: a shell profile, a Dockerfile, a job script.",
+            "Remove it where it is set: a shell profile, a Dockerfile, a job script. If a wrapper "
+            "script, a .pth file or sitecustomize sets it, the fix names that file.",
         ),
         Explanation(
             "env-needed",

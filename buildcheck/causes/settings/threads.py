@@ -59,7 +59,7 @@ def detect(case: Case) -> Iterator[Suspect]:
             subjects=subjects,
             predicts=kernels.EVERYTHING,  # spinning threads take the CPU from Python too
             change=change,
-            fix=shell.applying(change.variables),
+            fix=shell.applying(change.variables, target.variable_sources),
             differs=differs,
             alone="slowdown",
             untimed="slowdown",
@@ -73,7 +73,7 @@ def detect(case: Case) -> Iterator[Suspect]:
             subjects=subjects,
             predicts=THREADED,
             change=change,
-            fix=shell.applying(change.variables),
+            fix=shell.applying(change.variables, target.variable_sources),
             differs=True,
             untimed="slowdown",
         )
@@ -112,7 +112,7 @@ def search_gain(search: Search) -> Iterator[Suspect]:
         details=("This holds for one process per machine; several should share the cores out.",),
         predicts=tuple(trial),
         change=change,
-        fix=shell.applying(change.variables),
+        fix=shell.applying(change.variables, search.original.sources),
         alone="slowdown" if users_doing else "tuning",
     )
 

@@ -130,7 +130,8 @@ def _unproven(
     if experiment and experiment.outcome == "ruled-out":
         return _finding(suspect, "note", "observed", experiment)
     finding = _finding(suspect, suspect.untimed, "observed", experiment)
-    if trial and suspect.change and suspect.fix == shell.applying(suspect.change.variables):
+    change, sources = suspect.change, case.target.variable_sources
+    if trial and change and suspect.fix == shell.applying(change.variables, sources):
         # The advice is the very setting that just did harm, or did nothing.
         if trial.experiment.outcome == "harmful" or trial.no_effect:
             return replace(finding, kind="note", fix=())

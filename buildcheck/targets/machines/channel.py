@@ -7,11 +7,12 @@ import signal
 import subprocess
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO
 
 from buildcheck.errors import TargetError
-from buildcheck.probes.core import protocol
+from buildcheck.model import limits
+from buildcheck.probes.core import host, protocol
 from buildcheck.progress import Progress
 
 ENDINGS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
@@ -42,8 +43,24 @@ def uninterrupted() -> Iterator[None]:
 
 def in_background(work: Callable[[], None]) -> threading.Thread:
     thread = threading.Thread(target=work, daemon=True)
-    thread.start()
+    try:
+        thread.start()
+    except RuntimeError as error:
+        usual = "cannot start a thread; end some processes or free some memory, then run again"
+        raise TargetError(limits.refusal(str(error), host.limits()) or usual) from error
     return thread
+
+
+def all_at_once(works: Iterable[Callable[[], None]]) -> None:
+    """For tidying up, which must be done even where no thread can be started."""
+    threads = []
+    for work in works:
+        try:
+            threads.append(in_background(work))
+        except TargetError:
+            work()
+    for thread in threads:
+        thread.join()
 
 
 class Channel(ABC):
@@ -125,9 +142,13 @@ class CommandChannel(Channel):
             env=environ,
             start_new_session=True,
         )
-        in_background(self._write)
-        in_background(self._read)
-        self._listener = in_background(lambda: _pour(self._process.stderr, self._overhear))
+        try:
+            in_background(self._write)
+            in_background(self._read)
+            self._listener = in_background(lambda: _pour(self._process.stderr, self._overhear))
+        except TargetError:
+            self.close()
+            raise
 
     def _write(self) -> None:
         stream = self._process.stdin

@@ -8,7 +8,8 @@ import sys
 from functools import cache, partial
 
 from buildcheck.errors import TargetError
-from buildcheck.probes.core import protocol
+from buildcheck.model import limits
+from buildcheck.probes.core import host, protocol
 from buildcheck.targets.machines.channel import Channel, CommandChannel
 from buildcheck.targets.machines.remote import Exec, Ssh
 
@@ -59,7 +60,8 @@ def _lost(name: object, words: str) -> TargetError:
 
 def _local_failure(status: int | None, words: str, answered: bool) -> TargetError:
     return TargetError(
-        "buildcheck's helper process ended unexpectedly; check that the temporary folder is "
+        limits.refusal(words, host.limits())
+        or "buildcheck's helper process ended unexpectedly; check that the temporary folder is "
         "writable and memory is free, then run again"
     )
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from buildcheck.errors import TargetError
 from buildcheck.progress import Progress, silent
 from buildcheck.targets.machines import commands
-from buildcheck.targets.machines.channel import Channel, in_background, uninterrupted
-from buildcheck.targets.machines.machine import Machine
+from buildcheck.targets.machines.channel import Channel, all_at_once, uninterrupted
+from buildcheck.targets.machines.machine import Machine, RemoteError
 from buildcheck.targets.machines.remote import Access, Docker, Exec, Remote, Ssh
 
 
@@ -32,8 +32,7 @@ class Machines:
         with uninterrupted():
             with self._lock:
                 self._closed = True
-            for closing in [in_background(channel.close) for channel in self._channels]:
-                closing.join()
+            all_at_once([channel.close for channel in self._channels])
 
     def _channel(self, place: Remote | None, python: str | None) -> Channel:
         if isinstance(place, Docker):
@@ -70,8 +69,11 @@ class Machines:
         if place is None:
             return named or sys.executable
         if named:
-            if found := machine.call("named_python", name=named):
-                return str(found)
+            try:
+                if found := machine.call("named_python", name=named):
+                    return str(found)
+            except RemoteError as error:
+                raise TargetError(f"in {machine.name}, {error.reason}") from error
             raise TargetError(f"{machine.name} has no Python at {named}; give its path there")
         if machine.usual_python is None:
             machine.usual_python = machine.call(

@@ -1,5 +1,7 @@
 """The conversation with the agent (`probes/entry/agent.py`) on the machine under examination."""
 
+import errno
+import os
 import queue
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -9,6 +11,7 @@ from typing import Any
 import msgspec
 
 from buildcheck.errors import TargetError
+from buildcheck.model import limits
 from buildcheck.model.facts import Host
 from buildcheck.probes.core import protocol
 from buildcheck.targets.machines import commands, staging
@@ -16,6 +19,7 @@ from buildcheck.targets.machines.channel import Channel
 from buildcheck.targets.machines.remote import Docker, Exec, Remote
 
 REQUESTS_PER_CALL = 20  # a survey asks its workers many things, each with the whole timeout
+SMALLEST_FILE_LIMIT = 1 << 20
 
 
 class RemoteError(OSError):
@@ -64,10 +68,15 @@ class Machine:
         self.usual_python: str | None = None  # the one that is chosen when none is named
         self._channel, self._answer_pending = channel, False
         self._staged: dict[Path, str] = {}
+        self._limits: dict[str, int] = {}
         try:
             channel.send(program("agent").encode("ascii"))
             self.begin("hello", worker_program=program("worker"), remote=place is not None)
             greeting = self.finish(max(timeout, 0 if place else 60))
+            self._limits = greeting["limits"]
+            # With a worker's log cut short, MKLDNN would seem to execute nothing.
+            if self._limits.get("file_size", SMALLEST_FILE_LIMIT) < SMALLEST_FILE_LIMIT:
+                self.refuse_if_limited(os.strerror(errno.EFBIG))
         except BaseException as error:
             channel.close()
             if isinstance(error, RemoteError):
@@ -123,7 +132,13 @@ class Machine:
             return reply["value"]
         if reply["out_of_memory"]:
             raise TargetError(f"in {self.name}, {reply['reason']}")
+        self.refuse_if_limited(reply["error"])
         raise RemoteError(reply["error"].strip(), reply["reason"])
+
+    def refuse_if_limited(self, error: str) -> None:
+        """Ends the command if one of this machine's limits gave the probes that error."""
+        if refusal := limits.refusal(error, self._limits, f" in {self.name}" if self.place else ""):
+            raise TargetError(refusal)
 
     def call(self, op: str, **args: Any) -> Any:
         self.begin(op, **args)
