@@ -135,7 +135,7 @@ def library_slower(case: Case, places: Sequence[Place], change: Change | None = 
         if first.same_file and not change and first.path != case.target.library:
             details.append("The reference's file seems the same, so MXNet may call it more.")
     if change:
-        [preload] = shell.applying(change.variables)
+        [preload] = shell.applying(change.variables, case.target.variable_sources)
         fix = (*fix, f"or, with no rebuild: {preload}")
     return Suspect(
         code="library-slower",
