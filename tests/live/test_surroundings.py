@@ -127,32 +127,34 @@ SHOW = '''
 import os
 names = "BY_WRAPPER", "BY_HOOK", "DMLC_ROLE", "UNTOUCHED"
 preloaded = "libBrokenLocale" in open("/proc/self/maps").read()
-open(%r, "a").write("%%s %%s\\\\n" %% ([os.getenv(name) for name in names], preloaded))
-''' % sys.argv[1]
+print("%s %s" % ([os.getenv(name) for name in names], preloaded))
+'''
 exec(SHOW)
+sys.stdout.flush()
 del os.environ["UNTOUCHED"]
-for python in (sys.executable, sys.argv[2]):
+for python in (sys.executable, sys.argv[1]):
     subprocess.check_call([python, "-c", SHOW])
-sys.exit(3)
+sys.exit(3)  # so that its last lines are quoted
 """
 
 
 @pytest.mark.parametrize("version", ["2.7", "3.11"])
 def test_a_change_holds_in_a_script_and_in_the_pythons_that_it_starts(tmp_path, version):
-    site, script, seen = tmp_path / "site", tmp_path / "train.py", tmp_path / "seen"
+    site, script = tmp_path / "site", tmp_path / "train.py"
     site.mkdir()
     hook = "import os; os.environ.update(BY_HOOK='hook', DMLC_ROLE='server', UNTOUCHED='kept')"
     (site / "sitecustomize.py").write_text(hook)
     script.write_text(SCRIPT + "import mxnet\n")
     lines = "export BY_WRAPPER=wrapper LD_PRELOAD=libBrokenLocale.so.1"
     python = wrapper(tmp_path, need_python(version), lines)
-    buildcheck(
+    result = document(
         "diagnose", "pip:mxnet==1.5.0", "--python", python, "--no-experiments",
         "--against", "-", "--env", "BY_WRAPPER=asked", "--unset-env", "BY_HOOK",
-        "--unset-env", "LD_PRELOAD", "--workload", script, "--", seen, python,
+        "--unset-env", "LD_PRELOAD", "--workload", script, "--", python,
         env={"PYTHONPATH": str(site)}, input="USE_CUDA=0\nUSE_MKLDNN=1\n",
     )  # fmt: skip
-    assert seen.read_text().splitlines()[:3] == 3 * ["['asked', None, None, 'kept'] False"]
+    said = result["kernels"][0]["target_samples"]["failure"]["message"]
+    assert said.splitlines()[1:] == 3 * ["['asked', None, None, 'kept'] False"]
 
 
 @pytest.mark.parametrize(
