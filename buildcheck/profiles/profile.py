@@ -1,6 +1,6 @@
 """One side's operator totals, whatever they were read from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -52,13 +52,3 @@ def from_trace(reduced: Mapping[str, Any], elapsed: float | None = None) -> Prof
     """From `probes/scripts/traces.py`. `elapsed` is how long the profiler ran, if known."""
     profile = msgspec.convert(reduced, Profile)
     return msgspec.structs.replace(profile, elapsed=max(elapsed or 0, profile.elapsed or 0))
-
-
-def combined(traces: Sequence[Profile]) -> Profile:
-    """Several runs as one."""
-    operators: dict[str, Total] = {}
-    for trace in traces:
-        for name, total in trace.operators.items():
-            operators[name] = operators.get(name, Total()) + total
-    busy, elapsed = sum(t.busy or 0 for t in traces), sum(t.elapsed or 0 for t in traces)
-    return Profile(operators, busy, elapsed, all(trace.complete for trace in traces))
