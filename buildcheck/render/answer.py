@@ -88,13 +88,13 @@ def header(diagnosis: Diagnosis) -> Header:
         for side, build in (("this build", target), ("the reference", reference))
         if build and build.pasted
     ]
-    if target.pasted and target.pasted.kinds == ("TensorFlow log",):  # it says nothing of MXNet
+    if target.pasted and target.pasted.only_tensorflow:  # it says nothing of MXNet
         return Header(f"TensorFlow's log{_where(target)}", ", ".join(parts), ())
     if match:
         remarks.append(f"({'' if match.wheel else 'no reference: '}{match.reason})")
     title = target.title
     if any(finding.code == "wheel-unofficial" for finding in diagnosis.findings):
-        title = f"the unofficial {title.removeprefix('the ')}"
+        title = f"the unofficial wheel {(target.distribution or '').replace('==', ' ')}"
     subject = title[0].upper() + title[1:] + _where(target)
     return Header(subject, ", ".join(parts), tuple(remarks))
 

@@ -12,7 +12,9 @@ _PROGRAMS = """
     apt apt-get chmod conda cp dnf docker export ldconfig ln mamba micromamba mkdir mv patchelf
     pip pip3 rm sudo ulimit unset yum
     """.split()
-_SUBCOMMANDS = "cache check collector diagnose explain fleet inspect references report".split()
+_SUBCOMMANDS = """
+    cache check collector demo diagnose explain fleet inspect profile-diff references report
+    """.split()
 # How a command starts. A word that may also start a sentence needs more than its name.
 _START = re.compile(
     rf"""(?:[A-Z_]+={_WORD}\ )*(?:
@@ -45,6 +47,16 @@ def split_fix(fix: str) -> Fix:
             end = next(ends, len(fix))
             return Fix(fix[:start], fix[start:end], fix[end:])
     return Fix(fix)
+
+
+def action(fix: str) -> str:
+    """A fix without the words that lead up to it."""
+    words, command, after = split_fix(fix)
+    return command + after if command else words.rpartition(": ")[2].removeprefix("or ")
+
+
+def is_alternative(fix: str) -> bool:
+    return fix.startswith("or ")
 
 
 def _escaped(found: re.Match[str]) -> str:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from buildcheck import wording
 from buildcheck.model.results import Diagnosis, Finding
-from buildcheck.render import answer, repeats
+from buildcheck.render import answer
+from buildcheck.render.commands import action, is_alternative
 
 LINES, THINGS = 24, 3
 SMALL_SHARE = 0.1
@@ -37,8 +38,8 @@ def chosen(diagnosis: Diagnosis) -> list[Finding]:
 def _without_other_ways(entry: answer.Entry, diagnosis: Diagnosis) -> answer.Entry:
     """A way that another finding shares has to stay, since that one points to it."""
     others = (f for f in diagnosis.findings if f is not entry.finding)
-    shared = {repeats.action(line) for finding in others for line in finding.fix}
-    fix = (way for way in entry.fix if not way.startswith("or ") or repeats.action(way) in shared)
+    shared = {action(line) for finding in others for line in finding.fix}
+    fix = (way for way in entry.fix if not is_alternative(way) or action(way) in shared)
     return replace(entry, fix=tuple(fix))
 
 

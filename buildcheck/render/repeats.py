@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-
-def action(line: str) -> str:
-    """A line of a fix, without the words that lead up to it."""
-    return line.rpartition(": ")[2].removeprefix("or ")
+from buildcheck.render.commands import action
 
 
 class Fixes:

@@ -51,6 +51,15 @@ def family(root):
     return found
 
 
+def send(pids, number):
+    # type: (Iterable[int], int) -> None
+    for pid in pids:
+        try:
+            os.kill(pid, number)
+        except OSError:
+            pass  # it ended meanwhile
+
+
 def activity(root):
     # type: (int) -> Dict[str, float]
     """The CPU time of a process and its descendants, and the bytes that they read and wrote."""

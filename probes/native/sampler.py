@@ -26,15 +26,6 @@ STOP_PATIENCE = 0.1
 MANY_FAULTS = 10  # for each sample of a thread; fewer cost it no noticeable time
 
 
-def send(pids, number):
-    # type: (Any, int) -> None
-    for pid in pids:
-        try:
-            os.kill(pid, number)
-        except OSError:
-            pass  # it ended meanwhile
-
-
 class PerfEvents(object):
     """Disturbs the process least. Containers and some distributions forbid it."""
 
@@ -93,7 +84,7 @@ class StopAndRead(object):
         # type: (List[Thread], List[Thread]) -> None
         pids = set(pid for pid, _ in running)
         unread, moment = [thread for thread in everyone if thread[0] in pids], {}
-        send(pids, signal.SIGSTOP)
+        leftovers.send(pids, signal.SIGSTOP)
         try:
             deadline = time.time() + STOP_PATIENCE
             while unread and time.time() < deadline:
@@ -109,7 +100,7 @@ class StopAndRead(object):
                 if found[0] == threads.OWN_CODE or thread in running:
                     moment[thread] = thread[0], found[0], found[2]
         finally:
-            send(pids, signal.SIGCONT)
+            leftovers.send(pids, signal.SIGCONT)
         if moment:
             self.seen.append(moment)
 

@@ -35,15 +35,6 @@ def has_children():
     return True
 
 
-def send(pids, number):
-    # type: (List[int], int) -> None
-    for pid in pids:
-        try:
-            os.kill(pid, number)
-        except OSError:
-            pass  # it ended meanwhile
-
-
 class Replies(object):
     def __init__(self, replies):
         # type: (int) -> None
@@ -68,7 +59,7 @@ class Replies(object):
         """Answer, and wait for the next request's arguments."""
         # The agent pauses the process group, which a loader may have left.
         others = leftovers.family(os.getpid())[1:] if has_children() else []
-        send(others, signal.SIGSTOP)
+        leftovers.send(others, signal.SIGSTOP)
         for stream in (sys.__stdout__, sys.__stderr__):
             if stream and not stream.closed:
                 stream.flush()
@@ -77,7 +68,7 @@ class Replies(object):
         self.replies.flush()
         request = self.requests.readline()
         if not request:
-            send(others, signal.SIGKILL)
+            leftovers.send(others, signal.SIGKILL)
             self.exit(0)
-        send(others, signal.SIGCONT)
+        leftovers.send(others, signal.SIGCONT)
         return protocol.decode(request)["args"]
