@@ -20,6 +20,7 @@ if MYPY:
 LOCAL_DISKS = ("ext4", "xfs", "btrfs", "f2fs")
 SPELT_PATH = re.compile(r"(?<![\w./~-])(?:~|\.\.)?/[\w.@+/-]+")
 MOST_NAMED, MOST_SOURCE, MOST_LISTED = 200, 1 << 20, 1000
+LONGEST_FOLDER = 50  # a socket's path holds 107 bytes; a layer and multiprocessing add up to 50
 
 
 def on_a_disk(scratch):
@@ -31,6 +32,19 @@ def on_a_disk(scratch):
         if table.get(point) in LOCAL_DISKS and os.access(folder, os.W_OK):
             return tempfile.mkdtemp(prefix="buildcheck-", dir=folder)
     return tempfile.mkdtemp(prefix="buildcheck-", dir=scratch)
+
+
+def short_name(folder):
+    # type: (str) -> str
+    """The folder, or a link to it if its path would leave no room for a socket's beneath it."""
+    if len(folder) <= LONGEST_FOLDER:
+        return folder
+    link = "/tmp/" + os.path.basename(folder)
+    try:
+        os.symlink(folder, link)
+    except OSError:
+        return folder
+    return link
 
 
 def named_paths(working, script, arguments):
@@ -58,6 +72,7 @@ class Protection(object):
         # type: (str, Dict[str, Any]) -> None
         self.entry, self.folder = entry, on_a_disk(scratch)
         self.ours = [scratch, self.folder]
+        self.short_name = ""
         self.base = None  # type: Optional[str]
         self.overlay = None  # type: Optional[overlay.Overlay]
         self.copied = []  # type: List[str]
@@ -158,7 +173,8 @@ class Protection(object):
                          arguments=[moved(word) for word in entry["arguments"]])
             variables["PWD"] = entry["cwd"]
         if not self.overlay:  # under one, the usual folder is private, and still shows its files
-            variables["TMPDIR"] = layer + "/own/tmp"
+            self.short_name = self.short_name or short_name(self.folder)
+            variables["TMPDIR"] = "%s/%s/own/tmp" % (self.short_name, os.path.basename(layer))
             self.shared_before[layer] = trees.children(overlay.SHARED_MEMORY) or []
         return {"name": layer, "own": layer + "/own", "entry": entry, "variables": variables}
 
@@ -212,7 +228,14 @@ class Protection(object):
         if layer != self.base:
             trees.remove(layer)
 
+    def close(self):
+        # type: () -> None
+        if os.path.islink(self.short_name):
+            os.remove(self.short_name)
+        trees.remove(self.folder)
+
     def changed_files(self):
         # type: () -> List[str]
         """Among the named paths. Whoever changed them: nothing tells a run from another process."""
-        return [protocol.text(path) for path in self.listings["real"].changes()[:MOST_LISTED]]
+        changed = [path for path in self.listings["real"].changes() if path != self.short_name]
+        return [protocol.text(path) for path in changed[:MOST_LISTED]]

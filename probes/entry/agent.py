@@ -229,7 +229,7 @@ class Agent(object):
         for pid in list(self.workers):
             self.end(pid)
         if self.protection:
-            trees.remove(self.protection.folder)
+            self.protection.close()
         if self.scratch:
             trees.remove(self.scratch)
 

@@ -1,0 +1,38 @@
+"""What a script finds where no overlay can be had."""
+
+import os
+import socket
+from pathlib import Path
+
+import pytest
+from buildcheck.probes.core import protection
+
+
+@pytest.fixture
+def project(tmp_path):
+    (tmp_path / "project").mkdir()
+    (tmp_path / "project/train.py").write_text("")
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def protect(project, tmp_path, monkeypatch):
+    scratch = tmp_path / ("a-long-name-" * 6)
+    scratch.mkdir()
+    monkeypatch.setattr(protection, "on_a_disk", lambda folder: folder)
+    entry = {"cwd": str(project), "script": "train.py", "arguments": []}
+    made = protection.Protection(protection.tempfile.mkdtemp(dir=scratch), entry)
+    yield made
+    made.close()
+
+
+def test_a_long_tmpdir_leaves_room_for_a_loaders_socket(protect):
+    protect.choose(["off"])
+    layer = protect.new_layer()
+    temporary = Path(layer["variables"]["TMPDIR"])
+    assert temporary.samefile(layer["own"] + "/tmp")
+    (temporary / "pymp-12345678").mkdir()
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(temporary / "pymp-12345678/listener-12345678"))
+    protect.close()
+    assert not os.path.lexists(temporary.parents[2])
