@@ -94,6 +94,9 @@ def mirror(folder, destination, skipped):
             make_folder(copy)
         elif path == folder:
             link_children(folder, make_folder(copy))
+        elif os.path.islink(path) and is_within(os.path.realpath(path), folder):
+            # Spelt in full, it would lead out of the copy and back to the real files.
+            os.symlink(os.path.relpath(os.path.realpath(path), os.path.dirname(path)), copy)
         elif not copier.copy(path, copy):
             os.symlink(path, copy)
 

@@ -36,3 +36,18 @@ def test_a_long_tmpdir_leaves_room_for_a_loaders_socket(protect):
         listener.bind(str(temporary / "pymp-12345678/listener-12345678"))
     protect.close()
     assert not os.path.lexists(temporary.parents[2])
+
+
+def test_a_link_within_the_folder_stays_within_each_copy(project, protect):
+    (project / "run-7").mkdir()
+    (project / "run-7/model.params").write_text("trained")
+    (project / "latest").symlink_to(project / "run-7")
+    protect.choose(["copy"])
+    copies = []
+    for text in ("first run", "second run"):
+        layer = protect.new_layer()
+        copies.append(Path(layer["entry"]["cwd"]))
+        (copies[-1] / "latest/model.params").write_text(text)
+        protect.keep(layer["name"])
+    found = [(folder / "run-7/model.params").read_text() for folder in (project, *copies)]
+    assert found == ["trained", "first run", "second run"]
