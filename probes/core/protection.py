@@ -55,7 +55,8 @@ def named_paths(working, script, arguments):
     given = [word.partition("=")[2] or word for word in arguments]
     usual = ["~", tempfile.gettempdir(), "/tmp", "/var/tmp"]
     found = [working, os.path.dirname(script)]
-    for name in (given + spelt)[:MOST_NAMED] + usual:
+    links = list(filter(os.path.islink, trees.children(working) or []))  # as to a larger disk
+    for name in (given + spelt)[:MOST_NAMED] + links[:MOST_NAMED] + usual:
         path = os.path.realpath(os.path.join(working, os.path.expanduser(name)))
         if not os.path.exists(path):  # asking also wakes an automounter
             path = os.path.dirname(path)

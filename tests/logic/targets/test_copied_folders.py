@@ -51,3 +51,10 @@ def test_a_link_within_the_folder_stays_within_each_copy(project, protect):
         protect.keep(layer["name"])
     found = [(folder / "run-7/model.params").read_text() for folder in (project, *copies)]
     assert found == ["trained", "first run", "second run"]
+
+
+def test_a_linked_output_folder_is_watched(project, tmp_path):
+    (tmp_path / "large-disk").mkdir()
+    (project / "out").symlink_to("../large-disk")
+    named = protection.named_paths(str(project), str(project / "train.py"), [])
+    assert str(tmp_path / "large-disk") in named
