@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from buildcheck.probes.core import landlock
+from buildcheck.probes.core import landlock, trees
 
 from tests.harmful import Project
 from tests.support import (
@@ -117,6 +117,15 @@ def test_a_write_that_landlock_refuses_is_not_blamed_on_the_script(project):
     assert (run.returncode, project.changed()) == (2, set())
     assert "may write only in its own folder" in errors.splitlines()[-1]
     assert "--allow-writes" in errors.splitlines()[-1]
+
+
+def test_nor_is_the_removal_of_a_folder_that_was_too_large_to_copy(project):
+    for number in range(trees.CROWDED):
+        (project.folder / f"logs/{number}.log").touch()
+    with start(project, without="unshare,landlock", arguments=()) as run:
+        _, errors = run.communicate(timeout=600)
+    assert (run.returncode, len(os.listdir(project.folder / "logs"))) == (2, trees.CROWDED + 1)
+    assert "a large folder is only a link" in errors.splitlines()[-1]
 
 
 def test_with_no_protection_it_warns_first_and_lists_the_changes(project):

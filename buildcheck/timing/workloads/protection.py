@@ -1,6 +1,7 @@
 """Chooses how a script's writes are kept off one machine's disk, and tells the user what holds."""
 
 import contextlib
+import itertools
 import re
 import warnings
 from typing import Any
@@ -19,10 +20,18 @@ from buildcheck.targets.workloads.spec import Workload
 # How the system, SQLite and Python word a write that a method cannot let through.
 _FORBIDDEN = "Permission denied|Read-only file system|readonly database|unable to open database"
 _OF_OVERLAYS = "Read-only file system|cross-device link|resource busy|too large for defined data"
-REFUSALS: dict[Method, tuple[str, str]] = {
-    "overlay": (_OF_OVERLAYS, "its throwaway layer cannot do that with this file or folder"),
-    "landlock": (f"{_FORBIDDEN}|cross-device link", "here it may write only in its own folder"),
-    "container": (_FORBIDDEN, "here it may write only in its own folder, not in other mounts"),
+_LINKED = ("rmtree on a symbolic link", "a large folder is only a link in the copy that it runs in")
+REFUSALS: dict[Method, list[tuple[str, str]]] = {
+    "overlay": [(_OF_OVERLAYS, "its throwaway layer cannot do that with this file or folder")],
+    "landlock": [
+        (f"{_FORBIDDEN}|cross-device link", "here it may write only in its own folder"),
+        _LINKED,
+    ],
+    "container": [
+        (_FORBIDDEN, "here it may write only in its own folder, not in other mounts"),
+        _LINKED,
+    ],
+    "copy": [_LINKED],
 }
 
 
@@ -69,10 +78,10 @@ class Protection:
 
     def refuse_if_to_blame(self, failure: Failure, log: str) -> None:
         """A script that only the protection stops is not broken, and nor is its build."""
-        if self.method not in REFUSALS or failure.kind != "error":
+        if failure.kind != "error":
             return
-        pattern, why = REFUSALS[self.method]
-        for line in [*failure.message.splitlines(), *log.splitlines()[-3:]]:
+        lines = [*failure.message.splitlines(), *log.splitlines()[-3:]]
+        for (pattern, why), line in itertools.product(REFUSALS.get(self.method, []), lines):
             if re.search(pattern, line):
                 raise TargetError(
                     f"{self._title} failed ({line.strip()[:300]}), most likely because {why}; "
