@@ -101,6 +101,11 @@ def _in_folder(folder: Path) -> PolicyFile | None:
 
 def find() -> PolicyFile | None:
     """The nearest one, from here up to the root of the Git checkout, if this is in one."""
-    folders = [Path.cwd(), *Path.cwd().parents]
+    try:
+        folders = [Path.cwd(), *Path.cwd().parents]
+    except FileNotFoundError:
+        raise BuildcheckError(
+            "the working folder has been removed, and any policy with it; change to another"
+        ) from None
     root = next((n for n, folder in enumerate(folders) if os.path.exists(folder / ".git")), 0)
     return next(filter(None, map(_in_folder, folders[: root + 1])), None)

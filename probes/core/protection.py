@@ -239,4 +239,7 @@ class Protection(object):
         # type: () -> List[str]
         """Among the named paths. Whoever changed them: nothing tells a run from another process."""
         changed = [path for path in self.listings["real"].changes() if path != self.short_name]
+        # The script's own places come first; other processes write to the usual ones.
+        changed.sort(key=lambda path: [trees.is_within(path, top) for top in self.named],
+                     reverse=True)
         return [protocol.text(path) for path in changed[:MOST_LISTED]]

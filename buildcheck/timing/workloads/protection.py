@@ -63,7 +63,8 @@ class Protection:
         return (
             f"Your files are not safe: {self._machine.name} allows neither user namespaces nor "
             f"Landlock. {self._title} will run dozens of times in a copy of its folder, but "
-            "whatever it writes elsewhere, or to a file too large to copy, is really written."
+            "whatever it writes elsewhere is really written: also through a link, and in a file or "
+            "folder that is too large to copy."
         )
 
     def new_layer(self) -> Layer:

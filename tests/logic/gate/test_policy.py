@@ -142,3 +142,11 @@ def test_junit_is_never_written_over_the_baseline(tmp_path):
     done = buildcheck("check", "--baseline", "base.json", "--junit", "base.json")
     assert "also an input" in error_line(done)
     assert (tmp_path / "base.json").read_text() == "kept"
+
+
+def test_a_working_folder_that_is_gone_is_named(tmp_path, monkeypatch):
+    (tmp_path / "gone").mkdir()
+    monkeypatch.chdir(tmp_path / "gone")
+    (tmp_path / "gone").rmdir()
+    with pytest.raises(BuildcheckError, match="working folder has been removed"):
+        policy.resolve({}, None)
