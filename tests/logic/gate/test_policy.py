@@ -149,4 +149,4 @@ def test_a_working_folder_that_is_gone_is_named(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "gone")
     (tmp_path / "gone").rmdir()
     with pytest.raises(BuildcheckError, match="working folder has been removed"):
-        policy.resolve({}, None)
+        resolve({}, None)
