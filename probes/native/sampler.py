@@ -33,7 +33,7 @@ class PerfEvents(object):
         # type: (List[Thread], float) -> None
         self.period = int(interval * 1e9)
         self.events = {}  # type: Dict[Thread, Optional[perf_events.Event]]
-        self.steps = collections.defaultdict(list)  # type: Dict[int, List[Sample]]
+        self.taken = collections.defaultdict(list)  # type: Dict[Thread, List[Any]]
         try:
             for thread in everyone:
                 self.follow(thread)
@@ -55,15 +55,25 @@ class PerfEvents(object):
         for thread in running:
             if thread not in self.events:
                 self.follow(thread)
-        for (pid, _), event in self.events.items():
-            for step, address, in_kernel in event.take() if event else ():
-                doing = threads.SYSTEM if in_kernel else threads.OWN_CODE
-                self.steps[step].append((pid, doing, address))
+        for thread, event in self.events.items():
+            self.taken[thread] += event.take() if event else []
 
     def moments(self, used):
-        # type: (Any) -> List[List[Sample]]
+        # type: (Dict[Thread, Tuple[int, int, int]]) -> List[List[Sample]]
+        """A hypervisor's pause looks like time in the kernel. The thread's own times tell apart."""
         self.look([], [])
-        return list(self.steps.values())
+        steps = collections.defaultdict(list)  # type: Dict[int, List[Sample]]
+        for thread, taken in self.taken.items():
+            in_code = [sample for sample in taken if not sample[2]]
+            missed = [sample for sample in taken if sample[2]]
+            _, user, system = used.get(thread, (0, 0, 0))
+            if user:
+                most = len(in_code) * system // user
+                missed = random.sample(missed, min(most, len(missed)))
+            for step, address, in_kernel in in_code + missed:
+                doing = threads.SYSTEM if in_kernel else threads.OWN_CODE
+                steps[step].append((thread[0], doing, address))
+        return list(steps.values())
 
     def close(self):
         # type: () -> None
