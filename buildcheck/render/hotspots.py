@@ -68,10 +68,9 @@ def place(spot: Hotspot) -> tuple[str, str]:
         return spot.function or NOT_A_LIBRARY[spot.library], spot.library
     kernel = kernels.KERNELS.get(spot.kernel)
     if spot.operator or (kernel and not kernel.headline):
-        return spot.operator or kernels.title(
-            spot.kernel
-        ), f"in {spot.library}, under this operator"
-    return "unnamed code", f"in {spot.library}"
+        operator = spot.operator or kernels.title(spot.kernel)
+        return operator, f"in {spot.library}, under this operator"
+    return "several functions" if spot.functions else "unnamed code", f"in {spot.library}"
 
 
 def remark(spot: Hotspot, reference: str) -> str:
