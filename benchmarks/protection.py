@@ -1,16 +1,25 @@
 """What it costs to protect a user's files from a workload, and buildcheck from oversized input."""
 
-import random
+import sys
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from statistics import median, quantiles
 
-from benchmarks.running import BUILDCHECK, BenchmarkError, diagnose, heading, row, watch
+from benchmarks.running import BUILDCHECK, BenchmarkError, heading, row, watch
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.targets.machines.machine import Machine
+from buildcheck.targets.observe import MxnetSide, observe
+from buildcheck.targets.resolve import Resolver
+from buildcheck.targets.spec import PipWheel
+from buildcheck.targets.wheels.cache import Cache, default_root
+from buildcheck.targets.wheels.store import Store
+from buildcheck.targets.workloads.script import Script
+from buildcheck.timing.bench import paired, statistics
+from buildcheck.timing.workloads.runs import Runs
 
-WHEEL = "pip:mxnet==1.9.1"
-ORDER = (True, False, False, True)  # protected or not: a steady drift falls on both alike
-SLOWEST, RESAMPLES = 1.03, 4000
+WHEEL = PipWheel("mxnet", "1.9.1")
+PAIRS, MOST, TIMEOUT = 30, 1.03, 120
 REFUSED, SECONDS, MEGABYTES = 2, 2, 300
 # It writes one file, which shows whether the protection was on.
 SCRIPT = """
@@ -24,49 +33,34 @@ for _ in range(100000):
 """
 
 
-def _batch_seconds(name: str, folder: Path, protected: bool) -> list[float]:
-    """The best block of each fresh process. Both sides run the same wheel, so all of them count."""
-    script, written = folder / "products.py", folder / "written"
-    script.write_text(SCRIPT)
-    written.unlink(missing_ok=True)
-    arguments = [WHEEL, "--no-experiments", "--workload", str(script)]
-    if not protected:
-        arguments.append("--allow-writes")
-    result, _ = diagnose(name, [*arguments, "--", str(written)])
-    if written.exists() == protected:
-        raise BenchmarkError(f"{name} did not treat the script's writes as it was asked to")
-    [timed] = result.kernels
-    return list(map(min, [*timed.target_samples.seconds, *timed.reference_samples.seconds]))
-
-
-def _interval(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:
-    """95%, of the ratio of the medians, by resampling the processes."""
-    draw = random.Random(0).choices
-    ratios = [
-        median(draw(ours, k=len(ours))) / median(draw(theirs, k=len(theirs)))
-        for _ in range(RESAMPLES)
-    ]
-    cuts = quantiles(ratios, n=40)
-    return cuts[0], cuts[-1]
+def _side(machine: Machine, script: Path, allow_writes: bool) -> MxnetSide:
+    written = script.with_name("allowed" if allow_writes else "protected")
+    workload = Script(
+        path=str(script), arguments=(str(written),), seconds=0.3, allow_writes=allow_writes
+    )
+    launch = Resolver(machine, Store(Cache(default_root()))).launch(WHEEL, sys.executable, {})
+    return observe(replace(launch, workload=workload))
 
 
 def run_writes(folder: Path, repeats: str = "") -> None:
-    """Each repeat is four diagnoses, and narrows the interval."""
-    seconds: dict[bool, list[float]] = {True: [], False: []}
-    for number, protected in enumerate(ORDER * int(repeats or 1)):
-        name = f"writes-{number}-{'protected' if protected else 'allowed'}"
-        seconds[protected] += _batch_seconds(name, folder, protected)
-    ours, theirs = seconds[True], seconds[False]
-    low, high = _interval(ours, theirs)
-    answer = "yes" if high < SLOWEST else "undecided"
-    if low > SLOWEST:
+    """The two take turns, as the sides of a diagnosis do: a machine drifts by more than 3%."""
+    script, pairs = folder / "products.py", PAIRS * int(repeats or 1)
+    script.write_text(SCRIPT)
+    # An agent protects all of its runs or none, so each side has its own.
+    with Machine.local(TIMEOUT) as first, Machine.local(TIMEOUT) as second:
+        sides = [_side(first, script, False), _side(second, script, True)]
+        plan = paired.Plan({WORKLOAD: WORKLOAD}, max_pairs=pairs)
+        ours, theirs = paired.sample(sides, Runs(), plan)[WORKLOAD]
+    if (folder / "protected").exists() or not (folder / "allowed").exists():
+        raise BenchmarkError("the script's writes were not treated as asked")
+    found = statistics.estimate(list(map(statistics.pair_ratio, ours.seconds, theirs.seconds)), 1)
+    answer = "yes" if found.low > 1 / MOST and found.high < MOST else "undecided"
+    if found.low > MOST or found.high < 1 / MOST:
         answer = "NO"
-    heading("Processes", "Protected, ms", "`--allow-writes`, ms", "Ratio", "95%", "Under 3%")
-    slow, fast = median(ours), median(theirs)
-    figures = (f"{figure:.3f}" for figure in (slow * 1e3, fast * 1e3, slow / fast))
-    row(f"{len(ours)} and {len(theirs)}", *figures, f"{low:.3f} to {high:.3f}", answer)
+    heading("Pairs", "Protected over `--allow-writes`", "95%", "Within 3%")
+    row(len(ours.seconds), f"{found.ratio:.3f}", f"{found.low:.3f} to {found.high:.3f}", answer)
     if answer == "NO":
-        raise BenchmarkError("write protection slows a batch by more than 3%")
+        raise BenchmarkError("write protection changes a batch's time by more than 3%")
 
 
 def _zipped(path: Path, start: bytes, unit: bytes, end: bytes, megabytes: int) -> str:
@@ -78,8 +72,8 @@ def _zipped(path: Path, start: bytes, unit: bytes, end: bytes, megabytes: int) -
 def _oversized(folder: Path) -> Iterator[tuple[str, list[str]]]:
     nested = folder / "nested.toml"
     nested.write_text("require = " + "[" * 20_000 + "]" * 20_000)
-    yield "a policy nested 20,000 deep", ["check", WHEEL, "--policy", str(nested)]
-    yield "`--policy /dev/zero`", ["check", WHEEL, "--policy", "/dev/zero"]
+    yield "a policy nested 20,000 deep", ["check", f"pip:{WHEEL}", "--policy", str(nested)]
+    yield "`--policy /dev/zero`", ["check", f"pip:{WHEEL}", "--policy", "/dev/zero"]
     # Tiny values cost the most memory for their size. The small zip tries a lowered size limit.
     for megabytes in (32, 7):
         for title, unit in (("empty lists", b"[],"), ("empty objects", b"{},")):

@@ -43,6 +43,11 @@ def _without_other_ways(entry: answer.Entry, diagnosis: Diagnosis) -> answer.Ent
     return replace(entry, fix=tuple(fix))
 
 
+def _without_hot_spots_if_proven(entry: answer.Entry) -> answer.Entry:
+    """An experiment says more than samples do."""
+    return replace(entry, hotspots=()) if entry.finding.grade == "proven" else entry
+
+
 def drafts(diagnosis: Diagnosis, shown: Sequence[Finding]) -> Iterator[list[answer.Entry]]:
     """Ever shorter. The first entry gives way last, and a blocker never does."""
     draft = answer.entries(diagnosis, shown)
@@ -51,6 +56,7 @@ def drafts(diagnosis: Diagnosis, shown: Sequence[Finding]) -> Iterator[list[answ
         (True, lambda entry: replace(entry, rerun="")),
         (False, lambda entry: replace(entry, proof="", bars=())),
         (False, lambda entry: replace(entry, hotspots=())),
+        (True, _without_hot_spots_if_proven),
         (True, lambda entry: _without_other_ways(entry, diagnosis)),
         (False, lambda entry: replace(entry, details=())),
         (True, lambda entry: replace(entry, proof="")),

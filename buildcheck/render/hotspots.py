@@ -90,7 +90,7 @@ def remark(spot: Hotspot, reference: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    return f"{milliseconds(seconds)} ms"
+    return f"{milliseconds(seconds)} ms" if seconds else "0 ms"
 
 
 def table(group: Group) -> Table:

@@ -120,7 +120,7 @@ class Runs(Work[MxnetSide]):
         for role, side in zip(ROLES, sides, strict=False):
             fresh = side.machine not in self._protections
             if fresh:
-                self._protections[side.machine] = Protection(workload, side.machine)
+                self._protections[side.machine] = Protection(_workload(side), side.machine)
             step = f"Starting {workload.title} on the {role}; it will run several times"
             if writes := self._writes(side):
                 step += f", and {WRITES[writes]}"
