@@ -80,9 +80,11 @@ def test_a_non_blocking_pipe_gets_all_of_the_output():
 
 @pytest.mark.parametrize("value", ["0", "1", "-5", "", "wide", "\u00b2", "9" * 30])
 def test_an_odd_size_of_the_terminal_prints_normally(value, monkeypatch, capsys):
-    monkeypatch.setenv("COLUMNS", value)
-    monkeypatch.setenv("LINES", value)
-    Page().paragraph("A line of an ordinary length.")
+    # pytest lays out its own report by COLUMNS, before it undoes a fixture's changes.
+    with monkeypatch.context() as patch:
+        patch.setenv("COLUMNS", value)
+        patch.setenv("LINES", value)
+        Page().paragraph("A line of an ordinary length.")
     assert capsys.readouterr().out == "A line of an ordinary length.\n"
 
 
