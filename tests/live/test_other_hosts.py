@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from tests.limited import in_private_mounts
 from tests.sshd import sshd_fixture  # noqa: F401
 from tests.support import (
     NO_THREAD_SWEEP,
@@ -124,12 +125,21 @@ def test_a_command_that_gives_no_python_gets_one_line(command, said):
     assert "hunter22" not in line
 
 
+def test_a_limit_on_file_size_there_leaves_the_wheels_stored_facts(sshd):
+    node = sshd.node("full", "mxnet-native==1.8.0.post0", before="ulimit -f 4000")
+    result = document("diagnose", node, *sshd.options, "--kernels", "softmax", "--no-experiments")
+    assert (result["verdict"], codes(result, "slowdown")) == ("not-measured", ["mkldnn-missing"])
+    assert "(ulimit -f 2000) is too low in ssh:full" in result["not_measured"][0]
+    assert sshd.leftovers() == []
+
+
 def test_a_full_disk_there_leaves_the_wheels_stored_facts(sshd):
-    node = sshd.node("full", "mxnet-native==1.8.0.post0", before="ulimit -f 2000")
+    small = shlex.join(in_private_mounts('mount -t tmpfs -o size=8m tmpfs "$TMPDIR"'))
+    login = f'exec {small} /bin/sh -c "$SSH_ORIGINAL_COMMAND"'
+    node = sshd.node("small", "mxnet-native==1.8.0.post0", before=login)
     result = document("diagnose", node, *sshd.options, "--kernels", "softmax", "--no-experiments")
     assert (result["verdict"], codes(result, "slowdown")) == ("not-measured", ["mkldnn-missing"])
     assert "set TMPDIR" in result["not_measured"][0]
-    assert sshd.leftovers() == []
 
 
 def test_a_shell_that_prepares_the_environment_first():

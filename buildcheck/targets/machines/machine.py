@@ -30,6 +30,10 @@ class RemoteError(OSError):
         self.reason = reason or summary  # without the name of the exception's class
 
 
+class LimitReached(TargetError):
+    """One of a machine's ulimits stopped the probes."""
+
+
 class NoRoom(TargetError):
     """A file could not be copied to the other machine."""
 
@@ -138,7 +142,7 @@ class Machine:
     def refuse_if_limited(self, error: str) -> None:
         """Ends the command if one of this machine's limits gave the probes that error."""
         if refusal := limits.refusal(error, self._limits, f" in {self.name}" if self.place else ""):
-            raise TargetError(refusal)
+            raise LimitReached(refusal)
 
     def call(self, op: str, **args: Any) -> Any:
         self.begin(op, **args)
@@ -177,6 +181,8 @@ class Machine:
             try:
                 for batch in staging.batches(path, self._inflates):
                     self.call("put", folder=folder, pieces=batch, deflated=self._inflates)
+            except LimitReached as error:
+                raise NoRoom(f"cannot copy {path.name}: {error}") from error
             except RemoteError as error:
                 raise NoRoom(
                     f"cannot copy {path.name} to {self.name} ({error.reason}); "
