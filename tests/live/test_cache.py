@@ -79,10 +79,11 @@ def test_an_unusable_wheel_file_is_refused(tmp_path, env, members, problem):
 
 
 def test_a_cache_that_fills_up_is_not_poisoned(tmp_path, env):
-    wheel = write_wheel(tmp_path, "mxnet", "0.0")
+    room = 2 << 20  # under 1 MiB, buildcheck would not start
+    wheel = write_wheel(tmp_path, "mxnet", "0.0", MEMBERS | {"mxnet/libmxnet.so": "x" * 2 * room})
 
     def little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
 
     done = buildcheck("inspect", wheel, env=env, preexec_fn=little_room)
     assert "cannot write the cache" in error_line(done)
