@@ -156,7 +156,7 @@ def test_a_library_that_lies_alone_borrows_its_versions_python_package(tmp_path)
 def test_the_terminal_answer_is_plain_ascii_in_the_c_locale_and_a_pipe():
     done = buildcheck(
         "diagnose", "pip:mxnet-native==1.8.0.post0", "--kernels", "conv-depthwise",
-        "--no-experiments", env={"LC_ALL": "C", "COLUMNS": "80"},
+        "--no-experiments", "-v", env={"LC_ALL": "C", "COLUMNS": "80"},
     )  # fmt: skip
     assert done.stdout.isascii()
     assert "\x1b" not in done.stdout + done.stderr
