@@ -112,7 +112,8 @@ def test_only_a_flag_that_the_reference_may_lack_can_explain_a_gap():
 
 
 def test_a_result_saved_without_flags_is_judged_by_its_options():
-    target = seen(build_system="cmake", build_options={"CMAKE_BUILD_TYPE": "MinSizeRel"})
+    options = {"CMAKE_BUILD_TYPE": "MinSizeRel"}
+    target = seen(build_system="cmake", build_options=options, slow_flags=None)
     assert [suspect.summary for suspect in found(target)] == ["Compiled for size (-Os)"]
 
 
