@@ -32,7 +32,7 @@ from buildcheck.targets.wheels.store import Store
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 USUAL_SEARCHES = (("time_series.py", ">=1.3,<1.7"), ("mnist_cnn.py", ">=1.8,<2"))
-PASSES, FINALISTS, FINAL_PASSES = 3, 3, 3
+PASSES, FINALISTS, FINAL_PASSES = 3, 3, 9
 BEHIND_THE_BEST, GAIN_OFF_BY, PART_OF_SEARCH, BARE_IMPORTS, GROWTH = 0.05, 0.15, 0.25, 250, 1.15
 WHEEL = PipWheel("mxnet", "1.9.1")
 KNOBS = "OMP_NUM_THREADS,OPENBLAS_CORETYPE,MXNET_MKLDNN_ENABLED"
@@ -79,9 +79,10 @@ def _search(folder: Path, python: str, versions: str, script: list[str], passes:
     started = time.perf_counter()
     ranking = exhaustive.timed(setups, script, passes)
     searched = time.perf_counter() - started
-    # The fastest of many was partly lucky, so the leaders are timed again beside the winner.
-    final = exhaustive.timed([today, winner, *list(ranking)[:FINALISTS]], script, FINAL_PASSES)
-    if winner not in final or today not in final:
+    # The fastest of many was partly lucky, so no run that chose the best also judges the winner.
+    best = next(iter(exhaustive.timed(list(ranking)[:FINALISTS], script, PASSES)))
+    final = exhaustive.timed([today, winner, best], script, FINAL_PASSES)
+    if len(final) < 3:
         raise BenchmarkError(f"the stopwatch could not time {name} today, or in the fresh venv")
     heading("Set-up", "ms a batch in the search", "ms a batch, timed again")
     for setup, seconds in final.items():
@@ -89,7 +90,7 @@ def _search(folder: Path, python: str, versions: str, script: list[str], passes:
         found = f"{1000 * ranking[setup]:.1f}" if setup in ranking else ""
         row(label, found, f"{1000 * seconds:.1f}")
 
-    behind = final[winner] / min(final.values()) - 1
+    behind = final[winner] / final[best] - 1
     said, seen = 1 / (result.best.ratio or 1), final[today] / final[winner]
     part, imports = usage.seconds / searched, usage.seconds / bare
     search = f"{searched:.0f} s for {passes} x {len(setups)} runs"
