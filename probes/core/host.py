@@ -5,8 +5,9 @@ import re
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, Iterator, List, Optional
+    from typing import Any, Dict, Iterator, List, Optional, Sequence
 
+CPUS = "BUILDCHECK_CPUS"  # a worker with this variable runs on those CPUs alone
 LIMITS = {"address space": "address_space", "data size": "data", "processes": "processes",
           "open files": "open_files", "file size": "file_size"}
 
@@ -35,6 +36,11 @@ def cpu_list(ranges):
     return cpus
 
 
+def chosen_cpus(environ):
+    # type: (Dict[str, str]) -> List[int]
+    return cpu_list(environ.get(CPUS, ""))
+
+
 def count_distinct(name, cpus, root):
     # type: (str, List[int], str) -> Optional[int]
     found = set(contents("%s/sys/devices/system/cpu/cpu%d/topology/%s" % (root, cpu, name))
@@ -60,10 +66,10 @@ def numa_nodes(allowed, root):
                    "memory_bytes": int(memory.group(1)) * 1024 if memory else None}
 
 
-def cgroup_folders(controller, root):
-    # type: (str, str) -> Iterator[str]
-    """This process's cgroup and each parent, since any of them may hold the limit."""
-    for line in contents(root + "/proc/self/cgroup").splitlines():
+def cgroup_folders(controller, root, pid="self"):
+    # type: (str, str, Any) -> Iterator[str]
+    """A process's cgroup and each parent, since any of them may hold the limit."""
+    for line in contents("%s/proc/%s/cgroup" % (root, pid)).splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and controller not in controllers.split(","):
             continue
@@ -73,10 +79,10 @@ def cgroup_folders(controller, root):
             yield "/".join([mount] + parts[:depth])
 
 
-def cpu_quota(root=""):
-    # type: (str) -> Optional[float]
+def cpu_quota(root="", pid="self"):
+    # type: (str, Any) -> Optional[float]
     quotas = []
-    for folder in cgroup_folders("cpu", root):
+    for folder in cgroup_folders("cpu", root, pid):
         limit = contents(folder + "/cpu.max").split() or [
             contents(folder + "/cpu.cfs_quota_us"), contents(folder + "/cpu.cfs_period_us")]
         if len(limit) == 2 and limit[0].isdigit() and limit[1].isdigit():
@@ -84,9 +90,9 @@ def cpu_quota(root=""):
     return min(quotas) if quotas else None
 
 
-def memory_limit(root=""):
-    # type: (str) -> Optional[int]
-    written = [contents(folder + name) for folder in cgroup_folders("memory", root)
+def memory_limit(root="", pid="self"):
+    # type: (str, Any) -> Optional[int]
+    written = [contents(folder + name) for folder in cgroup_folders("memory", root, pid)
                for name in ("/memory.max", "/memory.limit_in_bytes")]
     limits = [int(limit) for limit in written if limit.isdigit() and int(limit) < 1 << 60]
     return min(limits) if limits else None
@@ -101,10 +107,11 @@ def memory_kills(root=""):
     return sum(map(int, re.findall(r"(?m)^oom_kill (\d+)", "\n".join(counters))))
 
 
-def limits():
-    # type: () -> Dict[str, int]
-    """What `ulimit` has set for this process, in bytes or as a count."""
-    rows = dict(re.findall(r"(?m)^Max ([a-z]+(?: [a-z]+)?) +(\d+) ", contents("/proc/self/limits")))
+def limits(pid="self"):
+    # type: (Any) -> Dict[str, int]
+    """What `ulimit` has set for a process, in bytes or as a count."""
+    table = contents("/proc/%s/limits" % pid)
+    rows = dict(re.findall(r"(?m)^Max ([a-z]+(?: [a-z]+)?) +(\d+) ", table))
     if "processes" in rows and os.getuid() == 0:
         del rows["processes"]  # it does not bind root
     return dict((name, int(rows[row])) for row, name in LIMITS.items() if row in rows)
@@ -139,12 +146,12 @@ def identity():
             "distribution": name.group(1) if name else None, "kernel_build": platform.version()}
 
 
-def topology(root=""):
-    # type: (str) -> Dict[str, Any]
+def topology(root="", cpus=()):
+    # type: (str, Sequence[int]) -> Dict[str, Any]
     online = cpu_list(contents(root + "/sys/devices/system/cpu/online")) or list(
         range(os.sysconf("SC_NPROCESSORS_ONLN")))
     allowed = cpu_list(fields(root + "/proc/self/status").get("Cpus_allowed_list", ""))
-    allowed = [number for number in allowed if number in online] or online
+    allowed = [number for number in cpus or allowed if number in online] or online
     return {
         "logical_cpus": len(online), "physical_cores": count_cores(online, root),
         "allowed_cpus": len(allowed), "allowed_cores": count_cores(allowed, root),
@@ -153,15 +160,16 @@ def topology(root=""):
     }
 
 
-def describe():
-    # type: () -> Dict[str, Any]
+def describe(cpus=()):
+    # type: (Sequence[int]) -> Dict[str, Any]
+    """`cpus` take the place of this process's affinity."""
     cpu, memory = fields("/proc/cpuinfo"), fields("/proc/meminfo")
 
     def size(name):
         # type: (str) -> Optional[int]
         return int(memory[name].split()[0]) * 1024 if name in memory else None
 
-    return dict(dict(identity(), **topology()), **{
+    return dict(dict(identity(), **topology("", cpus)), **{
         "system": platform.system(), "release": platform.release(), "machine": platform.machine(),
         "cpu_model": cpu.get("model name"),
         "cpu_flags": sorted(cpu.get("flags", cpu.get("Features", "")).split()),

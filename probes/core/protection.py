@@ -48,13 +48,15 @@ def short_name(folder):
 
 
 def named_paths(working, script, arguments):
-    # type: (str, str, List[str]) -> List[str]
+    # type: (str, Optional[str], List[str]) -> List[str]
     """Where a script is likely to write: what it names itself, then the usual places."""
-    with io.open(script, encoding="ascii", errors="replace") as stream:
-        spelt = [str(path) for path in SPELT_PATH.findall(stream.read(MOST_SOURCE))]
+    found, spelt = [working], []
+    if script:  # a module or a command has none
+        found.append(os.path.dirname(script))
+        with io.open(script, encoding="ascii", errors="replace") as stream:
+            spelt = [str(path) for path in SPELT_PATH.findall(stream.read(MOST_SOURCE))]
     given = [word.partition("=")[2] or word for word in arguments]
     usual = ["~", tempfile.gettempdir(), "/tmp", "/var/tmp"]
-    found = [working, os.path.dirname(script)]
     links = list(filter(os.path.islink, trees.children(working) or []))  # as to a larger disk
     for name in (given + spelt)[:MOST_NAMED] + links[:MOST_NAMED] + usual:
         path = os.path.realpath(os.path.join(working, os.path.expanduser(name)))
@@ -67,7 +69,7 @@ def named_paths(working, script, arguments):
 
 
 class Protection(object):
-    """For one entry of `probes/scripts/workload.py`. It takes the first method that works."""
+    """For entries of `probes/scripts/workload.py`. It takes the first method that works."""
 
     def __init__(self, scratch, entry):
         # type: (str, Dict[str, Any]) -> None
@@ -88,14 +90,20 @@ class Protection(object):
             return self.method
         named = self.entry.get("cwd", "")
         self.working = os.path.realpath(named) if os.path.isdir(named) else os.getcwd()
-        script = os.path.realpath(os.path.join(self.working, self.entry["script"]))
+        script = self.script_of(self.entry)
         self.named = named_paths(self.working, script, self.entry["arguments"])
         self.method = next(method for method in methods if self.works(method))
         if self.method != "overlay":
-            self.copied = self.folders_to_copy(os.path.dirname(script))
+            self.copied = self.folders_to_copy(os.path.dirname(script) if script else self.working)
         if self.method == "copy":
             self.listings["real"] = trees.Listing(self.named, self.ours)
         return self.method
+
+    def script_of(self, entry):
+        # type: (Dict[str, Any]) -> Optional[str]
+        if "script" not in entry:
+            return None
+        return os.path.realpath(os.path.join(self.working, entry["script"]))
 
     def folders_to_copy(self, beside_script):
         # type: (str) -> List[str]
@@ -145,8 +153,8 @@ class Protection(object):
         trees.make_folder(layer + "/own/tmp")
         return layer
 
-    def new_layer(self):
-        # type: () -> Dict[str, Any]
+    def new_layer(self, entry):
+        # type: (Dict[str, Any]) -> Dict[str, Any]
         """With what the run must be told: its variables, its entry and a folder for our files."""
         layer = self.new_folder()
         root, variables = layer + "/root", {}
@@ -165,12 +173,11 @@ class Protection(object):
             inside = any(trees.is_within(path, folder) for folder in self.copied)
             return option + equals + root + path if inside else word
 
-        entry = self.entry
         if self.copied:
-            script = os.path.realpath(os.path.join(self.working, entry["script"]))
-            if moved(self.working) == self.working or os.path.isabs(entry["script"]):
+            script = self.script_of(entry)
+            if script and (moved(self.working) == self.working or os.path.isabs(entry["script"])):
                 entry = dict(entry, script=moved(script))
-            entry = dict(entry, cwd=moved(self.working),
+            entry = dict(entry, cwd=moved(entry["cwd"] if "environ" in entry else self.working),
                          arguments=[moved(word) for word in entry["arguments"]])
             variables["PWD"] = entry["cwd"]
         if not self.overlay:  # under one, the usual folder is private, and still shows its files

@@ -29,12 +29,14 @@ class OutOfMemory(Exception):
     """On a borrowed machine, this says nothing about the build."""
 
 
-def isolate(confine):
-    # type: (Optional[Callable[[], None]]) -> None
+def isolate(confine, cpus):
+    # type: (Optional[Callable[[], None]], List[int]) -> None
     """Give a worker its own process group, no core file, and death with the agent."""
     import resource
     os.setpgid(0, 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if cpus:
+        os.sched_setaffinity(0, cpus)
     if confine:
         confine()
     leftovers.die_with_parent()
@@ -52,7 +54,7 @@ class Worker(object):
         self.process = subprocess.Popen(
             argv, env=env, bufsize=0, close_fds=True,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log,
-            preexec_fn=partial(isolate, confine),
+            preexec_fn=partial(isolate, confine, host.chosen_cpus(env)),
         )  # type: Any
         self.unsent = program
         self.received = b""
@@ -190,10 +192,10 @@ class Agent(object):
         answers = [self.with_cause(replies[worker]) for worker in asked]
         return self.protection.real_paths(answers) if self.protection else answers
 
-    def sample_next(self, pid, interval):
-        # type: (int, float) -> None
+    def sample_next(self, pid, interval, below=False):
+        # type: (int, float, bool) -> None
         """Sample a worker during its next request. `recording` must follow that."""
-        self.workers[pid].sampler = sampler.Sampler(pid, interval)
+        self.workers[pid].sampler = sampler.Sampler(pid, interval, below)
 
     def recording(self, pid):
         # type: (int) -> Dict[str, Any]
@@ -254,12 +256,14 @@ def main():
             "hello": agent.hello, "spawn": agent.spawn, "ask": agent.ask, "end": agent.end,
             "survey": lambda plan: survey.take(agent, plan), "host": host.describe,
             "cpu_seconds": host.cpu_seconds, "put": scratch.put, "stat": files.stat,
-            "protect": agent.protect, "new_layer": lambda: agent.protection.new_layer(),
+            "protect": agent.protect,
+            "new_layer": lambda entry: agent.protection.new_layer(entry),
             "keep_layer": lambda layer: agent.protection.keep(layer),
             "drop_base": lambda: agent.protection.drop_base(),
             "changed_files": lambda: agent.protection.changed_files(),
             "pace": partial(node_timing.take, agent),
             "sample_next": agent.sample_next, "recording": agent.recording,
+            "sample_strangers": sampler.of_strangers,
             "function_names": addresses.function_names, "exporters": addresses.exporters,
             "named_python": pythons.required, "usual_python": partial(pythons.usual, agent),
         }, error_details)

@@ -240,8 +240,11 @@ def find_cure(agent, plan, failed, environ):
 
 def take(agent, plan):
     # type: (Any, Dict[str, Any]) -> Dict[str, Any]
-    found = {"host": host.describe(), "python": describe_python(agent, plan),
+    found = {"host": host.describe(host.chosen_cpus(plan["env"])),
+             "python": describe_python(agent, plan),
              "nvml": aside(agent, plan, "nvml"), "host_mark": host_mark()}  # type: Dict[str, Any]
+    if plan.get("without_mxnet"):
+        return dict(found, run={"bridged": False})
     environ = found["python"]["environ"] if found["python"] else plan["env"]
     plan = changed(plan, plan["talkative"])
     tried = try_import(agent, plan)

@@ -1,5 +1,6 @@
 """Lets a script import MXNet itself, after its own set-up, and still get the intended one."""
 import contextlib
+import functools
 import os
 import random
 import sys
@@ -11,6 +12,7 @@ MYPY = False
 if MYPY:
     from typing import Any, Callable, Dict, Iterator, Optional
 
+MODULES = {"tensorflow": "tensorflow", "pytorch": "torch"}
 SEED = 0  # both sides should shuffle alike; seeding MXNet would start its engine too early
 IN_CHILDREN = """
 CHANGES = %s
@@ -85,8 +87,8 @@ def steer_children(launch, folder):
 
 
 def expect(launch, package, imported):
-    # type: (Dict[str, Any], str, Callable[[], Any]) -> None
-    """`imported` is a context manager around the import of MXNet."""
+    # type: (Dict[str, Any], str, Callable[[str], Any]) -> None
+    """`imported` is a context manager around the import of each framework that is followed."""
     @contextlib.contextmanager
     def numpy():
         # type: () -> Iterator[None]
@@ -98,7 +100,7 @@ def expect(launch, package, imported):
     @contextlib.contextmanager
     def mxnet():
         # type: () -> Iterator[None]
-        with imported():
+        with imported("mxnet"):
             __import__("numpy")
             if launch["quickly"]:
                 lazy_operators.install()
@@ -109,4 +111,8 @@ def expect(launch, package, imported):
 
     random.seed(SEED)
     Around("numpy", numpy)
-    Around("mxnet", mxnet, os.path.dirname(package))
+    for framework in launch["frameworks"]:
+        if framework == "mxnet":
+            Around("mxnet", mxnet, os.path.dirname(package))
+        else:
+            Around(MODULES[framework], functools.partial(imported, framework))

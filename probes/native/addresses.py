@@ -5,7 +5,7 @@ import os
 import struct
 
 from ..core.protocol import encoded, native, text
-from . import elf
+from . import elf, mapped
 
 MYPY = False
 if MYPY:
@@ -30,21 +30,18 @@ class Space(object):
     def refresh(self):
         # type: () -> None
         """What was read before is kept if the process has ended."""
-        try:
-            with open("/proc/%d/maps" % self.pid, "rb") as stream:
-                rows = [text(line).rstrip("\n").split(None, 5) for line in stream]
-        except EnvironmentError:
-            return
+        rows = mapped.of(self.pid)
         if rows:
             self.code, self.images = [], []
         for row in rows:
-            low, high = [int(address, 16) for address in row[0].split("-")]
-            path = row[5] if len(row) > 5 and not row[5].startswith(NO_FILES) else ""
-            if "x" in row[1]:
-                self.code.append((low, high, path))
+            path = "" if row.path.startswith(NO_FILES) else row.path
+            if path and row.deleted:  # so that no name is read from the file that took its place
+                path += mapped.DELETED
+            if "x" in row.modes:
+                self.code.append((row.low, row.high, path))
             repeated = self.images and self.images[-1][1] == path
-            if path.startswith("/") and not int(row[2], 16) and not repeated:
-                self.images.append((low, path))
+            if path.startswith("/") and not row.offset and not repeated:
+                self.images.append((row.low, path))
 
     def files(self):
         # type: () -> Dict[str, int]

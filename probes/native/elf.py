@@ -184,6 +184,18 @@ class Elf(object):
                 version = versions.get(indices[number] & 0x7FFF)
                 yield names[name:max(name, end)], bool(section), version
 
+    def address_of(self, wanted):
+        # type: (bytes) -> Optional[int]
+        """Of a symbol that it offers."""
+        row = struct.Struct(self.order + ("I4xQ8x" if self.wide else "II8x"))
+        rows = self.read(self.table(DT_SYMTAB), self._symbol_count() * row.size)
+        names = self.read(*self.names)
+        for offset in range(0, len(rows), row.size):
+            name, address = row.unpack_from(rows, offset)
+            if address and names.startswith(wanted + b"\0", name):
+                return address
+        return None
+
     def functions(self):
         # type: () -> Iterator[Tuple[int, int, bool, int]]
         """Each one's address, size, whether it is local, and the offset of its name in the file.

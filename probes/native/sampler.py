@@ -16,7 +16,7 @@ from . import addresses, perf_events, threads
 
 MYPY = False
 if MYPY:
-    from typing import Any, Dict, List, Optional, Tuple
+    from typing import Any, Dict, List, Optional, Sequence, Tuple
     Thread = Tuple[int, int]
     Sample = Tuple[int, str, int]
 
@@ -140,11 +140,15 @@ class StopAndRead(object):
 
 
 class Sampler(object):
-    """For one request. It is made while the worker is paused."""
+    """For one request. It is made while the worker is paused.
 
-    def __init__(self, pid, interval):
-        # type: (int, float) -> None
-        self.pid, self.interval = pid, interval
+    `below` leaves out the worker itself, which only runs a command. `strangers` are processes that
+    we did not start: they take the worker's place, and are never paused.
+    """
+
+    def __init__(self, pid, interval, below=False, strangers=()):
+        # type: (int, float, bool, Sequence[int]) -> None
+        self.pid, self.interval, self.below, self.strangers = pid, interval, below, strangers
         self.spaces = {}  # type: Dict[int, addresses.Space]
         self.find_processes()
         self.first = self.statuses()
@@ -158,6 +162,8 @@ class Sampler(object):
         try:
             self.method = PerfEvents(everyone, interval)  # type: Any
         except EnvironmentError as refused:
+            if strangers:
+                raise OSError("perf_event_open: %s" % refused.strerror)
             try:
                 self.method = StopAndRead(everyone)
             except EnvironmentError as error:
@@ -166,10 +172,14 @@ class Sampler(object):
 
     def find_processes(self):
         # type: () -> None
-        self.pids, self.searched = leftovers.family(self.pid), time.time()
+        self.pids, self.searched = list(self.strangers) or leftovers.family(self.pid), time.time()
         for pid in self.pids:
             if pid not in self.spaces:
                 self.spaces[pid] = addresses.Space(pid)
+            elif self.below:  # a command may load its libraries and end within one request
+                self.spaces[pid].refresh()
+        if self.below:
+            self.pids.remove(self.pid)
 
     def statuses(self):
         # type: () -> Dict[Thread, threads.Status]
@@ -207,7 +217,7 @@ class Sampler(object):
         self.looks += 1
         if running:
             self.ran_from, self.ran_until = min(self.ran_from, len(self.asleep)), len(self.asleep)
-        else:
+        elif not self.strangers:  # an idle server is not slow
             self.asleep.append(self.wait(list(now)))
         self.method.look(list(now), running)
 
@@ -257,5 +267,16 @@ class Sampler(object):
             "asleep": [index[sample] for sample in asleep],
             "looks": self.looks - len(self.asleep) + len(asleep),
             "faults": sum(faults for faults, _, _ in used.values()),
-            "files": self.spaces[self.pid].files(),
+            "files": dict(item for pid, space in self.spaces.items()
+                          if (pid != self.pid) == self.below for item in space.files().items()),
         }
+
+
+def of_strangers(pids, interval, seconds):
+    # type: (List[int], float, float) -> Dict[str, Any]
+    """A recording of processes that someone else runs."""
+    sampler = Sampler(pids[0], interval, strangers=pids)
+    sampler.start()
+    time.sleep(seconds)
+    sampler.stop()
+    return sampler.recording()

@@ -1,13 +1,11 @@
 """Follows a running script's batches: once to learn what they are, then to time blocks of them."""
+import collections
 import resource
 import threading
 import time
 from bisect import bisect_left
 
-import mxnet as mx
-
-from ..kernels.kernel import Unsupported
-from . import events, rewrites, stand_ins, watching
+from . import events, watching
 from .loaders import Loaders
 
 MYPY = False
@@ -15,7 +13,7 @@ if MYPY:
     from typing import Any, Callable, Dict, List, Optional
 
 IN_THREAD = " in a thread"
-OPERATORS_BETWEEN_WAITS = 8
+OPERATORS_BETWEEN_WAITS, MOST_INPUTS = 8, 20
 LOADING_SECONDS, MOST_PAUSES = 5.0, 3
 cpu_seconds = getattr(time, "process_time", None) or getattr(time, "clock")  # noqa: B009
 
@@ -23,16 +21,10 @@ cpu_seconds = getattr(time, "process_time", None) or getattr(time, "clock")  # n
 class Follower(object):
     """`exchange` answers the last request and gives the next."""
 
-    def __init__(self, exchange, kinds):
-        # type: (Callable[[Any], Any], Any) -> None
+    def __init__(self, exchange):
+        # type: (Callable[[Any], Any]) -> None
         self.exchange, self.lock = exchange, threading.Lock()
         self.loaders = Loaders()
-        self.loaders.replay = rewrites.setting("REPLAY_INPUT") == "1"
-        self.loaders.times = int(rewrites.setting("BATCH_TIMES") or 1)
-        self.loaders.install()
-        watching.silence_profiler()
-        rewrites.install()
-        events.install(set(kinds))
         events.listeners.append(self.hear)
 
     def hear(self, kind):
@@ -40,6 +32,11 @@ class Follower(object):
         own = threading.current_thread() is self.loaders.thread
         with self.lock:
             self.mark(kind if own else kind + IN_THREAD)
+
+    def attach(self, hooks):
+        # type: (Any) -> None
+        """`hooks` is the `on_` module of a framework that the script has just imported."""
+        raise NotImplementedError
 
     def mark(self, kind):
         # type: (str) -> None
@@ -58,7 +55,19 @@ class FirstRun(Follower):
         self.marks, self.enough = marks, enough
         self.last = self.resumed = events.clock()
         self.deadline, self.pauses = self.last + longest, 0
-        Follower.__init__(self, exchange, events.KINDS)
+        self.inputs = collections.Counter()  # type: Any
+        Follower.__init__(self, exchange)
+        events.array_watchers.append(self.see)
+
+    def attach(self, hooks):
+        # type: (Any) -> None
+        hooks.install(events.KINDS, self.loaders)
+
+    def see(self, framework, inputs, weights):
+        # type: (str, List[Any], List[Any]) -> None
+        if inputs:
+            shape, dtype = max(inputs, key=lambda array: watching.size_of(array[0]))
+            self.inputs[framework, tuple(shape), dtype] += 1
 
     def mark(self, kind):
         # type: (str) -> None
@@ -95,7 +104,9 @@ class FirstRun(Follower):
     def seen(self):
         # type: () -> Dict[str, Any]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        return {"loaders": self.loaders.describe(), "peak_bytes": peak}
+        inputs = [{"framework": framework, "shape": shape, "dtype": dtype, "calls": calls}
+                  for (framework, shape, dtype), calls in self.inputs.most_common(MOST_INPUTS)]
+        return {"loaders": self.loaders.describe(), "peak_bytes": peak, "inputs": inputs}
 
     def ended(self):
         # type: () -> Dict[str, Any]
@@ -107,23 +118,28 @@ class Blocks(Follower):
 
     def __init__(self, exchange, folder, marker, skip, whole, lengths, watch):
         # type: (Callable[[Any], Any], str, str, int, bool, List[Any], Optional[str]) -> None
-        watcher = watching.WATCHES[watch]
-        Follower.__init__(self, exchange, [marker.split()[0]] + list(watcher.kinds))
-        self.loaders.lengths = lengths
-        self.watch = watcher(self.loaders, folder)
+        Follower.__init__(self, exchange)
+        self.loaders.lengths, self.folder, self.watch_name = lengths, folder, watch
+        self.watch = watching.Watch(self.loaders, folder)
         self.marker, self.skip, self.whole = marker, skip, whole
         self.index, self.begin, self.end = -1, -1, skip
         self.started = self.cpu_started = 0.0
-        wanted = rewrites.setting("ONE_GRAPH") or rewrites.setting("ONLY_OPERATOR")
-        self.recording = stand_ins.Recording() if wanted else None
+        self.recording = None  # type: Any
+        events.stage.marker = marker
+
+    def attach(self, hooks):
+        # type: (Any) -> None
+        watcher = hooks.WATCHES[self.watch_name]
+        hooks.install([self.marker.split()[0]] + list(watcher.kinds), self.loaders)
+        self.watch = watcher(self.loaders, self.folder)
+        self.recording = hooks.recording() if hasattr(hooks, "recording") else None
 
     def mark(self, kind):
         # type: (str) -> None
         if kind != self.marker or (self.whole and self.index == 0):
             return
         self.index += 1
-        if self.index <= self.skip:
-            rewrites.flushing[0] = self.index < self.skip
+        events.stage.warming, events.stage.warm = self.index < self.skip, self.index >= self.skip
         if self.index == self.end:
             events.finish_work()
             self.hold(self.timed(self.end - self.begin) if self.begin >= 0 else {})
@@ -164,23 +180,22 @@ class Blocks(Follower):
         self.end = self.begin + request["batches"]
 
     def stand_in(self, recording, batches):
-        # type: (stand_ins.Recording, int) -> None
+        # type: (Any, int) -> None
         """The first block was recorded. It is repeated from here on; the script goes no further."""
-        recording.on, self.recording = False, None
-        name, steps = rewrites.setting("ONLY_OPERATOR"), recording.steps
-        try:
-            with mx.autograd.pause():
-                runs = stand_ins.only_operator(steps, name) if name else stand_ins.one_graph(steps)
-                if not runs:
-                    raise Unsupported("no such operator call was seen")
-                for run in runs * 2:  # the first calls plan and allocate
+        def repeat(runs):
+            # type: (List[Callable[[], None]]) -> None
+            for run in runs * 2:  # the first calls plan and allocate
+                run()
+            while True:
+                self.start()
+                for run in runs:
                     run()
-                while True:
-                    self.start()
-                    for run in runs:
-                        run()
-                    events.finish_work()
-                    self.next_block(self.timed(batches))
+                events.finish_work()
+                self.next_block(self.timed(batches))
+
+        self.recording = None
+        try:
+            recording.stand_in(repeat)
         except Exception as reason:
             while True:
                 self.exchange({"unsupported": str(reason)})

@@ -1,19 +1,15 @@
-"""Hooks in MXNet's Python package that tell when a script steps, loads, computes and waits."""
+"""The events that tell when a script steps, loads, computes and waits, in any framework."""
 import contextlib
 import functools
+import os
 import threading
 import time
 
-import mxnet as mx
-
-from . import calls
-
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, Iterable, Iterator, List
+    from typing import Any, Callable, Iterable, Iterator, List, Optional
 
 clock = getattr(time, "perf_counter", time.time)
-finish_work = mx.nd.waitall  # as it was before any hook
 STEP, INPUT, FORWARD, SYNC, OPERATOR = "step", "input", "forward", "sync", "operator"
 KINDS = (STEP, INPUT, FORWARD, SYNC, OPERATOR)
 OURS = "ours"
@@ -27,14 +23,45 @@ class Inside(threading.local):
         self.kinds = set()  # type: Any
 
 
-inside = Inside()
+class Stage(object):
+    """How far a timed run has come through the batches that it leaves out."""
+
+    marker = None  # type: Optional[str]
+    warming = warm = False
+
+
+inside, stage = Inside(), Stage()
 listeners = []  # type: List[Callable[[str], None]]
+finishers = []  # type: List[Callable[[], None]]
+# Each gets a framework's name, and the shapes and types of a network's inputs and of its weights.
+array_watchers = []  # type: List[Callable[[str, List[Any], List[Any]], None]]
+
+
+def setting(way):
+    # type: (str) -> Optional[str]
+    """A variable that asks for the script to be run another way."""
+    return os.getenv("BUILDCHECK_" + way) or None
+
+
+def finish_work():
+    # type: () -> None
+    """Waits for the work that a framework has queued."""
+    for finish in finishers:
+        finish()
+
+
+def show_arrays(framework, inputs, weights=()):
+    # type: (str, Iterable[Any], Iterable[Any]) -> None
+    if array_watchers and scripts_own():
+        inputs, weights = list(inputs), list(weights)
+        for watcher in array_watchers:
+            watcher(framework, inputs, weights)
 
 
 @contextlib.contextmanager
 def unseen():
     # type: () -> Iterator[None]
-    """What the probes themselves ask of MXNet is no event."""
+    """What the probes themselves ask of a framework is no event."""
     before, inside.kinds = inside.kinds, inside.kinds | set([OURS])
     try:
         yield
@@ -59,8 +86,9 @@ def fire(kind):
         inside.kinds.discard(OURS)
 
 
-def hook(owner, name, kind, afterwards=False):
-    # type: (Any, str, str, bool) -> None
+def hook(owner, name, kind, afterwards=False, see=None):
+    # type: (Any, str, str, bool, Optional[Callable[..., None]]) -> None
+    """`see` gets the arguments of each outermost call, while arrays are being watched."""
     original = vars(owner).get(name) if owner else None
     if original is None:
         return
@@ -72,6 +100,8 @@ def hook(owner, name, kind, afterwards=False):
             return original(*args, **kwargs)
         if not afterwards:
             fire(kind)
+        if see and array_watchers:
+            see(*args)
         inside.kinds.add(kind)
         try:
             result = original(*args, **kwargs)
@@ -81,26 +111,3 @@ def hook(owner, name, kind, afterwards=False):
             fire(kind)
         return result
     setattr(owner, name, hooked)
-
-
-def on_operator(invoke, *call):
-    # type: (Callable[..., Any], *Any) -> Any
-    fire(OPERATOR)
-    return invoke(*call)
-
-
-def install(kinds):
-    # type: (Iterable[str]) -> None
-    """Each hook costs a little time, so a timed run has only the one that it needs."""
-    module = getattr(getattr(mx, "mod", None), "Module", None)  # gone in 2.0
-    places = {
-        STEP: [(mx.gluon.Trainer, "step"), (mx.gluon.Trainer, "update"), (module, "update")],
-        FORWARD: [(mx.gluon.Block, "__call__"), (mx.gluon.HybridBlock, "__call__"),
-                  (module, "forward"), (mx.executor.Executor, "forward")],
-        SYNC: [(mx.nd.NDArray, "asnumpy"), (mx.nd.NDArray, "wait_to_read"), (mx.nd, "waitall")],
-    }  # type: Dict[str, Any]
-    for kind in kinds:
-        for owner, name in places.get(kind, ()):
-            hook(owner, name, kind, afterwards=kind != FORWARD)
-        if kind == OPERATOR:
-            calls.intercept_operators(on_operator)

@@ -1,9 +1,6 @@
-"""Hooks around every DataIter and DataLoader: how long a script waits, and a replayed batch."""
-import copy
+"""What stands around a script's loaders: how long it waits for them, and a replayed batch."""
 import functools
 import threading
-
-import mxnet as mx
 
 from . import events
 
@@ -14,22 +11,10 @@ if MYPY:
 NATIVE_QUEUE = 4  # the batches that a native iterator reads ahead by default
 
 
-def tiled(batch, times):
-    # type: (Any, int) -> Any
-    if isinstance(batch, mx.nd.NDArray):
-        return mx.nd.concat(*[batch] * times, dim=0)
-    if isinstance(batch, (list, tuple)):
-        return [tiled(part, times) for part in batch]
-    if hasattr(batch, "label"):
-        batch = copy.copy(batch)
-        batch.data, batch.label = tiled(batch.data, times), tiled(batch.label, times)
-    return batch
-
-
 def rows(batch):
     # type: (Any) -> Optional[int]
     if hasattr(batch, "shape"):
-        return batch.shape[0] if batch.shape else None
+        return int(batch.shape[0]) if len(batch.shape) else None
     parts = batch if isinstance(batch, (list, tuple)) else getattr(batch, "data", None)
     return rows(parts[0]) if isinstance(parts, (list, tuple)) and parts else None
 
@@ -43,7 +28,7 @@ class Source(object):
         self.length, self.position, self.waited = length, 0, 0.0
         self.kept = []  # type: List[Any]
         self.rows = None  # type: Optional[int]
-        self.workers = getattr(owner, "_num_workers", 0)
+        self.workers = getattr(owner, "_num_workers", 0) or getattr(owner, "num_workers", 0)
         ahead = {"MXDataIter": NATIVE_QUEUE, "PrefetchingIter": 1}.get(self.name, 0)
         self.queue = getattr(owner, "_prefetch", None) or 2 * self.workers or ahead
 
@@ -53,7 +38,9 @@ class Loaders(object):
         # type: () -> None
         self.sources = []  # type: List[Source]
         self.thread = threading.current_thread()
-        self.replay, self.times, self.replayed = False, 1, 0
+        self.replay, self.replayed = events.setting("REPLAY_INPUT") == "1", 0
+        self.enlarge = None  # type: Optional[Callable[[Any], Any]]
+        self.unseen = False  # data is also read where Python cannot tell how long that takes
         self.lengths = []  # type: List[Optional[int]]
 
     def outermost(self):
@@ -101,7 +88,7 @@ class Loaders(object):
             source.rows = source.rows or rows(batch)
             source.kept = [batch] if self.replay else []
         source.position += 1
-        return tiled(batch, self.times) if self.times > 1 else batch
+        return self.enlarge(batch) if self.enlarge else batch
 
     def rewind(self, owner, work):
         # type: (Any, Callable[[], Any]) -> Any
@@ -123,18 +110,6 @@ class Loaders(object):
             return through(owner, work) if self.outermost() else work()
         vars(hooked).update(hooked=True)
         setattr(cls, name, hooked)
-
-    def install(self):
-        # type: () -> None
-        def new(cls, *args, **kwargs):
-            # type: (Any, *Any, **Any) -> Any
-            """The script's own subclasses do not exist yet, so each is hooked on first use."""
-            for name in ("next", "__next__"):
-                self.hook_method(cls, name, self.next_batch)
-            self.hook_method(cls, "reset", self.rewind)
-            return object.__new__(cls)
-        mx.io.DataIter.__new__ = staticmethod(new)
-        self.hook_method(mx.gluon.data.DataLoader, "__iter__", self.epoch)
 
     def epoch(self, loader, begin):
         # type: (Any, Callable[[], Any]) -> Any

@@ -1,5 +1,4 @@
 """Makes an unmodified script do the same work another way. A variable chooses each way."""
-import os
 import re
 
 import mxnet as mx
@@ -9,13 +8,12 @@ from . import calls, events
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, List, Optional
+    from typing import Any, Callable, Dict, List
 
 TINY = 1e-30  # a product with such a weight soon falls below float32's normal range
 # Channels from last to first and back, in one to three dimensions, and batch against time.
 LAYOUT_MOVES = ((0, 2, 1), (1, 0, 2), (0, 3, 1, 2), (0, 2, 3, 1), (0, 4, 1, 2, 3), (0, 2, 3, 4, 1))
 done = {"hybridized": 0, "flushed": 0}
-flushing = [False]
 
 
 def is_double(dtype):
@@ -155,7 +153,7 @@ def flush_denormals():
     # type: () -> None
     def see(arrays):
         # type: (List[Any]) -> None
-        for array in arrays if flushing[0] else ():
+        for array in arrays if events.stage.warming else ():
             with events.unseen():
                 found = tiny_values(array)
                 if found and found[1].any():
@@ -187,13 +185,8 @@ WAYS = (("FLOAT32", float32), ("HYBRIDIZE", hybridize), ("NO_TRANSPOSES", no_tra
         ("FLUSH_DENORMALS", flush_denormals), ("ON_CPU", on_cpu), ("CUDNN_OFF", cudnn_off))
 
 
-def setting(way):
-    # type: (str) -> Optional[str]
-    return os.getenv("BUILDCHECK_" + way) or None
-
-
 def install():
     # type: () -> None
     for way, apply in WAYS:
-        if setting(way) == "1":
+        if events.setting(way) == "1":
             apply()

@@ -69,6 +69,16 @@ class Recording(object):
             return original(heads, *args, **kwargs)
         owner.backward = backward
 
+    def stand_in(self, repeat):
+        # type: (Callable[[List[Callable[[], None]]], None]) -> None
+        """`repeat` gets the functions that do the recorded work."""
+        self.on, name = False, events.setting("ONLY_OPERATOR")
+        with mx.autograd.pause():
+            runs = only_operator(self.steps, name) if name else one_graph(self.steps)
+            if not runs:
+                raise Unsupported("no such operator call was seen")
+            repeat(runs)
+
 
 def node_of(call):
     # type: (Any) -> Dict[str, Any]

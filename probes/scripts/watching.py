@@ -1,21 +1,15 @@
-"""What can be learnt from a block of batches that is not timed: counts, contents, a profile."""
+"""What can be learnt from a block of batches that is not timed, in any framework."""
 import collections
-import os
 
-import mxnet as mx
-
-from . import calls, events, lines, rewrites, traces
+from . import events, lines
 
 MYPY = False
 if MYPY:
-    from typing import Any, Callable, Dict, List
-
-MOST_SCANNED = 1 << 28  # values
-CHAIN = 100
+    from typing import Any, Dict, List
 
 
 class Watch(object):
-    """Made as MXNet is imported. `switch` brackets each block, and `report` sums them up."""
+    """Made as the framework loads. `switch` brackets each block, and `report` sums them up."""
 
     kinds = ()  # type: Any
     on = False
@@ -38,48 +32,14 @@ class Watch(object):
         return {}
 
 
-def bare_costs():
-    # type: () -> List[float]
-    """Seconds for an operator on one number: alone, with its backward pass, and with a wait."""
-    one = mx.nd.ones(1)
-    one.attach_grad()
-
-    def chain(wait=False):
-        # type: (bool) -> Any
-        value = one
-        for _ in range(CHAIN):
-            value = value + one
-            if wait:
-                value.asnumpy()
-        return value
-
-    def with_gradient():
-        # type: () -> None
-        with mx.autograd.record():
-            value = chain()
-        value.backward()
-
-    def seconds_each(work):
-        # type: (Callable[[], Any]) -> float
-        started = events.clock()
-        work()
-        events.finish_work()
-        return (events.clock() - started) / CHAIN
-    return [min(seconds_each(work), seconds_each(work))
-            for work in (chain, with_gradient, lambda: chain(wait=True))]
-
-
 class Counts(Watch):
     kinds = events.KINDS
 
     def install(self):
         # type: () -> None
         self.counts = collections.Counter()  # type: Any
-        self.unhybridized = collections.Counter()  # type: Any
         self.waited = collections.Counter()  # type: Any
-        self.costs = []  # type: List[List[float]]
         events.listeners.append(self.hear)
-        rewrites.on_block_call(self.see)
 
     def hear(self, kind):
         # type: (str) -> None
@@ -87,13 +47,6 @@ class Counts(Watch):
             if kind == events.INPUT:
                 events.finish_work()  # or a loader that waits for the engine would seem slow
             self.counts[kind] += 1
-            if kind == events.OPERATOR and mx.autograd.is_recording():
-                self.counts["recorded"] += 1
-
-    def see(self, block):
-        # type: (Any) -> None
-        if self.on and rewrites.could_be_hybridized(block):
-            self.unhybridized[type(block).__name__] += 1
 
     def switch(self, on):
         # type: (bool) -> None
@@ -102,81 +55,40 @@ class Counts(Watch):
             if not on:
                 self.waited[index] += source.waited
             source.waited = 0.0
-        if not on:  # beside each block, since the machine's speed varies
-            with mx.autograd.pause():
-                self.costs.append(bare_costs())
 
     def report(self):
         # type: () -> Dict[str, Any]
-        call, recorded, waited = [sorted(each)[len(each) // 2] for each in zip(*self.costs)]
-        return {"events": dict(self.counts), "unhybridized": dict(self.unhybridized),
+        return {"events": dict(self.counts), "unseen_input": self.loaders.unseen,
                 "loaders": [dict(source, waited=self.waited[index])
-                            for index, source in enumerate(self.loaders.describe())],
-                "call_seconds": call, "gradient_seconds": max(0.0, recorded - call),
-                "sync_seconds": max(0.0, waited - call)}
+                            for index, source in enumerate(self.loaders.describe())]}
+
+
+def size_of(shape):
+    # type: (Any) -> int
+    size = 1
+    for length in shape:
+        size *= length or 1
+    return size
 
 
 class Contents(Watch):
+    """The types of the inputs and weights of a network."""
+
+    kinds = events.KINDS
+
     def install(self):
         # type: () -> None
         self.values = collections.Counter()  # type: Any
-        calls.watch_inputs(self.see)
+        events.array_watchers.append(self.see)
 
-    def see(self, arrays):
-        # type: (List[Any]) -> None
-        if not self.on or not events.scripts_own():
-            return
-        with events.unseen():
-            for array in arrays:
-                size = int(array.size)
-                self.values["all"] += size
-                if rewrites.is_double(array.dtype):
-                    self.values["float64"] += size
-                if array.context.device_type == "gpu":
-                    self.values["on_gpu"] += size
-                found = self.values["scanned"] < MOST_SCANNED and rewrites.tiny_values(array)
-                if found:
-                    self.values.update(scanned=size, tiny=int(found[1].sum()))
+    def see(self, framework, inputs, weights):
+        # type: (str, List[Any], List[Any]) -> None
+        for shape, dtype in inputs + weights if self.on else ():
+            self.values.update({"all": size_of(shape), dtype: size_of(shape)})
 
     def report(self):
         # type: () -> Dict[str, Any]
-        changes = dict(rewrites.done, edited=calls.edited[0], replayed=self.loaders.replayed)
-        return {"values": dict(self.values), "changes": changes}
-
-
-PROFILER = dict(vars(mx.profiler))
-
-
-def silence_profiler():
-    # type: () -> None
-    """A script that profiles itself would slow the timed runs, and spoil our own profile."""
-    for name in ("set_config", "set_state", "dump", "pause", "resume", "profiler_set_config",
-                 "profiler_set_state", "dump_profile"):
-        if name in PROFILER:
-            setattr(mx.profiler, name, lambda *args, **kwargs: None)
-
-
-class Profile(Watch):
-    def install(self):
-        # type: () -> None
-        self.path = os.path.join(self.folder, "profile.json")
-        if "set_config" in PROFILER:
-            PROFILER["set_config"](filename=self.path, profile_symbolic=True, profile_api=False,
-                                   profile_imperative=True, profile_memory=False,
-                                   continuous_dump=False)
-        else:  # up to 1.1
-            PROFILER["profiler_set_config"](mode="all", filename=self.path)
-
-    def switch(self, on):
-        # type: (bool) -> None
-        (PROFILER.get("set_state") or PROFILER["profiler_set_state"])("run" if on else "stop")
-
-    def report(self):
-        # type: () -> Dict[str, Any]
-        (PROFILER.get("dump") or PROFILER["dump_profile"])()
-        reduced = traces.reduce_file(self.path)
-        os.remove(self.path)
-        return reduced
+        return {"values": dict(self.values), "changes": {"replayed": self.loaders.replayed}}
 
 
 class Lines(Watch):
@@ -196,4 +108,4 @@ class Lines(Watch):
         return {"lines": self.sampler.report()}
 
 
-WATCHES = {None: Watch, "counts": Counts, "contents": Contents, "profile": Profile, "lines": Lines}
+WATCHES = {None: Watch, "counts": Counts, "contents": Contents, "lines": Lines}  # type: Any

@@ -1,4 +1,4 @@
-"""Runs the user's script, or a model, in this process, and answers from inside it.
+"""Runs the user's script, a model or a command, and answers from inside it.
 
 Nothing here imports MXNet or NumPy: a script may set variables that they read as they load.
 """
@@ -26,6 +26,10 @@ FRAMES_SHOWN, MARKS_SENT = 4, 5000
 clock = getattr(time, "perf_counter", time.time)
 
 
+class NoModule(Exception):
+    """Python has nothing of that name to run."""
+
+
 def sibling(name):
     # type: (str) -> Any
     return importlib.import_module(PACKAGE + "." + name)
@@ -41,6 +45,17 @@ def places(frames):
             for path, number, name, source in (own + frames[-1:])[-FRAMES_SHOWN:]]
 
 
+def run_module(name):
+    # type: (str) -> None
+    try:
+        runpy.run_module(name, run_name="__main__", alter_sys=True)
+    except ImportError as error:
+        frames = traceback.extract_tb(sys.exc_info()[2])[1:]
+        if not all("runpy" in frame[0] for frame in frames):
+            raise
+        raise NoModule(str(error))
+
+
 class Run(object):
     def __init__(self, replies, folder, first_run, blocks):
         # type: (Replies, str, Optional[Dict[str, Any]], Optional[Dict[str, Any]]) -> None
@@ -51,6 +66,8 @@ class Run(object):
         self.variables = set()  # type: Any
         self.library = None  # type: Optional[str]
         self.importing, self.held = False, 0.0
+        self.frameworks = {}  # type: Dict[str, Any]
+        self.command = None  # type: Any
 
     def exchange(self, answer):
         # type: (Dict[str, Any]) -> Any
@@ -58,9 +75,11 @@ class Run(object):
             if self.first_run:
                 own = [text(name) for name in sorted(self.variables) if name in os.environ]
                 answer = dict(answer, variables=own, marks=self.timeline(),
-                              now=clock() - self.started)
-            asked = clock()
-            request = self.replies.exchange(dict(answer, library=self.library))
+                              now=clock() - self.held - self.started,
+                              frameworks=dict((name, hooks.facts())
+                                              for name, hooks in self.frameworks.items()))
+            asked, library = clock(), self.command.library if self.command else self.library
+            request = self.replies.exchange(dict(answer, library=library))
             self.held += clock() - asked
             return request
 
@@ -80,20 +99,28 @@ class Run(object):
                             "times": [at - self.started for at in times[:MARKS_SENT]]})
                     for kind, times in list(self.marks.items()) if times)
 
+    def follow(self, exchange):
+        # type: (Callable[[Any], Any]) -> None
+        batches = sibling("batches")
+        if self.first_run:
+            self.follower = batches.FirstRun(exchange, self.marks, **self.first_run)
+        else:
+            self.follower = batches.Blocks(exchange, self.folder, **(self.blocks or {}))
+
     @contextlib.contextmanager
-    def imported(self):
-        # type: () -> Iterator[None]
+    def imported(self, framework):
+        # type: (str) -> Iterator[None]
         self.importing = True
         yield
         self.importing = False
         if os.getpid() != self.pid:
             return
-        self.library = text(os.path.realpath(sys.modules["mxnet"].base._LIB._name))
-        batches = sibling("batches")
-        if self.first_run:
-            self.follower = batches.FirstRun(self.exchange, self.marks, **self.first_run)
-        else:
-            self.follower = batches.Blocks(self.exchange, self.folder, **(self.blocks or {}))
+        if framework == "mxnet":
+            self.library = text(os.path.realpath(sys.modules["mxnet"].base._LIB._name))
+        if not self.follower:
+            self.follow(self.exchange)
+        self.frameworks[framework] = sibling("on_" + framework)
+        self.follower.attach(self.frameworks[framework])
         sibling("events").fire("import")
 
     def note_variables(self):
@@ -155,13 +182,29 @@ class Run(object):
             fire = sibling("events").fire
             sibling(entry["probe"]).main(lambda: fire("batch"), device, **entry["arguments"])
             return
-        script = entry["script"]
+        if "environ" in entry:
+            self.run_command(entry)
+            return
         if os.path.isdir(entry.get("cwd", "")):
             os.chdir(entry["cwd"])
-        sys.argv[:] = [script] + entry["arguments"]
         others = [folder for folder in sys.path if folder]
+        if "module" in entry:
+            sys.argv[:], sys.path[:] = ["-m"] + entry["arguments"], [os.getcwd()] + others
+            run_module(entry["module"])
+            return
+        script = entry["script"]
+        sys.argv[:] = [script] + entry["arguments"]
         sys.path[:] = [os.path.dirname(os.path.realpath(script))] + entry["folders"] + others
         runpy.run_path(script, run_name="__main__")
+
+    def run_command(self, entry):
+        # type: (Dict[str, Any]) -> None
+        longest = self.first_run["longest"] if self.first_run else None
+        self.command = sibling("commands").Command(entry, self.exchange, longest)
+        self.follow(self.command.exchange)
+        given_up = self.command.run()
+        if given_up:
+            self.exchange({"given_up": given_up})
 
     def outcome(self, entry, device):
         # type: (Dict[str, Any], str) -> Optional[Dict[str, Any]]
@@ -187,8 +230,9 @@ class Run(object):
             where = places(traceback.extract_tb(sys.exc_info()[2]))
             if isinstance(error, SyntaxError):
                 where.append(text("%s, line %s" % (error.filename, error.lineno)))
-            bad_model = text(error.args[0]) if isinstance(error, exported.BadModel) else None
-            return {"error": text(said), "places": where, "bad_model": bad_model}
+            bad_input = isinstance(error, (exported.BadModel, NoModule))
+            return {"error": text(said), "places": where,
+                    "refusal": text(error.args[0]) if bad_input else None}
         return None
 
     def finish(self, failed):
@@ -207,12 +251,13 @@ class Run(object):
 def run(replies, entry, launch, folder, first_run=None, blocks=None):
     # type: (int, Dict[str, Any], Dict[str, Any], str, Any, Any) -> None
     """Never returns: the agent ends the process."""
-    package = loading.locate(launch["package_root"], launch["fallbacks"])["package"]
     running = Run(Replies(replies), folder, first_run, blocks)
-    importing.steer_children(launch, folder)
-    importing.expect(launch, package or "", running.imported)
-    running.take_over_exits()
     running.hide_pauses()
+    if "environ" not in entry:  # a command runs outside this Python
+        package = loading.locate(launch["package_root"], launch["fallbacks"])["package"]
+        importing.steer_children(launch, folder)
+        importing.expect(launch, package or "", running.imported)
+        running.take_over_exits()
     if first_run:
         running.note_variables()
         running.answer_when_hung()

@@ -1,0 +1,264 @@
+"""The hooks in TensorFlow 1 and 2, which serve Keras on top of them too.
+
+A call of a session or of a tf.function is a step if it computes gradients, and else a forward pass.
+"""
+import functools
+import os
+import re
+
+import numpy as np
+import tensorflow as tf
+from tensorflow.python.client import session as sessions
+from tensorflow.python.util import nest
+
+from . import events, watching
+
+MYPY = False
+if MYPY:
+    from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional
+
+WATCHES = watching.WATCHES
+CALL = "call"
+GRADIENTS = re.compile(r"(^|/)gradients(_\d+)?/")
+READERS, VARIABLES = ("IteratorGetNext", "QueueDequeue"), ("Variable", "VariableV2", "VarHandleOp")
+session_threads = [0]
+
+
+def facts():
+    # type: () -> Dict[str, Any]
+    threading = getattr(getattr(tf, "config", None), "threading", None)
+    threads = session_threads[0] or (threading and threading.get_intra_op_parallelism_threads())
+    named = os.getenv("TF_NUM_INTRAOP_THREADS", "")
+    build = dict(getattr(tf.sysconfig, "get_build_info", dict)())  # from 2.3
+    build.setdefault("is_cuda_build", tf.test.is_built_with_cuda())
+    build.update(compiler=tf.__compiler_version__, commit=tf.__git_version__)
+    return {"version": tf.__version__, "package": os.path.dirname(tf.__file__),
+            "threads": threads or (int(named) if named.isdigit() else 0),
+            "build": dict((name, str(value)) for name, value in build.items())}
+
+
+def described(values):
+    # type: (Iterable[Any]) -> Iterator[Any]
+    for value in values:
+        if hasattr(value, "shape") and hasattr(value, "dtype"):
+            shape = tf.TensorShape(value.shape)
+            dtype = getattr(value.dtype, "name", value.dtype)
+            if shape.ndims is not None:
+                yield tuple(shape.as_list()), str(dtype).replace("_ref", "")
+
+
+def outermost(work):
+    # type: (Callable[[], Any]) -> Any
+    events.inside.kinds.add(CALL)
+    try:
+        return work()
+    finally:
+        events.inside.kinds.discard(CALL)
+
+
+class Fetches(object):
+    """What a session computes for one set of fetches."""
+
+    def __init__(self, graph, fetches):
+        # type: (Any, List[Any]) -> None
+        unread, operations = [], set()  # type: List[Any], Any
+        for fetch in fetches:
+            try:
+                element = graph.as_graph_element(fetch)
+            except (TypeError, ValueError, KeyError):
+                continue  # such as a sparse tensor; the session itself refuses a bad one
+            unread.append(getattr(element, "op", element))
+        while unread:
+            operation = unread.pop()
+            if operation not in operations:
+                operations.add(operation)
+                unread += [tensor.op for tensor in operation.inputs] + operation.control_inputs
+        trains = any(GRADIENTS.search(operation.name) for operation in operations)
+        self.kind = events.STEP if trains else events.FORWARD
+        self.reads = any(operation.type.startswith(READERS) for operation in operations)
+        self.weights = [
+            (tuple(dim.size for dim in one.get_attr("shape").dim), one.get_attr("dtype").name)
+            for one in operations if one.type in VARIABLES]
+
+
+class Feed(object):
+    """Stands for a loader: the Python between two runs, and making arrays of what it feeds."""
+
+
+class Sessions(object):
+    def __init__(self, loaders, measuring):
+        # type: (Any, bool) -> None
+        self.loaders, self.measuring, self.feed = loaders, measuring or loaders.replay, Feed()
+        self.known = {}  # type: Dict[Any, Fetches]
+        self.returned = None  # type: Optional[float]
+        self.cycle = []  # type: List[Any]
+
+    def fetches(self, session, wanted):
+        # type: (Any, Any) -> Fetches
+        flat = nest.flatten(wanted)
+        key = (id(session.graph),) + tuple(one if isinstance(one, str) else id(one) for one in flat)
+        if key not in self.known:
+            self.known[key] = Fetches(session.graph, flat)
+            self.loaders.unseen |= self.known[key].reads
+            config = getattr(session, "_config", None)
+            session_threads[0] = config.intra_op_parallelism_threads if config else 0
+        return self.known[key]
+
+    def as_arrays(self, session, feed):
+        # type: (Any, Dict[Any, Any]) -> Dict[Any, Any]
+        """The session would do just this, where the time cannot be told from its computing."""
+        arrays = dict(feed)
+        for key, value in feed.items():
+            tensor = session.graph.as_graph_element(key) if isinstance(key, str) else key
+            if isinstance(tensor, tf.Tensor) and isinstance(value, (list, tuple, np.ndarray)):
+                arrays[key] = np.asarray(value, dtype=tensor.dtype.as_numpy_dtype)
+        if self.returned and any(getattr(value, "ndim", 0) for value in arrays.values()):
+            source = self.loaders.source(self.feed)
+            source.name = "feed_dict"
+            source.waited += events.clock() - self.returned
+        return arrays
+
+    def run(self, fetches, inputs, work):
+        # type: (Fetches, Iterable[Any], Callable[[], Any]) -> Any
+        events.show_arrays("tensorflow", described(inputs), fetches.weights)
+        result = outermost(work)
+        events.fire(fetches.kind)
+        self.returned = events.clock()
+        return result
+
+    def replay_when_warm(self, call):
+        # type: (Any) -> None
+        """Repeats every run of one step with the arrays that it had. The script goes no further."""
+        self.cycle.append(call)
+        if call[0].kind != events.stage.marker:
+            return
+        while events.stage.warm and "_buildcheck" in vars(self.feed):
+            self.loaders.replayed += 1
+            for each in self.cycle:
+                self.run(*each)
+        self.cycle = []
+
+    def install(self):
+        # type: () -> None
+        base = sessions.BaseSession
+        original, make = base.run, getattr(base, "_make_callable_from_options", None)
+
+        @functools.wraps(original)
+        def run(session, fetches, feed_dict=None, *args, **kwargs):
+            # type: (Any, Any, Any, *Any, **Any) -> Any
+            if CALL in events.inside.kinds:
+                return original(session, fetches, feed_dict, *args, **kwargs)
+            if feed_dict and self.measuring:
+                feed_dict = self.as_arrays(session, feed_dict)
+            call = (self.fetches(session, fetches), list((feed_dict or {}).values()),
+                    functools.partial(original, session, fetches, feed_dict, *args, **kwargs))
+            result = self.run(*call)
+            if self.loaders.replay:
+                self.replay_when_warm(call)
+            return result
+
+        def make_callable(session, options):
+            # type: (Any, Any) -> Any
+            """Keras runs its steps through these."""
+            assert make
+            made = make(session, options)
+            names = list(options.fetch) + list(options.target)
+            fetches = self.fetches(session, list(map(str, names)))
+            return lambda *args, **kwargs: self.run(
+                fetches, args, functools.partial(made, *args, **kwargs))
+
+        base.run = run
+        if make:
+            base._make_callable_from_options = make_callable
+
+
+class Functions(object):
+    """TensorFlow 2. The Python inside a tf.function runs only while it is traced."""
+
+    def __init__(self, loaders):
+        # type: (Any) -> None
+        self.loaders, self.calling = loaders, None  # type: Any, Any
+
+    def call(self, function, work, arguments):
+        # type: (Any, Callable[[], Any], Any) -> Any
+        if CALL in events.inside.kinds or not tf.executing_eagerly():
+            return work()
+        self.calling = function
+        result = outermost(work)
+        weights = vars(function).get("_buildcheck_weights")
+        if events.array_watchers or not self.loaders.unseen:
+            inputs = nest.flatten(arguments)
+            for iterator in [one for one in inputs if hasattr(one, "element_spec")]:
+                self.loaders.unseen = True
+                inputs += nest.flatten(iterator.element_spec)
+            events.show_arrays("tensorflow", described(inputs), weights or ())
+        events.fire(events.FORWARD if weights is None else events.STEP)
+        return result
+
+    def install(self):
+        # type: () -> None
+        kind = type(tf.function(lambda: None))
+        call, gradient = kind.__call__, tf.GradientTape.gradient
+
+        def called(function, *args, **kwargs):
+            # type: (Any, *Any, **Any) -> Any
+            return self.call(function, functools.partial(call, function, *args, **kwargs), args)
+
+        def differentiated(tape, target, sources, *args, **kwargs):
+            # type: (Any, Any, Any, *Any, **Any) -> Any
+            result = gradient(tape, target, sources, *args, **kwargs)
+            weights = described(nest.flatten(sources))
+            if CALL in events.inside.kinds:
+                if self.calling:
+                    self.calling._buildcheck_weights = list(weights)
+            elif tf.executing_eagerly():
+                events.show_arrays("tensorflow", (), weights)
+                events.fire(events.STEP)
+            return result
+
+        # Autograph must leave these as they are.
+        untouched = tf.autograph.experimental.do_not_convert
+        kind.__call__, tf.GradientTape.gradient = untouched(called), untouched(differentiated)
+
+
+def hook_datasets(loaders):
+    # type: (Any) -> None
+    """Only a read in eager code can be timed."""
+    from tensorflow.python.data.ops import dataset_ops, iterator_ops
+    begin, read = dataset_ops.DatasetV2.__iter__, iterator_ops.OwnedIterator.__next__
+
+    def begun(dataset):
+        # type: (Any) -> Any
+        iterator = begin(dataset)
+        if tf.executing_eagerly():
+            source = iterator._buildcheck = loaders.source(dataset)
+            source.name, source.position = "tf.data", 0
+        return iterator
+
+    def was_read(iterator):
+        # type: (Any) -> Any
+        work = functools.partial(read, iterator)
+        if tf.executing_eagerly() and loaders.outermost():
+            return loaders.next_batch(iterator, work)
+        return work()
+
+    untouched = tf.autograph.experimental.do_not_convert
+    dataset_ops.DatasetV2.__iter__ = untouched(begun)
+    iterator_ops.OwnedIterator.__next__ = untouched(was_read)
+
+
+def float32():
+    # type: () -> None
+    compat = getattr(tf, "compat", None)
+    for module in filter(None, (tf, getattr(compat, "v1", None), getattr(tf, "dtypes", None))):
+        module.float64 = module.double = tf.float32
+
+
+def install(kinds, loaders):
+    # type: (Any, Any) -> None
+    Sessions(loaders, events.INPUT in kinds).install()
+    if [int(number) for number in re.findall(r"\d+", tf.__version__)[:2]] >= [2, 1]:
+        Functions(loaders).install()
+        hook_datasets(loaders)
+    if events.setting("FLOAT32") == "1":
+        float32()
