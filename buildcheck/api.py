@@ -89,7 +89,8 @@ def _option(keyword: str, given: object) -> Any:
 
 def _request(workload_args: object = (), **keywords: object) -> Request:
     given = {name: _option(name, value) for name, value in keywords.items() if value is not None}
-    if not isinstance(workload_args, list | tuple) or (workload_args and not given.get("workload")):
+    takes_them = given.get("workload") or given.get("module")
+    if not isinstance(workload_args, list | tuple) or (workload_args and not takes_them):
         raise TargetError("workload_args are a workload's; give a list of words, and workload=")
     words = [_text("workload_args", word) for word in workload_args]
     return Options(**given, workload_args=words).request()
@@ -158,6 +159,11 @@ def diagnose(
     kernels: Names = (),
     device: str = "cpu",
     workload: Name | None = None,
+    against_workload: Name | None = None,
+    module: str | None = None,
+    command: str | None = None,
+    against_command: str | None = None,
+    step: str | None = None,
     workload_args: Sequence[Name | float] = (),
     workload_seconds: float | None = None,
     allow_writes: bool = False,
@@ -205,6 +211,11 @@ def check(
     kernels: Names | None = None,
     device: str = "cpu",
     workload: Name | None = None,
+    against_workload: Name | None = None,
+    module: str | None = None,
+    command: str | None = None,
+    against_command: str | None = None,
+    step: str | None = None,
     workload_args: Sequence[Name | float] = (),
     workload_seconds: float | None = None,
     allow_writes: bool = False,

@@ -22,6 +22,7 @@ MODULES = (
     "install.unofficial",
     "build.gpu",
     "build.openmp",
+    "settings.affinity",
     "settings.threads",
     "build.blas",
     "build.mkldnn",
@@ -65,11 +66,13 @@ def _as_notes(family: Family) -> Family:
     return Family(family.explanations, lambda case: (_on_gpu(s, case) for s in family.detect(case)))
 
 
-def families(on_gpu: bool) -> list[Family]:
+def families(case: Case) -> list[Family]:
     """On a GPU, what slows only the CPU's kernels is a fact, and never a suspect."""
-    return [_as_notes(family) if on_gpu and family.cpu_only else family for family in FAMILIES]
+    if case.target.framework != "mxnet":
+        return [family for family in FAMILIES if family.any_framework]
+    return [_as_notes(family) if case.on_gpu and family.cpu_only else family for family in FAMILIES]
 
 
-def families_by_stage(on_gpu: bool) -> list[Family]:
+def families_by_stage(case: Case) -> list[Family]:
     """The order of the experiments on the target alone."""
-    return sorted(families(on_gpu), key=lambda family: family.stage)
+    return sorted(families(case), key=lambda family: family.stage)

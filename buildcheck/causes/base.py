@@ -37,6 +37,12 @@ class Case:
     mix: OperatorMix = field(default_factory=OperatorMix)  # of the workload, if one was timed
     messages: tuple[Message, ...] = ()  # the warnings that the workload printed on the target
     margin: float = DEFAULT_MARGIN  # that the results were judged by
+    same_work: bool = True  # the sides run one program, in one framework
+
+    @property
+    def compares_builds(self) -> bool:
+        """Only then may a gap that no experiment closed be laid to the build."""
+        return self.same_work and self.target.framework == "mxnet"
 
     def failures(self) -> dict[str, Failure]:
         """The kernels that failed on the target, as it was examined or as it was timed."""
@@ -199,6 +205,7 @@ class Family:
     search_gain: Callable[[Search], Iterable[Suspect]] = _nothing
     stage: Stage = Stage.FAULTS
     cpu_only: bool = False  # it slows no kernel that runs on a GPU
+    any_framework: bool = False  # it also applies to a target without MXNet
 
 
 def worth_proving(margin: float) -> float:

@@ -14,6 +14,25 @@ FAMILY = Family(
             "things only, using --against.",
         ),
         Explanation(
+            "other-framework",
+            "A gap that involves another framework",
+            "Two frameworks, or two versions of another one, run different code for one model. "
+            "Such a gap says nothing against an MXNet build. The finding names where the slower "
+            "side's extra time goes.",
+            "None can be run. Both sides are sampled, and their profiles subtracted.",
+            "First make alike what the answer lists as not alike. To judge the MXNet build, "
+            "compare it with the official wheel.",
+        ),
+        Explanation(
+            "other-work",
+            "A gap between two programs",
+            "The sides run different scripts or commands, so the gap may lie in what they do. The "
+            "finding names where the slower side's extra time goes.",
+            "Differences in their builds and variables are tested first. Then both sides are "
+            "sampled, and their profiles subtracted.",
+            "Look at that place in the slower program. To judge a build, run one program on both.",
+        ),
+        Explanation(
             "target-faster",
             "The target is faster here",
             "These kernels run faster on the target than on the reference. Where an experiment "

@@ -43,9 +43,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
-    """With --workload, the words after `--` are the script's own."""
+    """With --workload or --module, the words after `--` are the script's own."""
     end = words.index("--") if "--" in words else len(words)
-    if not any(word.partition("=")[0] == "--workload" for word in words[:end]):
+    if not any(word.partition("=")[0] in ("--workload", "--module") for word in words[:end]):
         return build_parser().parse_args(words)
     options, unknown = build_parser().parse_known_args(words[:end])
     if unknown:

@@ -17,9 +17,9 @@ Result = TypeVar("Result")
 
 TARGET_HELP = (
     "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl file, "
-    "pip:NAME==VERSION, docker:IMAGE, ssh:[USER@]HOST[:PYTHON], exec:COMMAND, or a saved .json "
-    "or .zip, pasted text or a collector's output in a file or on stdin (-) (default: the MXNet "
-    "that your python imports)"
+    "pip:NAME==VERSION, pid:N, docker:IMAGE, ssh:[USER@]HOST[:PYTHON], exec:COMMAND, or a saved "
+    ".json or .zip, pasted text or a collector's output in a file or on stdin (-) (default: the "
+    "MXNet that your python imports)"
 )
 
 
@@ -107,20 +107,29 @@ def add_places(parser: argparse.ArgumentParser) -> "argparse._ArgumentGroup":
     return group
 
 
-def add_timing(parser: argparse.ArgumentParser) -> None:
+def add_timing(parser: argparse.ArgumentParser, with_reference: bool = True) -> None:
     add = parser.add_argument
     add("--kernels", action="extend", type=TYPES["kernels"], default=[], metavar="A,B",
         help="time only these kernels or families")  # fmt: skip
     add("--device", type=TYPES["device"], default="cpu", metavar="gpu[:N]",
         help="time on this GPU (default: cpu)")  # fmt: skip
-    _add_workload(parser)
+    _add_workload(parser, with_reference)
 
 
-def _add_workload(parser: argparse.ArgumentParser) -> None:
+def _add_workload(parser: argparse.ArgumentParser, with_reference: bool) -> None:
     group = parser.add_argument_group("your own workload, in place of the built-in kernels")
     add = group.add_argument
     add("--workload", metavar="SCRIPT", help="a Python script, which is started many times and "
         "stopped early; its arguments go last, after --")  # fmt: skip
+    add("--module", type=TYPES["module"], metavar="NAME",
+        help="a module, run as by python -m; its arguments go last, after --")  # fmt: skip
+    if with_reference:
+        add("--against-workload", metavar="SCRIPT", help="the reference runs this script")
+        add("--command", metavar="LINE", help="any program and its arguments, in quotes")
+        add("--against-command", metavar="LINE", help="the reference's (default: the same "
+            "command on the matching wheel's library)")  # fmt: skip
+        add("--step", type=TYPES["step"], metavar="REGEX", help="an output line that matches ends "
+            "one step of a command (default: time the whole run)")  # fmt: skip
     add("--workload-seconds", type=TYPES["workload_seconds"], metavar="SECONDS",
         help="stop each run this long after its first batches (default: 2)")  # fmt: skip
     add("--allow-writes", action="store_true",
@@ -152,7 +161,8 @@ def add_depth(parser: argparse.ArgumentParser) -> None:
 
 def inputs(options: argparse.Namespace) -> list[str | None]:
     """What may name a file that the command reads."""
-    return [getattr(options, name, None) for name in ("target", "against", "workload", "model")]
+    names = ("target", "against", "workload", "against_workload", "model")
+    return [getattr(options, name, None) for name in names]
 
 
 def given(parsed: argparse.Namespace) -> "Options":

@@ -17,7 +17,7 @@ def add_parser(commands: shared.Commands) -> None:
     parser.add_argument("--versions", default="", metavar="SPEC",
                         help="only these releases, as in '<1.5' (default: all)")  # fmt: skip
     shared.add_sides(parser, with_reference=False)
-    shared.add_timing(parser)
+    shared.add_timing(parser, with_reference=False)
     shared.add_precision(parser)
     purpose = "merge the winner's variables into this file, for a shell or docker --env-file"
     parser.add_argument("--write-env", type=Path, metavar="FILE", help=purpose)

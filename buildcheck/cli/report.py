@@ -34,8 +34,9 @@ def _check_usage(options: argparse.Namespace) -> None:
         raise BuildcheckError(
             "--no-measure times nothing; leave it out, or --kernels, --thorough and --device"
         )
-    if options.no_measure and (options.workload or options.model):
-        raise BuildcheckError("--no-measure times nothing; leave it out, or --workload and --model")
+    for name in ("workload", "model", "module", "command"):
+        if options.no_measure and getattr(options, name):
+            raise BuildcheckError(f"--no-measure times nothing; leave it out, or --{name}")
 
 
 def _result(options: argparse.Namespace) -> "Diagnosis | Pick":

@@ -1,13 +1,13 @@
 """From facts and timings, through the experiments, to the result with its ranked findings."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from buildcheck import __version__, wording
 from buildcheck.causes.base import Case
 from buildcheck.causes.workload.timed import TimedWorkload
-from buildcheck.diagnosis import outside_operators, verdict
+from buildcheck.diagnosis import outside_operators, sides, verdict
 from buildcheck.diagnosis.examination import Reference
 from buildcheck.diagnosis.experiments import (
     account,
@@ -19,9 +19,11 @@ from buildcheck.diagnosis.experiments import (
 )
 from buildcheck.diagnosis.experiments.investigation import Gaps, Investigation
 from buildcheck.diagnosis.experiments.samples import Samples, most_telling
+from buildcheck.diagnosis.watching import Watch
 from buildcheck.model.hotspots import Hotspot
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Finding
+from buildcheck.model.workload import SideWork
 from buildcheck.profiles import pasted
 from buildcheck.profiles.places import hotspots
 from buildcheck.targets.observe import MxnetSide
@@ -38,6 +40,8 @@ class _Conclusions:
     ruled_out: Sequence[Finding] = ()
     not_tested: Sequence[str] = ()
     hotspots: tuple[Hotspot, ...] = ()
+    sides: tuple[SideWork, ...] = ()
+    left: Collection[str] = ()  # the kernels with a gap, either way, that no experiment closed
 
 
 def without_experiments(
@@ -65,10 +69,17 @@ def explain(
     samples = Samples(lab, target, reference.live) if reference.live and behind else None
     if samples:
         samples.places({name: behind[name] for name in most_telling(behind)}, case.results)
-    conclusions = _conclude(request, lab, target, reference.live, case, samples)
+    workload = _workload(lab, target, case)
+    conclusions = _conclude(request, lab, target, reference.live, case, samples, workload)
     if samples:
         not_tested = [*conclusions.not_tested, *samples.not_sampled()]
         conclusions = replace(conclusions, not_tested=not_tested, hotspots=hotspots(samples.found))
+    if workload:
+        watch = Watch(lab, target, reference.live, case, workload, samples)
+        if WORKLOAD in conclusions.left and not case.compares_builds:
+            conclusions = replace(conclusions, findings=[*conclusions.findings, watch.gap()])
+        conclusions = replace(conclusions, sides=watch.sides())
+        left_out = [*left_out, *watch.not_seen()]
     return _document(case, reference, conclusions, left_out)
 
 
@@ -92,6 +103,7 @@ def _investigation(
     second: MxnetSide | None,
     case: Case,
     gaps: dict[str, float],
+    workload: TimedWorkload | None,
     samples: Samples | None = None,
 ) -> Investigation:
     return Investigation(
@@ -101,7 +113,7 @@ def _investigation(
         kernels_that_ran(case),
         request.keep_env,
         case.mix,
-        _workload(lab, first, case),
+        workload,
         Gaps(gaps, math.log1p(case.margin)),
         samples=samples,
         timings=dict(case.results),
@@ -115,6 +127,7 @@ def _conclude(
     reference: MxnetSide | None,
     case: Case,
     samples: Samples | None,
+    workload: TimedWorkload | None,
 ) -> _Conclusions:
     runs = kernels_that_ran(case)
     behind, ahead = grading.gaps_of(case.results, "slower"), grading.gaps_of(case.results, "faster")
@@ -124,35 +137,45 @@ def _conclude(
             *target_faster.findings(case, (), ahead),
         ]
         if request.experiments:  # only the budget is spent, and a profile lies outside it
-            workload = _workload(lab, target, case)
             findings = outside_operators.added(findings, case.mix.table, workload)
         why = "the budget was spent" if request.experiments else "--no-experiments"
-        return _Conclusions(findings, not_tested=[f"experiments ({why})"] if runs else [])
+        not_tested = [f"experiments ({why})"] if runs else []
+        return _Conclusions(findings, not_tested=not_tested, left=[*behind, *ahead])
 
-    investigation = _investigation(request, lab, target, reference, case, behind, samples)
+    unclosed: list[str] = []
+    if case.reference is None:  # no experiment makes one framework into another
+        reference, samples, unclosed, behind = None, None, [*behind, *ahead], {}
+    investigation = _investigation(request, lab, target, reference, case, behind, workload, samples)
     tested = search.explain_gap(investigation)
     gaps, notes = investigation.gaps, investigation.notes
     left = gaps.certain()
+    unclosed += left
+    if not case.compares_builds:
+        left = {}
     places = investigation.places_of(left)
     operator = None
     if WORKLOAD in left and placing.in_libraries(places) < lone_operator.MOST:
         operator = lone_operator.find(investigation, left[WORKLOAD])
     tested += search.seek_gains(investigation)
     findings = placing.divide(list(grading.grade(case, tested, left)), case, left, places, operator)
-    findings = outside_operators.added(findings, case.mix.table, investigation.workload)
+    findings = outside_operators.added(findings, case.mix.table, workload)
     if reference and ahead:
-        swapped = _investigation(request, lab, reference, target, case, ahead)
+        theirs = _workload(lab, reference, case)
+        swapped = _investigation(request, lab, reference, target, case, ahead, theirs)
         reasons = search.explain_gap(swapped)
         findings += target_faster.findings(case, reasons, swapped.gaps.open, swapped.gaps.unsure)
+        unclosed += swapped.gaps.certain()
     not_tested = [*notes.not_tested, *grading.unsettled(tested)]
+    explained = sum(finding.share or 0 for finding in findings)
     if unsure := gaps.unsure & set(gaps.open):
         noisy = wording.kernel_listing(sorted(unsure), 3)
         not_tested.append(f"whether a gap remains on {noisy} (inconclusive)")
-    elif 0 < (explained := sum(finding.share or 0 for finding in findings)) < WHOLE_GAP:
+    elif 0 < explained < WHOLE_GAP and (case.compares_builds or not unclosed):
         not_tested.append(
             f"the other {1 - explained:.0%} of the gap (too small to tell from noise)"
         )
-    return _Conclusions(findings, [*grading.ruled_out(tested), *notes.ruled_out], not_tested)
+    ruled_out = [*grading.ruled_out(tested), *notes.ruled_out]
+    return _Conclusions(findings, ruled_out, not_tested, left=unclosed)
 
 
 def _document(
@@ -163,7 +186,7 @@ def _document(
         buildcheck_version=__version__,
         verdict=verdict.decide(case.results, conclusions.findings, case.on_gpu),
         target=case.target,
-        reference=case.reference,
+        reference=reference.snapshot,
         match=reference.match,
         kernels=tuple(case.results.values()),
         findings=grading.rank(
@@ -174,4 +197,6 @@ def _document(
         hotspots=conclusions.hotspots,
         margin=case.margin,
         not_measured=(*not_measured, *conclusions.not_tested),
+        not_alike=sides.not_alike(case.target, reference.snapshot, conclusions.sides),
+        sides=conclusions.sides,
     )

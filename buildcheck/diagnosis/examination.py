@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from buildcheck import wording
+from buildcheck.causes.base import Case
+from buildcheck.diagnosis.launching import Launcher, beside
 from buildcheck.errors import TargetError
 from buildcheck.facts import catalogue, text_target
 from buildcheck.model.facts import Snapshot
@@ -18,15 +20,15 @@ from buildcheck.profiles import pasted
 from buildcheck.progress import Progress
 from buildcheck.targets import spec
 from buildcheck.targets.launch import Launch
-from buildcheck.targets.machines import remote
 from buildcheck.targets.machines.connections import Machines
 from buildcheck.targets.machines.machine import NoRoom
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.request import Request, SideRequest, parse_sides
-from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.wheels.cache import Cache, default_root
 from buildcheck.targets.wheels.store import NotCached, Store
+from buildcheck.targets.workloads.script import Module, Script
 from buildcheck.timing.lab import Lab
+from buildcheck.timing.workloads.identifying import NotSteered
 
 
 @dataclass(frozen=True)
@@ -82,13 +84,14 @@ def _posted_reference(build: Snapshot) -> Reference | None:
     return Reference(stored.build, None, match, "the wheel: the target does not run")
 
 
-def launch_of(named: SideRequest, machines: Machines, store: Store) -> Launch:
-    """How to start a live build, on its machine, which this opens."""
-    assert isinstance(named.spec, spec.Live | remote.Remote)
-    machine = machines.open(named.place, named.python)
-    python = machines.python(machine, named.python)
-    live = spec.Interpreter(python) if isinstance(named.spec, remote.Remote) else named.spec
-    return Resolver(machine, store).launch(live, python, named.env)
+def case_of(target: Examined, reference: Reference) -> Case:
+    """The causes compare a build only with one of its own framework."""
+    theirs, same_work = reference.snapshot, True
+    if target.live and reference.live and (workload := target.live.launch.workload):
+        same_work = workload.does_the_work_of(reference.live.launch.workload or workload)
+    if theirs and theirs.framework != target.snapshot.framework:
+        theirs, same_work = None, False
+    return Case(target.snapshot, theirs, same_work=same_work)
 
 
 class Examiner:
@@ -98,9 +101,9 @@ class Examiner:
         store = Store(Cache(default_root()), request.offline, progress)
         self.lab = Lab(store, progress, request.margin, request.budget)
         self.environs: list[Mapping[str, str]] = []
-        if request.workload:
-            self.environs.append(request.workload.named_values())
-        self._request, self._machines = request, machines
+        for workload in filter(None, [request.workload, request.against_workload]):
+            self.environs.append(workload.named_values())
+        self._request, self._launcher = request, Launcher(request, self.lab, machines)
         self._target, self._against = parse_sides(request)
 
     def _examine(self, named: SideRequest, role: str) -> Examined:
@@ -116,9 +119,10 @@ class Examiner:
                 lambda version: text_target.of_target(path, version, record), version, record
             )
             return Examined(pasted.added(build, record), beside=beside)
-        launch = launch_of(named, self._machines, self.lab.store)
+        return self._observe(self._launcher.launch(named, role), role)
+
+    def _observe(self, launch: Launch, role: str) -> Examined:
         request = self._request
-        launch = dataclasses.replace(launch, device=request.device, workload=request.workload)
         vetted = request.as_deployed and role == "target" and (request.python or request.inside)
         if vetted and not launch.borrows_numpy:
             launch = dataclasses.replace(launch, bridged=False)
@@ -126,6 +130,8 @@ class Examiner:
             launch = dataclasses.replace(launch, known_to_import=True)
         self.lab.progress(f"Examining the {role}")
         side = self.lab.observe(launch)
+        if side.snapshot.process and side.snapshot.process.pid:
+            side = self.lab.with_server_sampled(side)
         self.environs += [os.environ, launch.machine.environ, side.launch.environ]
         if not request.for_others:  # the user's own programs open these paths
             self.environs = [secrets.without_folders(one, side.snapshot) for one in self.environs]
@@ -142,6 +148,18 @@ class Examiner:
             return dataclasses.replace(found, snapshot=replace(found.snapshot, gpu_arch=arch))
         return found
 
+    def _in_another_framework(self, target: MxnetSide) -> Reference | None:
+        """No wheel is the reference of another framework, which a variable may choose."""
+        against = self._against
+        if against.env != self._target.env and not target.launch.original:
+            named = dataclasses.replace(self._target, env=against.env)
+            launch = self._launcher.launch(named, "reference")
+            if launch.other or target.launch.other:
+                return self._timed(self._observe(launch, "reference"), target, None)
+        if not target.launch.other:
+            return None
+        return Reference(why_not_timed="a second side (name one with --against)")
+
     def reference(self, target: Examined, timing: bool) -> Reference:
         against, match = self._against, None
         if against.spec is None:
@@ -149,6 +167,9 @@ class Examiner:
                 return Reference(target.saved.reference, None, target.saved.match)
             if target.beside and (posted := _posted_reference(target.beside)):
                 return posted
+            if target.live and isinstance(self._request.workload, Script | Module):
+                if other_framework := self._in_another_framework(target.live):
+                    return other_framework
             match = catalogue.match(target.snapshot)
             if match.wheel is None:
                 return Reference(match=match, why_not_timed="an official wheel: none matches")
@@ -162,6 +183,8 @@ class Examiner:
             )
         if stored and not (timing and target.running):
             return Reference(stored.build, None, match, "the wheel: the target does not run")
+        if target.live:
+            against = beside(against, target.live.launch)
         try:
             other = self._examine(against, "reference")
         except NotCached:
@@ -169,12 +192,18 @@ class Examiner:
                 raise
             why = "the wheel: --offline was given, and the cache lacks it or what it needs"
             return Reference(stored.build, None, match, why)
-        except NoRoom as error:
+        except (NoRoom, NotSteered) as error:
             if stored is None:
                 raise
             return Reference(stored.build, None, match, f"the wheel: {error}")
-        if other.live and target.live:
-            if not other.live.launch.machine.shares_host_with(target.live.launch.machine):
+        return self._timed(other, target.live, match)
+
+    def _timed(self, other: Examined, target: MxnetSide | None, match: Match | None) -> Reference:
+        """With its live side, if that can be timed beside the target."""
+        if other.live and other.live.launch.other:
+            match = None
+        if other.live and target:
+            if not other.live.machine.shares_host_with(target.machine):
                 why = "the reference: it is on another host, and times do not carry over"
                 return Reference(other.snapshot, None, match, why)
         if other.running and _device_obstacle(other.snapshot, self._request):

@@ -19,7 +19,7 @@ from buildcheck.targets.request import Request
 from buildcheck.targets.workloads.model import Model
 from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads import pool
-from buildcheck.timing.workloads.process import ModelRefused
+from buildcheck.timing.workloads.process import Refused
 
 THREAD_CODES = (*(each.code for each in THREADS.explanations), "blas-threads")
 THREAD_COUNTS = {"OMP_NUM_THREADS", *serving.BLAS_THREADS}
@@ -33,7 +33,7 @@ def _timed(document: Diagnosis) -> KernelResult | None:
 def _refuse_bad_model(lab: Lab, sides: Sequence[MxnetSide]) -> None:
     """A model that no side takes is bad input. One that only the reference takes is a finding."""
     failures = [lab.workload_runs.known_failure(side) for side in sides]
-    reasons = [failed.reason for failed in failures if isinstance(failed, ModelRefused)]
+    reasons = [failed.reason for failed in failures if isinstance(failed, Refused)]
     if len(reasons) == len(sides):
         raise TargetError(reasons[0])
 

@@ -1,10 +1,11 @@
 """The pipeline: targets, facts, timing, experiments, findings."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from buildcheck import wording
 from buildcheck.causes.base import Case
 from buildcheck.causes.build import gpu
 from buildcheck.diagnosis import model_checks
@@ -14,15 +15,18 @@ from buildcheck.diagnosis.conclusions import (
     kernels_that_ran,
     without_experiments,
 )
-from buildcheck.diagnosis.examination import Examined, Reference, examining
+from buildcheck.diagnosis.examination import Examined, Reference, case_of, examining
 from buildcheck.diagnosis.experiments import throughput
+from buildcheck.model import kernels
+from buildcheck.model.facts import Host
 from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.process import HoldingProcess
 from buildcheck.model.results import Diagnosis, KernelResult, WarmUp
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress, silent
 from buildcheck.targets import shell
 from buildcheck.targets.observe import MxnetSide
-from buildcheck.targets.request import Request, timed_kernels
+from buildcheck.targets.request import NOT_BESIDE_A_SERVER, Request, timed_kernels
 from buildcheck.timing.bench.statistics import MAX_PAIRS, MAX_PAIRS_FOR_BUDGET, MAX_PAIRS_FOR_LIMIT
 from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads import profiling
@@ -37,7 +41,7 @@ def inspect(request: Request, progress: Progress = silent) -> Diagnosis:
         target = examiner.target()
         reference = examiner.reference(target, timing=False)
     untimed = "`buildcheck diagnose` times it" if target.running else _why_not_running(target)
-    case = Case(target.snapshot, reference.snapshot)
+    case = case_of(target, reference)
     if target.running and gpu.usable(case):
         untimed += f", and {ON_GPU} on the GPU"
     document = from_facts(case, reference, untimed)
@@ -53,7 +57,7 @@ def diagnose(request: Request, progress: Progress = silent) -> Diagnosis:
         if target.saved and not (request.against or request.gpu_arch or request.workload):
             return target.saved
         reference = examiner.reference(target, timing=True)
-        facts = Case(target.snapshot, reference.snapshot)
+        facts = case_of(target, reference)
         if why := obstacle(request, target, facts):
             document = from_facts(facts, reference, why)
         else:
@@ -88,7 +92,7 @@ def measure(
     """
     target = examined.running
     assert target
-    facts = Case(examined.snapshot, reference.snapshot, on_gpu=target.launch.on_gpu)
+    facts = dataclasses.replace(case_of(examined, reference), on_gpu=target.launch.on_gpu)
     sides = [target, reference.live] if reference.live else [target]
     warm_up = _warm_up(lab, target, reference.live) if facts.on_gpu else ()
     meter = lab.meter(target)
@@ -132,7 +136,8 @@ def _investigate(
 ) -> Diagnosis:
     """What follows the timings in a diagnosis: the profile, the experiments and the throughput."""
     target = sides[0]
-    left_out, mix = _left_out(request, reference, facts, results), OperatorMix()
+    left_out = _left_out(request, reference, facts, results, target.machine.host)
+    mix = OperatorMix()
     if WORKLOAD in results:
         results[WORKLOAD] = _on_the_target_at_least(lab, target, results[WORKLOAD])
         mix = _profile(lab, sides, results[WORKLOAD], left_out)
@@ -161,7 +166,7 @@ def _profile(
     if (schedule := lab.workload_runs.schedule) and not schedule.whole:
         left_out.append("whatever the workload does after its first seconds")
     pace = profiling.typical_seconds(timed)
-    paces = [pace, pace / timed.ratio] if timed.ratio else [pace]
+    paces = [pace, pace / timed.ratio] if timed.ratio and not sides[-1].launch.other else [pace]
     table = profiling.operators(lab.workload_runs, sides[: len(paces)], paces)
     if isinstance(table, str):
         left_out.append(f"the time of each operator ({table})")
@@ -169,14 +174,32 @@ def _profile(
     return OperatorMix(table, any(seen.may_decode_images for seen in lab.workload_runs.first_runs))
 
 
+def _of_the_replica(process: HoldingProcess, host: Host) -> Iterator[str]:
+    if process.pid and process.cpu_quota != host.cpu_quota:
+        yield "what its CPU quota costs (the replica ran with this shell's)"
+    if process.other_workers:
+        pids = wording.listing(map(str, process.other_workers), 3)
+        yield f"process {pids} (another library or other variables; name it with pid:)"
+    if process.variables_at_start:
+        yield "variables that the process set after it started (the system does not show them)"
+
+
 def _left_out(
-    request: Request, reference: Reference, facts: Case, results: Mapping[str, KernelResult]
+    request: Request,
+    reference: Reference,
+    facts: Case,
+    results: Mapping[str, KernelResult],
+    host: Host,
 ) -> list[str]:
     untimed = [f"anything against {reference.why_not_timed}"] if reference.why_not_timed else []
     if request.kernels:
         untimed.append("the kernels that --kernels leaves out")
+    if process := facts.target.process:
+        untimed += _of_the_replica(process, host)
     if request.workload:
         return untimed
+    if process and not request.kernels and NOT_BESIDE_A_SERVER not in results:
+        untimed.append(f"the {kernels.title(NOT_BESIDE_A_SERVER)} (--thorough times it)")
     network = "the network"
     if "kvstore" in results and results["kvstore"].target_samples.seconds:
         network += " (the kvstore's 2 servers and 2 workers all ran on one machine)"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buildcheck import __version__, wording
-from buildcheck.diagnosis.examination import launch_of
+from buildcheck.diagnosis.launching import launch_of
 from buildcheck.errors import BuildcheckError, PasteError
 from buildcheck.facts import collected, pasted, survey, text_target
 from buildcheck.facts.failures import failure_of
@@ -47,7 +47,8 @@ def from_target(text: str, python: str | None) -> Source:
     parsed = spec.parse(text)
     if isinstance(parsed, spec.Saved | spec.Pasted):
         return Source(text, SideRequest(parsed, None, {}))
-    own = isinstance(parsed, spec.Interpreter) or (isinstance(parsed, remote.Ssh) and parsed.python)
+    own = isinstance(parsed, spec.Interpreter | spec.Running)
+    own = own or bool(isinstance(parsed, remote.Ssh) and parsed.python)
     named, _ = parse_sides(Request(target=text, python=None if own else python))
     name = secrets.scrubbed_error(text, [text]) if isinstance(parsed, remote.Exec) else text
     return Source(name, named)

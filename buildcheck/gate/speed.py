@@ -1,14 +1,15 @@
 """--max-slowdown: time the target against its reference until the limit is settled."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from buildcheck import wording
-from buildcheck.causes.base import Case
 from buildcheck.diagnosis import run
 from buildcheck.diagnosis.conclusions import without_experiments
-from buildcheck.diagnosis.examination import examining
+from buildcheck.diagnosis.examination import case_of, examining
+from buildcheck.errors import TargetError
 from buildcheck.gate.points import Point
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis, KernelResult
@@ -25,8 +26,12 @@ def measure(request: Request, limit: float, progress: Progress) -> tuple[Diagnos
     names = names if request.kernels else kernels.deciding(names)
     with examining(request, progress) as examiner:
         target = examiner.target()
+        if target.snapshot.framework != "mxnet":
+            raise TargetError(
+                "the workload uses no MXNet, and check judges an MXNet build; use diagnose"
+            )
         reference = examiner.reference(target, timing=True)
-        facts = Case(target.snapshot, reference.snapshot, on_gpu=request.device != "cpu")
+        facts = dataclasses.replace(case_of(target, reference), on_gpu=request.device != "cpu")
         untimed = None
         if why := run.obstacle(request, target, facts):
             untimed = f"speed ({why})"

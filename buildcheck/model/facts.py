@@ -8,15 +8,18 @@ from buildcheck.model.cpus import Cpus
 from buildcheck.model.gpu import GpuCode, Gpus
 from buildcheck.model.linking import Instructions, Linking, Shadow
 from buildcheck.model.pasted import Paste
+from buildcheck.model.process import HoldingProcess
 
 State = Literal["on", "off", "unknown"]
 Origin = Literal["wheel", "source", "unknown"]
 BuildSystem = Literal["make", "cmake", "unknown"]
+Framework = Literal["mxnet", "tensorflow", "pytorch"]
 FlagEffect = Literal[
     "size", "light", "sanitizer", "coverage", "profiling", "checked-containers", "assertions",
     "no-inlining", "no-vectors",
 ]  # fmt: skip
 
+FRAMEWORK_TITLES = {"mxnet": "MXNet", "tensorflow": "TensorFlow", "pytorch": "PyTorch"}
 FEATURE_TITLES = {
     "mkldnn": "MKLDNN",
     "cuda": "CUDA",
@@ -141,11 +144,15 @@ class Interpreter(Struct, frozen=True):
 class VariableSource(Struct, frozen=True):
     """What sets or unsets a variable after the shell. "start-up" is Python code of unknown file."""
 
-    by: Literal["wrapper", "pth", "sitecustomize", "usercustomize", "start-up"]
+    by: Literal["wrapper", "pth", "sitecustomize", "usercustomize", "start-up", "launcher", "code"]
     path: str | None = None
 
     @property
     def title(self) -> str:
+        if self.by == "launcher":
+            return "the command or a script that it runs"
+        if self.by == "code":
+            return "the program's own code, or a library's"
         if self.by == "wrapper":
             return f"the wrapper script {self.path}"
         return self.path or "a .pth file, sitecustomize or usercustomize of this Python"
@@ -210,6 +217,9 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     limits: dict[str, int] = {}  # as ulimit sets them, in bytes or as a count
     conda_packages: tuple[str, ...] = ()  # those that make up this MXNet, if conda installed it
     nvrtc_version: str | None = None  # as loaded
+    framework: Framework | None = "mxnet"  # null for a command that loads no MXNet
+    framework_facts: dict[str, str] = {}  # how another framework says that it was built
+    process: HoldingProcess | None = None  # the other facts are those of its replica
 
     def state(self, feature: str) -> State:
         return self.features[feature].state if feature in self.features else "unknown"
@@ -228,6 +238,10 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     def title(self) -> str:
         if self.pasted and self.pasted.only_tensorflow:
             return "TensorFlow's log"
+        if self.framework is None:
+            return "a program without MXNet"
+        if self.framework != "mxnet":
+            return " ".join(filter(None, [FRAMEWORK_TITLES[self.framework], self.version]))
         if self.official_wheel:
             return "the official wheel " + self.official_wheel.replace("==", " ")
         if self.origin == "wheel" and self.distribution:

@@ -6,6 +6,11 @@ from msgspec import Struct
 
 # In place of a library's file name.
 GENERATED, SYSTEM, PYTHON = "[generated]", "[system]", "[python]"
+NOT_A_LIBRARY = {
+    SYSTEM: "the operating system",
+    GENERATED: "code made at run time",
+    PYTHON: "Python code",
+}
 
 VectorBits = Literal[0, 128, 256, 512]
 
@@ -25,3 +30,11 @@ class Hotspot(Struct, frozen=True, kw_only=True):
     operator: str | None = None  # under which it ran, where that is known
     waiting: bool = False  # at a barrier or in an idle pool, not working
     functions: tuple[str, ...] = ()  # the target's hottest here, even if the reference names none
+
+
+class Share(Struct, frozen=True):
+    """One place that holds a part of one side's own time."""
+
+    library: str
+    function: str | None  # null unless one named function holds most of it
+    share: float

@@ -9,7 +9,7 @@ from buildcheck.model.gate import Gate
 from buildcheck.model.hotspots import Hotspot
 from buildcheck.model.operators import OperatorTable
 from buildcheck.model.serving import Outputs, Serving
-from buildcheck.model.workload import WorkloadRun
+from buildcheck.model.workload import SideWork, WorkloadRun
 
 Status = Literal["slower", "faster", "on-par", "inconclusive", "skipped", "failed"]
 Verdict = Literal["slower", "faster", "mixed", "on-par", "inconclusive", "not-measured", "broken"]
@@ -94,6 +94,14 @@ class WarmUp(Struct, frozen=True):
     steady_call: float
 
 
+class Difference(Struct, frozen=True):
+    """One way in which the sides were not alike. Null is unknown."""
+
+    what: str
+    target: str | None
+    reference: str | None
+
+
 class Diagnosis(Struct, frozen=True, kw_only=True):
     format_version: Literal[1]
     buildcheck_version: str
@@ -120,3 +128,5 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     margin: float = DEFAULT_MARGIN
     budget: float | None = None  # in seconds
     budget_spent: bool = False
+    not_alike: tuple[Difference, ...] = ()  # of two frameworks, commands or processes
+    sides: tuple[SideWork, ...] = ()  # of a command, or where a side is another framework

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from buildcheck.probes.core import environment
+from buildcheck.probes.core import environment, host
 
 SPEED_PREFIXES = (
     "OMP_", "GOMP_", "KMP_", "MKL_", "MKLDNN_", "DNNL_", "ONEDNN_", "OPENBLAS_", "GOTO_", "BLIS_",
@@ -12,11 +12,13 @@ SPEED_PREFIXES = (
 SPEED_NAMES = frozenset(
     """
     LD_PRELOAD LD_AUDIT LD_BIND_NOT LD_PROFILE GLIBC_TUNABLES PYTHONMALLOC PYTHONTRACEMALLOC
-    PYTHONDEVMODE CUDA_LAUNCH_BLOCKING
+    PYTHONDEVMODE CUDA_LAUNCH_BLOCKING TF_NUM_INTRAOP_THREADS TF_NUM_INTEROP_THREADS
+    TF_ENABLE_ONEDNN_OPTS
     """.split()
 )
 SEARCH_PATHS = frozenset({"LD_LIBRARY_PATH", "PYTHONPATH", "MXNET_LIBRARY_PATH"})
 CLUSTER_PREFIXES: tuple[str, ...] = environment.CLUSTER_PREFIXES
+CPUS: str = host.CPUS  # stands for an affinity, so that it is changed and tested as a variable is
 # An import that fails is tried again without these.
 PYTHON_SWITCHES = (
     "PYTHONOPTIMIZE", "PYTHONWARNINGS", "PYTHONDEVMODE", "PYTHONMALLOC", "PYTHONNOUSERSITE",
@@ -50,7 +52,7 @@ ALLOW_LIST = (
         CUDA_FORCE_PTX_JIT CUDA_LAUNCH_BLOCKING BUILDCHECK_CUDNN_OFF BUILDCHECK_REPLAY_INPUT
         BUILDCHECK_FLOAT32 BUILDCHECK_HYBRIDIZE BUILDCHECK_ONE_GRAPH BUILDCHECK_NO_TRANSPOSES
         BUILDCHECK_FLUSH_DENORMALS BUILDCHECK_ON_CPU BUILDCHECK_BATCH_TIMES BUILDCHECK_ONLY_OPERATOR
-        PYTHONOPTIMIZE MXNET_USE_FUSION
+        PYTHONOPTIMIZE MXNET_USE_FUSION BUILDCHECK_CPUS KERAS_BACKEND
         """.split()
     )
 )
@@ -63,6 +65,12 @@ STAGED = re.compile(r"[^\s:='\"]*/buildcheck-\w+/staged-\d+/")
 def with_changes(environ: Mapping[str, str], changes: Mapping[str, str | None]) -> dict[str, str]:
     """None unsets a variable."""
     return {name: value for name, value in {**environ, **changes}.items() if value is not None}
+
+
+def changes_between(before: Mapping[str, str], after: Mapping[str, str]) -> dict[str, str | None]:
+    """Less what a shell or Python sets in passing."""
+    changes = environment.differences(before, after)
+    return {name: changes[name] for name in sorted(changes) if not BOOKKEEPING.fullmatch(name)}
 
 
 def is_staged(value: str | None) -> bool:

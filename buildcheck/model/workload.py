@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from buildcheck.model.hotspots import Share
+
 Method = Literal["overlay", "landlock", "container", "copy", "off"]
 # What becomes of a script's writes. The safest comes first.
 WRITES: dict[Method, str] = {
@@ -23,6 +25,19 @@ class Start(Struct, frozen=True):
     first_batch: float | None = None
 
 
+class SideWork(Struct, frozen=True, kw_only=True):
+    """What one side did in a unit of its work. Null where that could not be seen."""
+
+    side: Literal["target", "reference"]
+    seconds: float
+    waiting_share: float | None = None  # for data
+    batch_size: int | None = None  # these three are of the network's largest input
+    dtype: str | None = None
+    layout: str | None = None
+    threads: int | None = None
+    hotspots: tuple[Share, ...] = ()
+
+
 class WorkloadRun(Struct, frozen=True, kw_only=True):
     title: str
     unit: str  # what the samples are seconds per: "batch", "operator call", "run" ...
@@ -34,3 +49,4 @@ class WorkloadRun(Struct, frozen=True, kw_only=True):
     own_variables: tuple[str, ...] = ()  # those that bear on speed and that the script sets
     protection: Method | None = None  # of the user's files from a script's writes
     changed_files: tuple[str, ...] = ()  # while it ran, where "copy" could not prevent that
+    against_title: str | None = None  # if the reference ran something else

@@ -28,12 +28,12 @@ from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import PipWheel
 from buildcheck.targets.wheels.pip import NoSuchWheel
 from buildcheck.targets.workloads.model import Model
-from buildcheck.targets.workloads.script import Script
+from buildcheck.targets.workloads.spec import UsersCode
 from buildcheck.timing.bench import paired
 from buildcheck.timing.lab import Lab, NoiseMeter
 from buildcheck.timing.rounds import BuiltInKernels
 from buildcheck.timing.workloads.overlap import MEMORY_PART
-from buildcheck.timing.workloads.process import ModelRefused
+from buildcheck.timing.workloads.process import Refused
 from buildcheck.timing.workloads.runs import Runs
 from buildcheck.timing.workloads.schedule import OPERATOR
 
@@ -54,7 +54,7 @@ def _names(request: Request) -> Sequence[str]:
 def _first_run(runs: Runs, today: MxnetSide) -> None:
     runs.get_ready([today])
     if failed := runs.known_failure(today):
-        bad_model = isinstance(failed, ModelRefused) and TargetError(failed.reason)
+        bad_model = isinstance(failed, Refused) and TargetError(failed.reason)
         raise bad_model or cannot_time_today(failed.failure)
 
 
@@ -93,7 +93,9 @@ def _launches(
         others = [wheel for wheel in others if wheel not in absent]
     elif absent:
         warnings.warn(entrants.download_notice(absent), stacklevel=1)  # so it stays on the screen
-    resolver, launches = Resolver(today.machine, lab.store), []
+    environment = dataclasses.replace(today.launch, changes={}).environ
+    resolver = Resolver(today.machine, lab.store, environment if today.launch.original else None)
+    launches = []
     env = {name: value for name, value in request.env.items() if name != "MXNET_LIBRARY_PATH"}
     for wheel in others:
         try:
@@ -122,7 +124,7 @@ def _caveats(request: Request, runs: Runs, race: Race) -> list[str]:
         found.append("what more threads gain on an idle machine: other work shared the cores")
     if THREADS in race.today.build.knobs:
         found += thread_sweep.left_out(race.today.side.machine.host)
-    if isinstance(request.workload, Script):
+    if isinstance(request.workload, UsersCode):
         found.append("the script's own results; a few operators were checked against NumPy")
     if runs.schedule and runs.schedule.marker.startswith(OPERATOR) and not runs.schedule.whole:
         found.append("batches: none was found, and releases may differ in their operator calls")
@@ -138,6 +140,11 @@ def pick(request: Request, versions: str = "", progress: Progress = silent) -> P
         if not (today := target.running):
             record = Failure("error", "it is a record, not a live build")
             raise cannot_time_today((target.live and target.snapshot.failure) or record)
+        if today.launch.other:
+            raise TargetError(
+                f"the workload runs on {today.snapshot.title}, and pick knows only MXNet's wheels; "
+                "compare two set-ups with `buildcheck diagnose --against`"
+            )
         if wrong := vetting.miscomputed(today.snapshot):
             raise cannot_time_today(wrong)
         runs, fitting = lab.workload_runs, entrants.wheels_for(today.snapshot, versions)

@@ -14,7 +14,6 @@ from buildcheck.timing.bench import statistics
 
 # Until repeats tell how much fresh processes differ, it is taken to be this, with this weight.
 USUAL_SPREAD, USUAL_WEIGHT = 0.05, 3
-MOST_PASSES, CLOSE_ENOUGH = 2000, 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,14 +55,15 @@ class Entry:
 
 def _levels(heats: Mapping[int, Sequence[Entry]]) -> dict[int, float]:
     """By least squares, as in any design with incomplete blocks."""
-    levels, entries = dict.fromkeys(heats, 0.0), {e for its in heats.values() for e in its}
-    for _ in range(MOST_PASSES):
-        scores = {entry: _score(entry, levels) for entry in entries}
-        before = levels
-        levels = {h: fmean([e.logs[h] - scores[e] for e in its]) for h, its in heats.items()}
-        if all(abs(levels[heat] - before[heat]) < CLOSE_ENOUGH for heat in heats):
-            break
-    return levels
+    import numpy as np
+
+    runs = [(heat, entry) for heat, its in heats.items() for entry in its]
+    unknowns = [*heats, *dict.fromkeys(entry for _, entry in runs)]
+    design = np.zeros((len(runs), len(unknowns)))
+    for row, (heat, entry) in enumerate(runs):
+        design[row, [unknowns.index(heat), unknowns.index(entry)]] = 1
+    solved = np.linalg.lstsq(design, [entry.logs[heat] for heat, entry in runs], rcond=None)[0]
+    return dict(zip(heats, solved.tolist(), strict=False))
 
 
 def _score(entry: Entry, levels: Mapping[int, float]) -> float:

@@ -15,7 +15,10 @@ from buildcheck.privacy.strings import Place
 UNMISTAKABLE_LINE = 8
 _WORD = r"""(?:'[^']*'|"[^"]*"|[^\s'"])+"""
 # They come last on a command line. Whatever is quoted before them is passed over.
-_OPTION = re.compile(rf"(?s)'[^']*'|(?<= )(--workload|--model) ({_WORD})(?: -- (.*))?")
+_NAMING = "--(?:against-)?(?:workload|command) |--model |--module |--step="
+_OPTION = re.compile(rf"(?s)'[^']*'|(?<= )({_NAMING})({_WORD})(?: -- (.*))?")
+_LINES = ("--command ", "--against-command ", "--step=")  # hidden whole
+_COMMON_PROGRAM = re.compile(r"python[\d.]*|java|(ba|da|z)?sh|taskset|numactl")
 _ENDING = re.compile(r"(-symbol)?\.json$|\.py$", re.IGNORECASE)
 _PLACE = re.compile(r"(at .*?, line \d+)(?:: .*)?")
 _RAISED = re.compile(r"([\w.]+): (.*)")
@@ -33,6 +36,10 @@ def _file_name(word: str) -> str:
         return re.split(r"[/\\]", "".join(shlex.split(word)))[-1]
     except ValueError:
         return word
+
+
+def _is_title(place: Place) -> bool:
+    return place[:2] in (("WorkloadRun", "title"), ("WorkloadRun", "against_title"))
 
 
 def _failures(diagnosis: Diagnosis | Pick) -> Iterator[str]:
@@ -66,8 +73,13 @@ class Workloads:
         self._files = {
             name: self._file(name)
             for option, name in sorted(named)
-            if option == "--workload" or _ENDING.search(name)  # else a name in the model zoo
+            if option not in _LINES
+            if option != "--model " or _ENDING.search(name)  # else a name in the model zoo
         }
+        if any(option in _LINES for option, _ in named):
+            titles = (text for text, place in found if _is_title(place))
+            words = sorted({word for title in titles for word in title.split()})
+            self._files |= {w: self._file(w) for w in words if not _COMMON_PROGRAM.fullmatch(w)}
         lines = sorted(set(filter(None, _failures(diagnosis))), key=lambda x: (-len(x), x))
         self._lines = {line: self._error(line) for line in lines}
 
@@ -94,24 +106,27 @@ class Workloads:
     def _option(self, option: re.Match[str]) -> str:
         if not option[1]:
             return option[0]
+        if option[1] in _LINES:
+            return option[1] + self._stand_ins.of("arguments", option[2])
         name = _file_name(option[2])
         passed_on = f" -- {self._stand_ins.of('arguments', option[3])}" if option[3] else ""
-        return f"{option[1]} {self._files.get(name, option[2])}{passed_on}"
+        return f"{option[1]}{self._files.get(name, option[2])}{passed_on}"
 
     def _title(self, title: str) -> str:
         """A script's name, or a model's and a word for what it does."""
         for name, hidden in self._files.items():
             stem, stand_in = _ENDING.sub("", name), _ENDING.sub("", hidden)
             if title == stem or title.startswith((f"{stem} ", f"{stem}.")):
-                return stand_in + title.removeprefix(stem)
-        return title
+                title = stand_in + title.removeprefix(stem)
+                break
+        return " ".join(self._files.get(word, word) for word in title.split(" "))
 
     def __call__(self, text: str, place: Place) -> str:
         if not self._active:
             return text
         if place.field in strings.COMMAND_FIELDS:
             text = _OPTION.sub(self._option, text)
-        if place[:2] == ("WorkloadRun", "title"):
+        if _is_title(place):
             return self._title(text)
         if place.field not in strings.PROSE_FIELDS:
             return text

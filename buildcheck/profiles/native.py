@@ -9,8 +9,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from buildcheck.facts import symbols
 from buildcheck.model.facts import Snapshot
-from buildcheck.model.hotspots import GENERATED, PYTHON, SYSTEM
+from buildcheck.model.hotspots import GENERATED, PYTHON, SYSTEM, Share
 
 # A part is what a file does, so that two sides' files match whatever they are called.
 OWN, BLAS, OPENMP, MKLDNN, JPEG = "libmxnet", "BLAS", "OpenMP", "MKLDNN", "JPEG"
@@ -22,6 +23,9 @@ PARTS = {
     r"(lib)?python|_ctypes|libffi": PYTHON,
     r"\[": SYSTEM,  # the kernel's own code in the process, such as [vdso]
 }
+# Their own code answers to libmxnet's in a comparison.
+FRAMEWORK_FILES = ("libmxnet", "libtensorflow", "_pywrap_tensorflow", "libtorch", "libc10")
+SMALLEST_SHARE, MOST_SHARES = 0.05, 5
 IN_KERNEL = "page faults and system calls"
 WAITS = {"sleep": "sleeping", "input": "waiting for input", "thread": "waiting for a thread"}
 SPINNING = re.compile(r"_*(blas_thread_server|exec_blas_async_wait|sched_yield|pthread_spin_lock)")
@@ -74,7 +78,7 @@ class NativeProfile:
 
 def part_of(path: str, build: Snapshot) -> str:
     name = basename(path)
-    if path == build.library or name.startswith("libmxnet"):
+    if path == build.library or name.startswith(FRAMEWORK_FILES):
         return OWN
     if path == build.blas.library:
         return BLAS
@@ -127,21 +131,22 @@ def _holding_up(moment: Sequence[int], sites: Sequence[Site], spots: Sequence[Sp
 
 
 def profile(recordings: Sequence[Recording], naming: Naming, calls: float) -> NativeProfile:
+    import numpy as np
+
     awake: dict[Spot, float] = defaultdict(float)
     asleep: Counter[Spot] = Counter()
     windows: dict[Spot, list[tuple[bytes, int]]] = defaultdict(list)
     for recording in recordings:
         sites, spots = recording.sites, [naming.spot(site) for site in recording.sites]
         asleep.update(spots[index] for index in recording.asleep)
-        counts: Counter[int] = Counter()
-        for moment in recording.moments:
-            charged = _holding_up(moment, sites, spots)
-            counts.update(charged)
-            for index in charged:
-                awake[spots[index]] += 1 / len(charged)
-        for index, count in counts.items():
+        charged = [_holding_up(moment, sites, spots) for moment in recording.moments]
+        indices = np.array([index for moment in charged for index in moment], dtype=int)
+        sizes = np.array([len(moment) for moment in charged], dtype=int)
+        counts, parts = np.bincount(indices), np.bincount(indices, 1 / np.repeat(sizes, sizes))
+        for index in np.flatnonzero(counts):
+            awake[spots[index]] += float(parts[index])
             if sites[index].code:
-                windows[spots[index]].append((sites[index].code, count))
+                windows[spots[index]].append((sites[index].code, int(counts[index])))
     looks = sum(recording.looks for recording in recordings) or 1
     moments, idle = sum(awake.values()), asleep.total() / looks
     shares = {spot: (1 - idle) * count / moments for spot, count in awake.items()}
@@ -154,3 +159,20 @@ def profile(recordings: Sequence[Recording], naming: Naming, calls: float) -> Na
         windows,
         sum(recording.faults for recording in recordings) / calls,
     )
+
+
+def largest(seen: NativeProfile) -> tuple[Share, ...]:
+    """One side's own time by library, with the function that holds most of each, if one does."""
+    libraries: dict[str, Counter[str | None]] = defaultdict(Counter)
+    for spot, share in seen.shares.items():
+        function = spot.symbol and symbols.shortened(spot.symbol)
+        libraries[spot.library][spot.part if spot.library == SYSTEM else function] += round(
+            1e6 * share
+        )
+    found = []
+    for library, functions in libraries.items():
+        [(function, part)] = functions.most_common(1)
+        most = 2 * part > functions.total()
+        found.append(Share(library, function if most else None, round(functions.total() / 1e6, 3)))
+    found.sort(key=lambda each: -each.share)
+    return tuple(each for each in found[:MOST_SHARES] if each.share >= SMALLEST_SHARE)

@@ -8,7 +8,16 @@ from buildcheck.model import kernels
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Experiment, Finding, KernelResult
-from buildcheck.render import hotspots, own_wheel, precision, ratios, repeats, serving, workload
+from buildcheck.render import (
+    hotspots,
+    own_wheel,
+    precision,
+    processes,
+    ratios,
+    repeats,
+    serving,
+    workload,
+)
 
 OUTCOMES = {
     "ruled-out": "gained nothing",
@@ -27,6 +36,7 @@ TOLD_IN_FULL = frozenset(
     wheels-overlap library-shadowed cuda-missing gpu-unavailable option-ignored s3-missing
     build-file-differs env-needed reference-failed gpu-arch-unknown wheel-unofficial
     cudnn-autotune cuda-version-mismatch builds-differ nvrtc-failed gpu-compute-mode
+    library-replaced cpus-restricted other-framework other-work
     """.split()
 )
 
@@ -91,6 +101,7 @@ def header(diagnosis: Diagnosis) -> Header:
     ]
     if target.pasted and target.pasted.only_tensorflow:  # it says nothing of MXNet
         return Header(f"TensorFlow's log{_where(target)}", ", ".join(parts), ())
+    remarks += processes.replicas(diagnosis)
     if match:
         remarks.append(f"({'' if match.wheel else 'no reference: '}{match.reason})")
     title = target.title
@@ -159,6 +170,8 @@ def headline_parts(diagnosis: Diagnosis) -> tuple[str, str]:
     }[diagnosis.verdict]
     if diagnosis.verdict == "not-measured" and (pace := workload.pace(diagnosis)):
         verdict, text = f"No second build to compare with. On this build, {pace}.", ""
+        if diagnosis.target.framework != "mxnet":
+            verdict = f"No second side to compare with. Here, {pace}."
     slowdowns = [finding for finding in diagnosis.findings if finding.kind == "slowdown"]
     if diagnosis.verdict in ("on-par", "faster") and any(f.gain and not f.share for f in slowdowns):
         text += f" But {'it' if diagnosis.workload else 'this build'} is slower than it need be:"
@@ -310,6 +323,7 @@ def _where_to_mend(diagnosis: Diagnosis) -> str:
     places = {
         "docker": "fixes go into the image's Dockerfile, with ENV for export, or to docker run -e",
         "ssh": "fixes are for that host, and for the job's own environment",
+        "pid": "fixes are for whatever starts that process, and hold once it is restarted",
         "exec": "fixes are for the far side of that command",
     }
     needed = any(finding.fix and finding.kind != "note" for finding in diagnosis.findings)

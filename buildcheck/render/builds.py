@@ -82,6 +82,10 @@ def _cells(build: Snapshot, titles: dict[str, str]) -> dict[str, _Cell]:
 
 def comparison(target: Snapshot, reference: Snapshot | None, brief: bool = False) -> Table:
     """Empty if nothing is known of the target. `brief` gathers what is unknown of it in a line."""
+    if target.framework != "mxnet":
+        return Table("Features", [], ("", "this build"))
+    if reference and reference.framework != "mxnet":
+        reference = None
     features = {
         name: FEATURE_TITLES.get(name, name) for name in (*FEATURE_TITLES, *target.features)
     }

@@ -4,23 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from buildcheck.model import kernels
-from buildcheck.model.hotspots import GENERATED, PYTHON, SYSTEM, Hotspot
+from buildcheck.model.hotspots import NOT_A_LIBRARY, Hotspot
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Finding
 from buildcheck.render.operators import milliseconds
 from buildcheck.render.tables import Row, Table
 
 PLACES = ("library-slower", "operator-slower")  # they have only what they name
+UNLIKE = ("other-framework", "other-work")
 OF_OWN_CODE = ("compile-flags", "debug-build", "code-slower")
 HOW_TO_READ = (
     "The extra times add up to more than the gap where this build saves time in other places. "
     "For a library that the reference lacks, its time is an estimate."
 )
-NOT_A_LIBRARY = {
-    SYSTEM: "the operating system",
-    GENERATED: "code made at run time",
-    PYTHON: "Python code",
-}
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,8 @@ class Group:
 
 def _owner(spot: Hotspot, findings: Sequence[Finding]) -> Finding | None:
     slowdowns = [f for f in findings if f.kind == "slowdown" and spot.kernel in f.kernels]
+    if unlike := [finding for finding in slowdowns if finding.code in UNLIKE]:
+        return unlike[0]
     for name in (spot.function, *spot.functions, spot.operator, spot.library):
         if naming := [finding for finding in slowdowns if name in finding.subjects]:
             return naming[0]

@@ -11,17 +11,13 @@ from buildcheck.render.tables import Row, Table, labelled
 VISIBILITY = {True: "", False: "hidden", None: "perhaps hidden"}
 
 
-def _gibibytes(size: int | None) -> str:
-    return f"{size / 2**30:.1f} GiB" if size else ""
-
-
 def _machine(host: Host) -> str:
     parts = [
         host.cpu_model or host.machine,
         f"{host.usable_cpus} of {wording.count(host.logical_cpus, 'CPU')} usable",
         wording.count(host.physical_cores, "physical core") if host.physical_cores else "",
         f"cgroup quota {host.cpu_quota:g}" if host.cpu_quota else "",
-        _gibibytes(min(filter(None, [host.memory_bytes, host.memory_limit_bytes]), default=0)),
+        wording.size(min(filter(None, [host.memory_bytes, host.memory_limit_bytes]), default=0)),
         f"load {host.load_average:.1f}",
     ]
     return ", ".join(filter(None, parts))
@@ -38,7 +34,7 @@ def _pasted_machine(paste: Paste) -> str:
 
 def _gpu(gpu: Gpu) -> str:
     capability = f"compute {gpu.capability}" if gpu.capability else ""
-    about = [capability, _gibibytes(gpu.memory_bytes), VISIBILITY[gpu.visible]]
+    about = [capability, wording.size(gpu.memory_bytes), VISIBILITY[gpu.visible]]
     return f"{gpu.name} ({', '.join(filter(None, about))})" if any(about) else gpu.name
 
 

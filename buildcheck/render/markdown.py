@@ -10,7 +10,7 @@ from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.pick import Pick
 from buildcheck.model.results import Diagnosis
-from buildcheck.render import answer, hotspots, outline, ratios
+from buildcheck.render import answer, hotspots, outline, processes, ratios
 from buildcheck.render import pick as picking
 from buildcheck.render.commands import pastable, split_fix
 from buildcheck.render.page import harmless
@@ -115,6 +115,8 @@ class _Writer:
 
     def opening(self, diagnosis: Diagnosis) -> Iterator[str]:
         header, entries = answer.header(diagnosis), answer.entries(diagnosis)
+        if not_alike := processes.not_alike(diagnosis):
+            yield self.text(not_alike)
         yield f"## {self.text(answer.headline(diagnosis))}"
         yield self.text(f"{header.subject} {header.against}")
         yield from map(self.text, header.remarks)

@@ -6,21 +6,13 @@ from buildcheck import wording
 from buildcheck.model.operators import OperatorRow, OperatorTable
 from buildcheck.render.tables import Row, Table
 
-BRIEF_ROWS, MEMBERS = 6, 3
+BRIEF_ROWS = 6
 MATTERS = 0.1  # of the gap
 
 
 def milliseconds(seconds: float) -> str:
     places = 0 if seconds >= 0.1 else 1 if seconds >= 0.01 else 2 if seconds >= 1e-4 else 3
     return f"{seconds * 1000:.{places}f}"
-
-
-def title(row: OperatorRow) -> str:
-    backward = row.phase == "backward"
-    if row.kind == "bulk":
-        members = wording.listing(row.operators, MEMBERS - 1) or "unnamed operators"
-        return f"backward bulk of {members}" if backward else f"bulk of {members}"
-    return f"{row.name} backward" if backward else row.name
 
 
 def _ratio(ratio: float | None) -> str:
@@ -72,7 +64,7 @@ def table(
             return ""
         return "slower" if row.target.seconds > row.reference.seconds else "faster"
 
-    rows = [line(title(row), [row], tone(row)) for row in shown]
+    rows = [line(wording.operator(row), [row], tone(row)) for row in shown]
     rows += [line(f"{len(rest)} more", rest)] if rest else []
     rows.append(Row((*line("total", operators.rows).cells[:-1], "")))
     figures = (*sides, "ratio", "of gap") if paired else (sides[0], "of time")
@@ -92,7 +84,12 @@ def table(
 def groupings(operators: OperatorTable, sides: tuple[str, str]) -> Table:
     """What each side's profiler wrote, for the rows where they differ."""
     rows = [
-        Row((title(row), *(", ".join(c.names) or "-" for c in (row.target, row.reference))))
+        Row(
+            (
+                wording.operator(row),
+                *(", ".join(c.names) or "-" for c in (row.target, row.reference)),
+            )
+        )
         for row in operators.rows
         if row.reference
         and row.target.names

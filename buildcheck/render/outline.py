@@ -5,7 +5,16 @@ from dataclasses import replace
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis, Experiment
-from buildcheck.render import builds, hotspots, machines, operators, own_wheel, ratios, serving
+from buildcheck.render import (
+    builds,
+    hotspots,
+    machines,
+    operators,
+    own_wheel,
+    processes,
+    ratios,
+    serving,
+)
 from buildcheck.render.tables import Row, Table
 
 
@@ -21,7 +30,13 @@ def of_the_workload(diagnosis: Diagnosis) -> list[Table]:
     if timed and own_wheel.is_compared_with_itself(diagnosis):
         timed = own_wheel.own_time(timed)
     tables = [operators.table(timed, whole=False)] if timed else []
-    return [*tables, serving.table(diagnosis.serving)] if diagnosis.serving else tables
+    if diagnosis.serving:
+        tables.append(serving.table(diagnosis.serving))
+    others = [processes.sides(diagnosis), processes.process("The process", diagnosis.target)]
+    if reference := diagnosis.reference:
+        others.append(processes.process("The reference's process", reference))
+    others += map(processes.framework, filter(None, [diagnosis.target, reference]))
+    return [*tables, *(table for table in others if table.rows)]
 
 
 def _every_operator(diagnosis: Diagnosis) -> list[Table]:

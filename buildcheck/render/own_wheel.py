@@ -7,7 +7,7 @@ from buildcheck.model import kernels
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.operators import OperatorTable
 from buildcheck.model.results import Diagnosis
-from buildcheck.render import operators, ratios, workload
+from buildcheck.render import ratios, workload
 
 LARGEST_PARTS = 2
 
@@ -21,6 +21,8 @@ def is_compared_with_itself(diagnosis: Diagnosis) -> bool:
     """The same wheel, run in the same way, so that "on a par" or "inconclusive" tells nothing."""
     target, reference = diagnosis.target, diagnosis.reference
     if diagnosis.verdict not in ("on-par", "inconclusive") or not reference:
+        return False
+    if diagnosis.not_alike or (diagnosis.workload and diagnosis.workload.against_title):
         return False
     if not target.official_wheel or not any(result.ratio for result in diagnosis.kernels):
         return False
@@ -40,7 +42,7 @@ def _where_the_time_goes(diagnosis: Diagnosis) -> str:
     if pace := workload.pace(diagnosis):
         rows = own_time(diagnosis.operators).rows[:LARGEST_PARTS] if diagnosis.operators else ()
         parts = [
-            f"{row.share:.0%} {row.name if row.kind == 'outside' else 'in ' + operators.title(row)}"
+            f"{row.share:.0%} {'' if row.kind == 'outside' else 'in '}{wording.operator(row)}"
             for row in rows
         ]
         return f"{pace}: {wording.listing(parts)}" if parts else pace

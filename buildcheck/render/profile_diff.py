@@ -28,7 +28,7 @@ def headline(diff: ProfileDiff) -> str:
     where = "is" if leader.kind == "outside" else "is in"
     return (
         f"{opening}{slower} takes {times} as long as {faster}. "
-        f"The largest part of the gap {where} {operators.title(leader)}."
+        f"The largest part of the gap {where} {wording.operator(leader)}."
     )
 
 

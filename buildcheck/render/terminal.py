@@ -7,7 +7,16 @@ from collections.abc import Mapping, Sequence
 from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.results import Diagnosis, Finding, KernelResult
-from buildcheck.render import answer, facts, first_screen, hotspots, machines, outline, ratios
+from buildcheck.render import (
+    answer,
+    facts,
+    first_screen,
+    hotspots,
+    machines,
+    outline,
+    processes,
+    ratios,
+)
 from buildcheck.render.commands import show_command, show_fix
 from buildcheck.render.page import Page, harmless
 
@@ -22,6 +31,7 @@ def _header(page: Page, diagnosis: Diagnosis) -> None:
     page.paragraph(header.against)
     for remark in header.remarks:
         page.paragraph(remark, style="dim")
+    page.paragraph(processes.not_alike(diagnosis), style="yellow")
 
 
 def _headline(page: Page, diagnosis: Diagnosis) -> None:

@@ -8,8 +8,10 @@ import msgspec
 
 from buildcheck.errors import TargetError
 from buildcheck.facts.failures import failure_of, wrong_load
+from buildcheck.facts.frameworks import Other
 from buildcheck.facts.survey import Loaded, Located
-from buildcheck.model.facts import Failure
+from buildcheck.model.facts import Failure, Framework, VariableSource
+from buildcheck.model.process import HoldingProcess
 from buildcheck.model.variables import CLUSTER_PREFIXES, with_changes
 from buildcheck.probes.core import protocol
 from buildcheck.targets.machines.machine import Machine, RemoteError
@@ -46,6 +48,14 @@ class Command:
 
 
 @dataclass(frozen=True)
+class Original:
+    """The process that a launch is a replica of, and what set its variables."""
+
+    process: HoldingProcess
+    sources: Mapping[str, VariableSource]
+
+
+@dataclass(frozen=True)
 class Launch:
     machine: Machine
     spec: str  # the TARGET that names it
@@ -64,6 +74,14 @@ class Launch:
     official_wheel: str | None = None  # where that is known before looking
     workload: Workload | None = None
     set_inside: Changes = field(default_factory=dict)  # by a wrapper or Python's start-up, as seen
+    environment: Mapping[str, str] | None = None  # a running process's, in place of the shell's
+    original: Original | None = None
+    frameworks: tuple[Framework, ...] = ("mxnet",)  # those whose calls are followed in a script
+    other: Other | None = None  # its workload uses no MXNet
+
+    @property
+    def inherited(self) -> Mapping[str, str]:
+        return self.machine.environ if self.environment is None else self.environment
 
     @property
     def on_gpu(self) -> bool:
@@ -76,7 +94,8 @@ class Launch:
     @property
     def command(self) -> Command:
         """What starts a worker, which must not join the user's cluster."""
-        given = with_changes(self.machine.environ, self.changes)
+        # A wrapper sets its variables in every run, but nothing does so for a replica.
+        given = self.environ if self.original else with_changes(self.inherited, self.changes)
         variables = {k: v for k, v in given.items() if not k.startswith(CLUSTER_PREFIXES)}
         changes = {k: v for k, v in self.changes.items() if not k.startswith(CLUSTER_PREFIXES)}
         return Command(self.machine, protocol.argv(self.python), variables, changes=changes)
@@ -84,7 +103,7 @@ class Launch:
     @property
     def environ(self) -> dict[str, str]:
         """The variables as MXNet gets them, and the cluster's."""
-        return with_changes(self.machine.environ, {**self.set_inside, **self.changes})
+        return with_changes(self.inherited, {**self.set_inside, **self.changes})
 
     def changed(self, changes: Changes) -> "Launch":
         return replace(self, changes={**self.changes, **changes})

@@ -9,18 +9,20 @@ import msgspec
 from msgspec.structs import replace
 
 from buildcheck.errors import TargetError
+from buildcheck.facts import frameworks
 from buildcheck.facts.collect import interpret
 from buildcheck.facts.failures import wrong_load
 from buildcheck.facts.survey import Survey, Timing, questions
 from buildcheck.model import variables
 from buildcheck.model.facts import Snapshot, VariableSource
+from buildcheck.model.process import HoldingProcess
 from buildcheck.targets.launch import Changes, Launch
 from buildcheck.targets.machines.machine import Machine, RemoteError
 
 
 @dataclass(frozen=True)
 class MxnetSide:
-    """One MXNet: how to start it, and what it turned out to be."""
+    """One MXNet, or what is timed in its place: how to start it, and what it turned out to be."""
 
     launch: Launch
     snapshot: Snapshot
@@ -34,6 +36,8 @@ class MxnetSide:
 
     @property
     def threads(self) -> int:
+        if other := self.launch.other:
+            return other.said.threads or self.machine.host.usable_cpus
         return max(self.snapshot.openmp.threads or 1, self.snapshot.blas.threads or 1)
 
     def changed(self, variables: Changes) -> "MxnetSide":
@@ -61,7 +65,7 @@ def time_node(launch: Launch) -> Timing:
 
 
 def _survey(launch: Launch) -> Survey:
-    plan = questions() | _plan(launch)
+    plan = questions() | _plan(launch) | {"without_mxnet": launch.other is not None}
     if launch.official_wheel:  # verified as it was unpacked; hashing a gigabyte takes seconds
         plan["official_sizes"] = []
     try:
@@ -72,8 +76,26 @@ def _survey(launch: Launch) -> Survey:
         ) from error
 
 
+def _as_the_original(
+    seen: Snapshot, process: HoldingProcess, sources: dict[str, VariableSource]
+) -> Snapshot:
+    """A replica cannot join the original's cgroup, and was told which library to load."""
+    assert seen.host
+    return replace(
+        seen,
+        process=process,
+        host=replace(
+            seen.host, cpu_quota=process.cpu_quota, memory_limit_bytes=process.memory_limit_bytes
+        ),
+        limits=process.limits,
+        shadow=None,
+        variable_sources={n: by for n, by in sources.items() if variables.worth_recording(n)},
+    )
+
+
 def observe(launch: Launch) -> MxnetSide:
     survey = _survey(launch)
+    survey = replace(survey, host=launch.machine.completed(survey.host))
     sources = {}
     if python := survey.python:
         launch = replace_fields(launch, set_inside={**launch.set_inside, **python.set_inside})
@@ -86,6 +108,13 @@ def observe(launch: Launch) -> MxnetSide:
         changed_variables=variables.described(launch.changes),
     )
     seen = interpret(survey, named, launch.borrows_package, overridden=launch.changes)
+    if launch.other:
+        environ = survey.python.environ if survey.python else {}
+        seen = frameworks.described(seen, launch.other)
+        return MxnetSide(launch, seen, environ, survey.host_mark, sources)
+    if original := launch.original:
+        sources |= {name: by for name, by in original.sources.items() if name not in launch.changes}
+        seen = _as_the_original(seen, original.process, sources)
     run = survey.run
     if run.loaded and (wrong := wrong_load(launch.wanted_library, run.loaded.library)):
         seen = replace(seen, failure=wrong)

@@ -3,6 +3,8 @@
 Those that a survey also asks for, `Located` and `Loaded`, are in `facts/survey.py`.
 """
 
+from typing import Literal
+
 from msgspec import Struct
 
 
@@ -34,7 +36,7 @@ class ScriptFailure(Struct, frozen=True):
     status: int | bool | None = None  # sys.exit takes either
     error: str = ""
     places: tuple[str, ...] = ()
-    bad_model: str | None = None  # what is wrong with the model, if that was the error
+    refusal: str | None = None  # what is wrong with the model or the module's name, if anything
 
 
 class ScriptState(Struct, frozen=True):
@@ -44,6 +46,8 @@ class ScriptState(Struct, frozen=True):
     failed: ScriptFailure | None = None
     ended: bool = False
     unsupported: str | None = None
+    holder: int | None = None  # a command's process that has just loaded MXNet
+    given_up: Literal["time", "flood"] | None = None  # a command's first run
 
 
 class Served(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 import difflib
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from buildcheck.errors import TargetError
@@ -12,9 +12,11 @@ from buildcheck.model.results import DEFAULT_MARGIN, Diagnosis
 from buildcheck.targets import spec
 from buildcheck.targets.launch import Changes
 from buildcheck.targets.machines import remote
-from buildcheck.targets.workloads.spec import Workload
+from buildcheck.targets.workloads.program import Program
+from buildcheck.targets.workloads.spec import UsersCode, Workload
 
 DEFAULT_TIMEOUT = 120.0
+NOT_BESIDE_A_SERVER = "resnet-training"  # by far the longest, and the server needs its CPUs
 GPU_TIMEOUT = 1200.0  # compiling PTX takes minutes
 
 
@@ -40,6 +42,7 @@ class Request:
     inside: str | None = None  # the container or host that wheels run in
     access: remote.Access = field(default_factory=remote.Access)
     workload: Workload | None = None
+    against_workload: UsersCode | None = None  # None: the reference runs the same
     for_others: bool = False  # no variable's value stays, even as a folder of MXNet's path
     as_deployed: bool = False  # a wheel must import on a named interpreter's NumPy, unbridged
     # A pipe can be read only once, so the copies of a request share what was read.
@@ -62,6 +65,7 @@ class SideRequest:
     python: str | None  # None: the one that is found in its place
     env: Changes
     place: remote.Remote | None = None  # None: this machine
+    environment: Mapping[str, str] | None = None  # a running process's, in place of the shell's
 
 
 def _check_records(request: Request, target: spec.Spec, against: spec.Spec | None) -> None:
@@ -93,7 +97,10 @@ def _parse_here(
     if isinstance(against, spec.Interpreter):
         if theirs:
             raise TargetError("--against is an interpreter already; leave --against-python out")
-    if isinstance(target, spec.Interpreter):
+    if isinstance(target, spec.Running | spec.OfCommand):
+        if python:
+            raise TargetError("a process or a command has its own Python; leave --python out")
+    elif isinstance(target, spec.Interpreter):
         if python and python != target.python:
             if theirs or against is None or isinstance(against, spec.Interpreter):
                 raise TargetError("the TARGET is an interpreter already; leave --python out")
@@ -119,6 +126,8 @@ def _side(
     if place:
         own = place.python if isinstance(place, remote.Ssh) else None
         return SideRequest(named, python or own, env, place)
+    if isinstance(named, spec.Running):
+        return SideRequest(named, None, env)
     if isinstance(named, spec.Interpreter):
         if python and spec.find_python(python) != named.python:
             raise TargetError(f"{named.python} is an interpreter already; name no other for it")
@@ -130,11 +139,16 @@ def _side(
 def parse_sides(request: Request) -> tuple[SideRequest, SideRequest]:
     """Check every name before anything is downloaded or started."""
     inside = remote.parse(request.inside) if request.inside else None
+    command = isinstance(request.workload, Program)
     if request.python and request.target is None and not inside:
         target: spec.Spec = spec.Interpreter(spec.find_python(request.python))
+    elif command and request.target is None:
+        target = spec.OfCommand()
     else:
         target = spec.parse(request.target)
     against = spec.parse(request.against) if request.against is not None else None
+    if against is None and request.against_workload:  # so that only the user's code differs
+        against = spec.OfCommand() if command else target
     _check_records(request, target, against)
     if inside and not isinstance(target, spec.PipWheel | spec.WheelFile):
         raise TargetError("--inside says where a wheel runs; give pip:NAME==VERSION as the TARGET")
@@ -143,6 +157,10 @@ def parse_sides(request: Request) -> tuple[SideRequest, SideRequest]:
     request.access.check([place for place in (here, there) if place], request.offline)
     if not here and not there:
         return _parse_here(request, target, against)
+    if command:
+        raise TargetError(
+            "--command runs on this machine only; install buildcheck where the command is to run"
+        )
     ours = _side(target, request.python, request.env, here)
     # In one place both sides run on one interpreter, so that only MXNet differs.
     python = request.against_python or (ours.python if there == here else None)
@@ -176,7 +194,11 @@ def timed_kernels(request: Request) -> tuple[str, ...]:
     """A workload replaces the usual kernels; those that are asked for are timed beside it."""
     chosen = chosen_kernels(request)
     if request.workload is None:
+        in_full = request.kernels or request.thorough
+        if not in_full and isinstance(spec.parse(request.target), spec.Running):
+            return tuple(name for name in chosen if name != NOT_BESIDE_A_SERVER)
         return chosen
     if not any(side.place for side in parse_sides(request)):
-        request.workload.check_here()
+        for workload in filter(None, [request.workload, request.against_workload]):
+            workload.check_here()
     return (kernels.WORKLOAD, *(chosen if request.kernels else ()))

@@ -1,12 +1,16 @@
 """Turns a parsed TARGET into a `Launch`, fetching into the cache what it needs."""
 
+import os
+import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from buildcheck.errors import TargetError
-from buildcheck.facts import catalogue
+from buildcheck.facts import catalogue, frameworks
+from buildcheck.model.facts import Framework
 from buildcheck.targets.launch import Changes, Launch, Worker, WorkerFailed
 from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.spec import Build, Interpreter, Live, PipWheel, WheelFile
@@ -18,10 +22,14 @@ BACKPORTS = ("contextvars", "immutables", "typing_extensions")  # for MXNet 2.0 
 
 
 @lru_cache(maxsize=8)
-def _interpreter(machine: Machine, python: str) -> dict[str, Any]:
-    with Worker(Launch(machine, python, python)) as worker:
+def _interpreter(
+    machine: Machine, python: str, environment: frozenset[tuple[str, str]] | None
+) -> dict[str, Any]:
+    modules = (*DEPENDENCIES, *BACKPORTS, *frameworks.MODULES.values())
+    own = None if environment is None else dict(environment)
+    with Worker(Launch(machine, python, python, environment=own)) as worker:
         try:
-            return worker.call("interpreter", dict[str, Any], modules=DEPENDENCIES + BACKPORTS)
+            return worker.call("interpreter", dict[str, Any], modules=modules)
         except WorkerFailed as failed:
             machine.refuse_if_limited(worker.log + str(failed))
             raise TargetError(
@@ -33,33 +41,50 @@ def _interpreter(machine: Machine, python: str) -> dict[str, Any]:
 class Resolver:
     machine: Machine
     store: Store
+    environment: Mapping[str, str] | None = None  # a running process's, in place of the shell's
+
+    def _interpreter(self, python: str) -> dict[str, Any]:
+        own = None if self.environment is None else frozenset(self.environment.items())
+        return _interpreter(self.machine, python, own)
+
+    def frameworks(self, python: str) -> tuple[Framework, ...]:
+        """Those that are installed."""
+        modules = self._interpreter(python)["modules"]
+        return tuple(name for name, module in frameworks.MODULES.items() if module in modules)
 
     def launch(self, spec: Live, python: str, changes: Changes) -> Launch:
         """`python` runs a wheel or a build; an interpreter is its own."""
         if isinstance(spec, Interpreter):
-            _interpreter(self.machine, spec.python)
+            self._interpreter(spec.python)
             name = str(self.machine.place or spec.python)
-            return Launch(self.machine, name, spec.python, changes=changes)
+            launch = Launch(self.machine, name, spec.python, changes=changes)
+            return replace(launch, environment=self.environment)
         if changes.get("MXNET_LIBRARY_PATH"):
             raise TargetError(
                 "MXNET_LIBRARY_PATH would replace the library that this TARGET names; "
                 "give that libmxnet.so as the TARGET"
             )
-        _interpreter(self.machine, python)
+        self._interpreter(python)
         launch = self._build(spec, python) if isinstance(spec, Build) else self._wheel(spec, python)
         supplied = self.dependencies(python)
+        borrows_numpy = "numpy" in supplied or self._numpy_came_with_buildcheck(python)
         return replace(
             launch,
             changes=changes,
+            environment=self.environment,
             fallbacks=tuple(supplied.values()),
             cached=(*launch.cached, *supplied.values()),
-            bridged=launch.bridged or "numpy" in supplied,  # our NumPy is not the user's fault
-            borrows_numpy="numpy" in supplied,
+            bridged=launch.bridged or borrows_numpy,  # our NumPy is not the user's fault
+            borrows_numpy=borrows_numpy,
         )
+
+    def _numpy_came_with_buildcheck(self, python: str) -> bool:
+        ours = not self.machine.place and os.path.dirname(python) == os.path.dirname(sys.executable)
+        return ours and "mxnet" not in self.frameworks(python)
 
     def dependencies(self, python: str, even_if_present: bool = False) -> dict[str, str]:
         """A folder in the cache for each package that MXNet needs and this interpreter lacks."""
-        interpreter = _interpreter(self.machine, python)
+        interpreter = self._interpreter(python)
         names = DEPENDENCIES + (BACKPORTS if interpreter["version"].startswith("3.6.") else ())
         return {
             name: self._staged(self.store.dependency(name, python, interpreter))

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Mapping
 
 from buildcheck.model.facts import VariableSource
 from buildcheck.model.results import DEFAULT_MARGIN
-from buildcheck.model.variables import ALLOW_LIST, STAGED
+from buildcheck.model.variables import ALLOW_LIST, STAGED, affects_speed, changes_between
 from buildcheck.targets.launch import Changes, Launch
 from buildcheck.targets.machines import remote
 from buildcheck.targets.request import Request
+from buildcheck.targets.workloads.program import Program
 
 
 def _from_the_shell(name: str) -> bool:
@@ -62,10 +63,14 @@ def _variable_options(changes: Changes, prefix: str) -> list[str]:
 
 
 def _effective(launch: Launch) -> Changes:
-    inherited = launch.machine.environ
+    inherited, changes = launch.inherited, dict(launch.changes)
+    if launch.environment is not None and not launch.original:  # a wheel, with a server's variables
+        inherited = launch.machine.environ
+        borrowed = changes_between(inherited, launch.environment)
+        changes = {name: borrowed[name] for name in borrowed if affects_speed(name)} | changes
     return {
         name: value
-        for name, value in launch.changes.items()
+        for name, value in changes.items()
         if name in launch.set_inside or value != inherited.get(name)
     }
 
@@ -100,6 +105,7 @@ def repeating(command: str, request: Request, more: Iterable[str] = ()) -> str:
     if not request.experiments:
         words.append("--no-experiments")
     words += [*request.access.words(remote.Docker, remote.Ssh), *more]
+    words += request.against_workload.against_words() if request.against_workload else []
     words += request.workload.words() if request.workload else []
     return " ".join(words)
 
@@ -110,9 +116,12 @@ def comparing(
     """The command that times one build under two sets of variables."""
     words = ["buildcheck diagnose", shlex.quote(first.spec), "--against", shlex.quote(second.spec)]
     machine = first.machine
+    if isinstance(first.workload, Program) and not first.workload.steering:
+        words[1:] = first.workload.against_words()
     if machine.place and first.package_root:
         words += ["--inside", shlex.quote(str(machine.place))]
-    if first.python != machine.usual_python if machine.place else first.package_root:
+    own_python = first.python != machine.usual_python if machine.place else first.package_root
+    if own_python and not first.original:
         words += ["--python", shlex.quote(first.python)]
     words += machine.options
     words += _variable_options(_effective(first), "--")

@@ -18,7 +18,7 @@ from buildcheck.targets.machines import remote
 
 FORMS = (
     "an interpreter, a venv or conda folder, a source tree, a libmxnet.so, a .whl, "
-    "pip:NAME==VERSION, docker:IMAGE, ssh:HOST, exec:COMMAND, a saved result, "
+    "pip:NAME==VERSION, pid:N, docker:IMAGE, ssh:HOST, exec:COMMAND, a saved result, "
     "the collector's output or a text file"
 )
 BUILD_FOLDERS = ("lib", "build")  # in the order of MXNet's own search
@@ -60,6 +60,16 @@ class Build:
 
 
 @dataclass(frozen=True)
+class Running:
+    pid: int
+
+
+@dataclass(frozen=True)
+class OfCommand:
+    """Whatever the side's command loads by itself."""
+
+
+@dataclass(frozen=True)
 class Saved:
     path: Path
 
@@ -72,7 +82,7 @@ class Pasted:
 
 
 Live = Interpreter | PipWheel | WheelFile | Build
-Spec = Live | remote.Remote | Saved | Pasted
+Spec = Live | Running | OfCommand | remote.Remote | Saved | Pasted
 
 
 def default_python() -> str:
@@ -125,7 +135,7 @@ def parse_requirement(text: str) -> PipWheel:
     raise TargetError(f"{text} names no single wheel; write it as in pip:mxnet==1.9.1")
 
 
-def _package_root(library: Path) -> Path | None:
+def package_root(library: Path) -> Path | None:
     candidates = [parent / "python" for parent in library.parents[:3]]
     if library.parent.name == "mxnet":
         candidates.insert(0, library.parent.parent)
@@ -143,7 +153,7 @@ def _folder(path: Path) -> Spec:
         raise TargetError(f"{path} holds no built libmxnet.so; build it, or name the library")
     for library in (path / "libmxnet.so", path / "mxnet/libmxnet.so"):
         if library.is_file():
-            return Build(path, library.resolve(), _package_root(library))
+            return Build(path, library.resolve(), package_root(library))
     for link in (path / "bin/python", path / "bin/python3"):
         if link.is_symlink():
             raise TargetError(
@@ -182,6 +192,10 @@ def parse(text: str | None) -> Spec:
         return Pasted(None)
     if text.startswith("pip:"):
         return parse_requirement(text)
+    if text.startswith("pid:"):
+        if not re.fullmatch(r"pid: *[1-9][0-9]{0,6}\s*", text):
+            raise TargetError(f"{text!r} names no single process; write it as in pid:4321")
+        return Running(int(text.removeprefix("pid:")))
     if text.startswith(remote.PREFIXES):
         return remote.parse(text)
     path = Path(os.path.abspath(os.path.expanduser(text)))
@@ -199,7 +213,7 @@ def parse(text: str | None) -> Spec:
     if path.suffix == ".whl":
         return WheelFile(path)
     if re.search(r"\.so(\.[\d.]+)?$", path.name):
-        return Build(path, path.resolve(), _package_root(path))
+        return Build(path, path.resolve(), package_root(path))
     if path.suffix.lower() in (".json", ".zip"):
         return Pasted(path) if _is_collected(path) else Saved(path)
     return Interpreter(str(path)) if _is_program(path) else Pasted(path)

@@ -70,6 +70,18 @@ def shape(text: str) -> tuple[str, tuple[int, ...]]:
     return (found[1] or "data").strip(), tuple(map(int, re.split("[,x]", found[2])))
 
 
+def pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, OverflowError) as error:
+        raise ValueError(
+            f"it is no regular expression ({error}); put \\ before a bracket"
+        ) from None
+    if not text:
+        raise ValueError("give some words of the line that ends a step, or . for every line")
+    return text
+
+
 # By the fields of `options.Options`. The others take any text.
 CHECKS: dict[str, Check] = {
     "timeout": seconds,
@@ -86,6 +98,8 @@ CHECKS: dict[str, Check] = {
     "shm_size": matching(r"[1-9][0-9]{0,8}[mgMG]", "64m or 8g"),
     "gpus": matching(r"all|[1-9][0-9]?|device=[\w:,-]+", "all, 1 or device=0"),
     "workload_seconds": matching(POSITIVE_NUMBER, "2 or 0.5", float),
+    "module": matching(r"(?!.*\.py$)\w+(\.\w+)*", "package.train, without .py"),
+    "step": pattern,
     "shape": shape,
     "batch": matching("[1-9][0-9]{0,6}", "32", int),
     "workers": matching("[1-9][0-9]{0,2}", "4", int),

@@ -3,15 +3,18 @@
 import contextlib
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
+
+from msgspec import structs
 
 from buildcheck.errors import BuildcheckError
 from buildcheck.facts import mkldnn_log
 from buildcheck.model.kernels import KERNELS, WORKLOAD, deciding
 from buildcheck.model.results import DEFAULT_MARGIN, KernelResult, WarmUp
 from buildcheck.progress import Progress, silent
+from buildcheck.targets import processes
 from buildcheck.targets.launch import Launch, Worker, WorkerFailed
 from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.observe import MxnetSide, observe
@@ -63,6 +66,11 @@ class Lab:
 
     def observe(self, launch: Launch) -> MxnetSide:
         return observe(launch)
+
+    def with_server_sampled(self, side: MxnetSide) -> MxnetSide:
+        self.progress("Sampling the running process")
+        snapshot = structs.replace(side.snapshot, process=self._sampler.of_server(side))
+        return replace(side, snapshot=snapshot)
 
     def compare(
         self,
@@ -136,7 +144,8 @@ class Lab:
         return None  # the kernel fails again when it is timed, and is reported then
 
     def meter(self, side: MxnetSide) -> "NoiseMeter":
-        return NoiseMeter(side.machine)
+        process = side.snapshot.process
+        return NoiseMeter(side.machine, process.workers if process else ())
 
     def borrowed_blas(self, side: MxnetSide) -> str | None:
         """An official wheel's OpenBLAS, which can be preloaded into another build."""
@@ -149,9 +158,15 @@ class Lab:
 class NoiseMeter:
     """How much CPU time went to other work while we were timing."""
 
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-        self._start = machine.cpu_seconds()
+    def __init__(self, machine: Machine, server: Sequence[int] = ()) -> None:
+        """`server` are the processes of a pid: TARGET."""
+        self._machine, self._server = machine, server
+        self._start, self._began = machine.cpu_seconds(), time.monotonic()
+        self._server_start = processes.cpu_seconds(server) if server else 0.0
+
+    def _server_cores(self) -> float:
+        spent = processes.cpu_seconds(self._server) - self._server_start if self._server else 0.0
+        return max(0.0, spent) / (time.monotonic() - self._began)
 
     def _cores(self) -> tuple[float, float]:
         now = self._machine.cpu_seconds()
@@ -168,6 +183,11 @@ class NoiseMeter:
         """None if the machine was otherwise idle."""
         others, stolen = self._cores()
         sources = []
+        if (server := self._server_cores()) >= NOTICEABLE:
+            others -= server
+            sources.append(
+                f"the server's own load of {server:.1f} cores makes timing less reliable"
+            )
         if others >= NOTICEABLE:
             sources.append(f"other processes kept {others:.1f} cores busy")
         if stolen >= NOTICEABLE / 5:

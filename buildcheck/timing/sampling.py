@@ -1,18 +1,22 @@
 """Samples the native threads of two sides, in processes that are never timed."""
 
 import contextlib
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
 import msgspec
+from msgspec.structs import replace
 
 from buildcheck.model.facts import Failure
 from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.process import HoldingProcess
 from buildcheck.profiles import native
 from buildcheck.profiles.native import NativeProfile, Recording
 from buildcheck.progress import Progress
+from buildcheck.targets import processes
 from buildcheck.targets.launch import Worker, ask
 from buildcheck.targets.machines.machine import Machine, RemoteError
 from buildcheck.targets.observe import MxnetSide
@@ -27,6 +31,7 @@ BLOCK_SECONDS, MOST_BLOCKS = 0.15, 5
 SHORTEST_INTERVAL = 0.0005
 FEWEST_SAMPLES, ENOUGH_SAMPLES, MANY_SAMPLES = 30, 200, 1000
 MOST_SAMPLES = 4000  # of one request
+SERVER_SECONDS, SERVER_INTERVAL = 0.6, 0.001
 MATRIX_PRODUCT = "gemm-large"
 
 Profiles = dict[str, list[NativeProfile]]  # for each kernel, one for each side
@@ -49,11 +54,11 @@ class _Taken:
 
 
 @contextlib.contextmanager
-def _recorded(worker: Worker, seconds: float, taken: _Taken) -> Iterator[None]:
+def _recorded(worker: Worker, seconds: float, taken: _Taken, below: bool = False) -> Iterator[None]:
     """Around one request, which is expected to take this long."""
     machine, interval = worker.launch.machine, max(SHORTEST_INTERVAL, seconds / MOST_SAMPLES)
     try:
-        machine.call("sample_next", pid=worker.pid, interval=interval)
+        machine.call("sample_next", pid=worker.pid, interval=interval, below=below)
         yield
         recording = machine.call("recording", pid=worker.pid)
     except RemoteError as error:
@@ -61,16 +66,14 @@ def _recorded(worker: Worker, seconds: float, taken: _Taken) -> Iterator[None]:
     taken.recordings.append(msgspec.convert(recording, Recording))
 
 
-def _kernel(
-    processes: rounds.Round, name: str, slowest: float, closely: bool
-) -> list[_Taken] | None:
-    if any(processes.prepare(name, verify=False)):
+def _kernel(workers: rounds.Round, name: str, slowest: float, closely: bool) -> list[_Taken] | None:
+    if any(workers.prepare(name, verify=False)):
         return None
-    taken = {runner: _Taken() for runner in processes.runners}
+    taken = {runner: _Taken() for runner in workers.runners}
     enough = MANY_SAMPLES if closely else ENOUGH_SAMPLES
     for _ in range(MOST_BLOCKS):
         wanting = [runner for runner in taken if taken[runner].samples < enough]
-        for group in processes.side_by_side(wanting):
+        for group in workers.side_by_side(wanting):
             with contextlib.ExitStack() as stack:
                 for runner in group:
                     stack.enter_context(_recorded(runner.worker, slowest, taken[runner]))
@@ -94,7 +97,7 @@ def _workload(runs: Runs, side: MxnetSide, started: Process | None, closely: boo
     run = contextlib.nullcontext(started) if started else runs.started(side)
     with contextlib.suppress(*TROUBLES), run as process:
         for _ in range(1 if schedule.whole else MOST_BLOCKS):
-            with _recorded(process.worker, schedule.pace * batches, taken):
+            with _recorded(process.worker, schedule.pace * batches, taken, process.runs_below):
                 process.run(batches)
             taken.calls += schedule.lead + batches
             if taken.samples >= enough:
@@ -145,10 +148,30 @@ class Sampler:
                 profiles[name].append(native.profile(one.recordings, naming, one.calls))
         return profiles
 
+    def of_server(self, side: MxnetSide) -> HoldingProcess:
+        """The side's running process, with how busy its workers are, and where."""
+        process = side.snapshot.process
+        assert process
+        began, before = time.monotonic(), processes.cpu_seconds(process.workers)
+        try:
+            arguments = {"interval": SERVER_INTERVAL, "seconds": SERVER_SECONDS}
+            said = side.machine.call("sample_strangers", pids=process.workers, **arguments)
+            taken, why = _Taken([msgspec.convert(said, Recording)], 1), "it was idle, or nearly"
+        except RemoteError as error:
+            time.sleep(SERVER_SECONDS)
+            taken, why = _Taken(), f"the system allows no sampling: {error.reason}"
+        busy = (processes.cpu_seconds(process.workers) - before) / (time.monotonic() - began)
+        process = replace(process, busy_cores=round(max(0.0, busy), 2))
+        if taken.samples < FEWEST_SAMPLES:
+            return replace(process, not_sampled=why)
+        profile = native.profile(taken.recordings, self._naming(side, [taken]), taken.calls)
+        return replace(process, hotspots=native.largest(profile))
+
     def _kernels(
         self, sides: Sequence[MxnetSide], seconds: dict[str, float], closely: Collection[str]
     ) -> dict[str, list[_Taken]]:
         """One process for each side serves them all."""
+        sides = [side for side in sides if not side.launch.other]
         unmapped = [
             side
             for side in sides
@@ -157,9 +180,9 @@ class Sampler:
         wanted = {MATRIX_PRODUCT: 0.0, **seconds} if unmapped else seconds
         if not wanted:
             return {}
-        with rounds.BuiltInKernels().fresh_round(sides) as processes:
+        with rounds.BuiltInKernels().fresh_round(sides) as workers:
             found = {
-                name: _kernel(processes, name, its, name in closely) for name, its in wanted.items()
+                name: _kernel(workers, name, its, name in closely) for name, its in wanted.items()
             }
         for side, product in zip(sides, found.get(MATRIX_PRODUCT) or (), strict=False):
             if side in unmapped:

@@ -72,9 +72,7 @@ def locate(package_root, fallbacks):
         sys.path.insert(0, package_root)
     elif protocol.package().CWD_ON_PATH:
         sys.path.insert(0, "")
-    for folder in fallbacks:  # a NumPy is lent only where the user has none; the rest comes last
-        holds_numpy = os.path.isdir(os.path.join(folder, "numpy"))
-        sys.path.insert(0 if holds_numpy else len(sys.path), folder)
+    sys.path.extend(fallbacks)  # last, so that the interpreter's own NumPy wins
     path, namesake = module_path("mxnet"), None
     while path and not is_mxnet(path):
         # It is the user's own script, which must not be run. Look behind it.

@@ -32,6 +32,13 @@ def apart():
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
 
 
+def descendants():
+    # type: () -> List[int]
+    """Of this process, less those that have ended."""
+    return [pid for pid in leftovers.family(os.getpid())[1:]
+            if os.path.exists("/proc/%d/exe" % pid)]
+
+
 class Command(object):
     """It writes to a terminal, since most programs hold back their lines from a pipe.
 
@@ -46,7 +53,7 @@ class Command(object):
         tty.setraw(self.terminal)
         self.tail = self.unfinished = b""
         self.lines = []  # type: List[bytes]
-        self.printed = 0
+        self.printed = self.left_behind = 0
         self.holders = []  # type: List[int]
         self.library = None  # type: Optional[str]
 
@@ -57,12 +64,15 @@ class Command(object):
 
     def exchange(self, answer):
         # type: (Any) -> Any
-        """What it printed before a pause would pass for very short steps after it."""
+        """It is paused meanwhile. What it had printed would pass for very short steps later."""
+        paused = descendants()
+        leftovers.send(paused, signal.SIGSTOP)
         self.write_log()
         request = self.answer(answer)
         if not self.longest:
             termios.tcflush(self.output, termios.TCIFLUSH)
             self.lines, self.unfinished = [], b""
+        leftovers.send(paused, signal.SIGCONT)
         return request
 
     def read(self):
@@ -83,7 +93,7 @@ class Command(object):
         # type: () -> None
         """A holder's children have only inherited it."""
         parents = dict((pid, parent) for pid, parent, _ in leftovers.processes())
-        for pid in leftovers.family(os.getpid())[1:]:
+        for pid in descendants():
             if pid in self.holders or parents.get(pid) in self.holders:
                 continue
             found = mapped.libmxnet(pid)
@@ -91,11 +101,12 @@ class Command(object):
                 self.holders.append(pid)
                 self.library = found.path
                 if self.longest:
-                    self.answer({"holder": pid})
+                    self.exchange({"holder": pid})
 
     def start(self):
         # type: () -> Any
         entry = self.entry
+        leftovers.adopt_orphans()  # so that a daemon is paused, sampled and ended with the rest
         with open(os.devnull) as nothing:
             return subprocess.Popen(
                 entry["arguments"], env=entry["environ"], cwd=entry["cwd"], close_fds=True,
@@ -133,6 +144,8 @@ class Command(object):
         events.fire(START)
         process = self.start()
         given_up = self.follow(process)
+        self.left_behind = 0 if given_up else len(descendants())
+        leftovers.send(descendants(), signal.SIGKILL)
         self.write_log()
         status = process.returncode
         if status and not given_up:

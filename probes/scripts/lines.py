@@ -25,7 +25,8 @@ def package_of(frame):
     """None for the user's own code, and empty for Python's and ours."""
     path = frame.f_code.co_filename
     top = str(frame.f_globals.get("__name__")).partition(".")[0]
-    if top in ("mxnet", "numpy", "tensorflow", "torch") or re.search(r"/(site|dist)-packages/", path):
+    installed = re.search(r"/(site|dist)-packages/", path)
+    if installed or top in ("mxnet", "numpy", "tensorflow", "torch"):
         return top
     return "" if path.startswith(("<", STANDARD_LIBRARY)) else None
 

@@ -240,6 +240,8 @@ class Run(object):
         if os.getpid() != self.pid:  # a forked child came to the script's end
             self.replies.exit(failed.get("status", 1) if failed else 0)
         answer = {"failed": failed}  # type: Dict[str, Any]
+        if self.command:
+            answer["left_behind"] = self.command.left_behind
         if not failed and self.follower:
             with sibling("events").unseen():
                 sibling("events").finish_work()

@@ -97,6 +97,15 @@ def detect(case: Case) -> Iterator[Suspect]:
     target = case.target
     if target.overlapping:
         yield overlap(target)
+    if (process := target.process) and process.pid and process.copied:
+        yield Suspect(
+            code="library-replaced",
+            summary=f"The process holds another library than {process.library} now is",
+            subjects=(process.library,),
+            details=("The facts here are of the one that it loaded.",),
+            fix=("if the file was upgraded, restart the process to load it",),
+            untimed="note",
+        )
     for path in target.stray_modules:
         yield _stray(target, path)
     if shadow := target.shadow:
@@ -114,6 +123,15 @@ FAMILY = Family(
             "silently replace a CUDA build.",
             "None is needed: each wheel's RECORD is read.",
             "Uninstall all of them, then install the one that you want.",
+        ),
+        Explanation(
+            "library-replaced",
+            "A running process holds an old library",
+            "A process keeps the libmxnet.so that it loaded, even after pip or a rebuild has "
+            "replaced or removed the file. The same shows for a container's process, whose path "
+            "means another file outside.",
+            "None is needed: the system lists what each process has mapped.",
+            "Restart the process, and inspect it again.",
         ),
         Explanation(
             "library-shadowed",

@@ -20,6 +20,7 @@ from buildcheck.model import kernels, variables
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.targets import shell
 from buildcheck.targets.machines.remote import Docker
+from buildcheck.targets.workloads.program import Program
 
 ALONE_UP_TO = 6  # beyond this many inherited variables, those of one prefix are tried together
 PROBE_KERNELS = 4
@@ -117,9 +118,15 @@ def search_gap(search: Search) -> Iterator[Suspect]:
     ours, theirs = search.target.launch.environ, search.reference.launch.environ
     differing = {name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)}
     differing = {name for name in differing if not name.startswith(variables.CLUSTER_PREFIXES)}
-    wanted = {name: theirs.get(name) for name in sorted(differing - search.touched)}
+    differing -= {*search.touched, variables.CPUS}
+    wanted = {name: theirs.get(name) for name in sorted(differing)}
     if not search.one_file_system:
         wanted = _portable(search, wanted)
+    elif search.target.launch.original or search.reference.launch.original:
+        # A server or a launcher finds its own programs and libraries by these.
+        paths = [name for name in wanted if name in variables.SEARCH_PATHS or name in OF_THE_PLACE]
+        _portable(search, {name: wanted.pop(name) for name in paths})
+        wanted = {n: value for n, value in wanted.items() if not variables.BOOKKEEPING.fullmatch(n)}
     elif search.target.launch.python != search.reference.launch.python:
         # A wrapper's paths lead to its own Python.
         inside = {*search.target.launch.set_inside, *search.reference.launch.set_inside}
@@ -150,10 +157,12 @@ def _inherited(search: Search) -> list[str]:
     names = {n for n in ours if variables.affects_speed(n) and ours[n] == theirs.get(n)}
     folders = tuple(filter(None, ours.get("LD_LIBRARY_PATH", "").split(":")))
     steered = [target.snapshot.blas.library or "", *target.snapshot.openmp.runtimes]
-    if any(path.startswith(folders) for path in steered):
+    finds_libmxnet = isinstance(target.launch.workload, Program)
+    if any(path.startswith(folders) for path in steered) and not finds_libmxnet:
         names.add("LD_LIBRARY_PATH")
-    # Thread counts have a sweep of their own.
-    return sorted(names - search.touched - search.kept - {"OMP_NUM_THREADS", *LIMITS})
+    if not target.launch.other:  # MXNet's thread counts have a sweep of their own
+        names -= {"OMP_NUM_THREADS", *LIMITS}
+    return sorted(names - search.touched - search.kept)
 
 
 def _needed(name: str, failure: Failure) -> Suspect:
@@ -199,6 +208,7 @@ FAMILY = Family(
     detect=harmful.detect,
     search_gap=search_gap,
     search_gain=search_gain,
+    any_framework=True,
     explanations=(
         Explanation(
             "env-slowdown",

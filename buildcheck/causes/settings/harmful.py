@@ -124,6 +124,8 @@ def _idle_cores(case: Case) -> Iterator[Suspect]:
 
 def detect(case: Case) -> Iterator[Suspect]:
     target, reference = case.target, case.reference
+    if target.framework != "mxnet":
+        return
     harms = list(_switches(target))
     if not case.results:  # otherwise the experiments judge these
         harms += [*_debugging(target), *_caps(target)]

@@ -12,6 +12,10 @@ ONCE = "do the work that is the same in every epoch once, and keep the result in
 
 
 def _fix(loader: Loader) -> tuple[str, ...]:
+    if loader.name == "feed_dict":
+        return ("feed NumPy arrays of the placeholder's type, converted once, and no Python lists",)
+    if loader.name == "tf.data":
+        return ("add num_parallel_calls to map(), and end with prefetch()", f"or {ONCE}: cache()")
     if loader.name == "MXDataIter":
         return ("raise the iterator's preprocess_threads if cores are idle", f"or {ONCE}")
     if "Loader" in loader.name:
@@ -26,7 +30,7 @@ def search_gain(search: Search) -> Iterator[Suspect]:
     counts = search.workload.counts if search.workload else None
     if not counts or not counts.loaders:
         return
-    share = min(1.0, sum(loader.waited for loader in counts.loaders) / counts.seconds)
+    share = counts.waiting_share
     if share < SUSPICIOUS:
         return
     slowest = max(counts.loaders, key=lambda loader: loader.waited)
@@ -50,13 +54,15 @@ def search_gain(search: Search) -> Iterator[Suspect]:
 FAMILY = Family(
     search_gain=search_gain,
     stage=Stage.WORKLOAD,
+    any_framework=True,
     explanations=(
         Explanation(
             "input-bound",
             "The workload waits for its data",
             "Reading, decoding or augmenting a batch takes longer than computing on it, so a "
-            "faster MXNet would only wait more. Waits are timed in every DataIter and DataLoader; "
-            "a loader that is neither shows as time outside operators.",
+            "faster build would only wait more. Waits are timed in every DataIter and DataLoader, "
+            "and in TensorFlow's feed_dict and tf.data; any other loader shows as time outside "
+            "operators.",
             "The script is timed with its loader giving the first batch again and again. That is "
             "the most that a faster loader could gain.",
             "Use more loader processes or threads, read ahead, or prepare the data once.",

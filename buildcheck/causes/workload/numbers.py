@@ -66,14 +66,15 @@ def search_gain(search: Search) -> Iterator[Suspect]:
 FAMILY = Family(
     search_gain=search_gain,
     stage=Stage.WORKLOAD,
+    any_framework=True,
     explanations=(
         Explanation(
             "float64",
             "Doubles where floats would do",
             "A float64 takes twice the memory and half the vector width, and MKLDNN does not "
             "serve it at all. It usually comes from NumPy, whose default it is.",
-            "The script is timed with float32 wherever it asks MXNet for float64. Whether its "
-            "results are still precise enough is not checked.",
+            "The script is timed with float32 wherever it asks its framework for float64. "
+            "Whether its results are still precise enough is not checked.",
             "Convert the data with astype('float32'), and remove any cast to float64.",
         ),
         Explanation(

@@ -51,6 +51,8 @@ def detect(case: Case) -> Iterator[Suspect]:
     alike = theirs is not None and _alike(failure, theirs)
     ending = ENDINGS.get(failure.kind, "fails")
     where = "both builds" if theirs else "this build"
+    if case.target.framework != "mxnet":
+        where = "both sides" if theirs else "the target"
     details = [*failure.message.splitlines(), *crashes.likely_reason(failure)]
     if theirs and not alike:
         where += ", in different ways"
@@ -69,6 +71,7 @@ def detect(case: Case) -> Iterator[Suspect]:
 
 FAMILY = Family(
     detect=detect,
+    any_framework=True,
     explanations=(
         Explanation(
             "workload-failed",

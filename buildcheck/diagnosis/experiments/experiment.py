@@ -127,6 +127,9 @@ def run(investigation: Investigation, change: Change, names: Sequence[str], for_
     if outcome == "ruled-out" and before.threads != after.threads and not meter.left_room_for(more):
         outcome = "inconclusive"  # extra threads gain nothing on cores that are taken
     host = before.snapshot.host
+    process = before.snapshot.process
+    if outcome == "ruled-out" and process and process.cpu_quota != before.machine.host.cpu_quota:
+        outcome = "inconclusive"  # the replica ran without the quota under which it may matter
     fewer = host and not for_gap and after.threads < before.threads <= host.usable_cpus
     if outcome == "proven" and fewer and not meter.left_room_for(more):
         outcome = "inconclusive"  # and there, fewer win only until the other work ends

@@ -16,7 +16,7 @@ from buildcheck.diagnosis.experiments.search import Tested
 from buildcheck.model import kernels
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Experiment, Finding, Grade, KernelResult, Kind, Status
-from buildcheck.model.variables import ALLOW_LIST, is_staged
+from buildcheck.model.variables import ALLOW_LIST, CPUS, is_staged
 from buildcheck.targets import shell
 
 KINDS = ("blocker", "slowdown", "tuning", "note")
@@ -89,6 +89,7 @@ def proven_finding(entry: Tested, case: Case) -> Finding:
             name: value
             for name, value in change.variables.items()
             if advisable and (value is None or name in ALLOW_LIST) and not is_staged(value)
+            if name != CPUS
         },
     )
 
@@ -194,6 +195,8 @@ def grade(
 ) -> Iterator[Finding]:
     """`left` is the part of the gap that the experiments did not close."""
     account, left = Account(gaps_of(case.results, "slower"), case.mix), dict(left)
+    if not case.compares_builds:  # `unlike.py` tells of it
+        left.clear()
     for entry in tested:
         if entry.proven and (change := entry.suspect.change):
             share = account.claim(entry.closed, entry.suspect.predicts, change.side == "target")
@@ -203,7 +206,7 @@ def grade(
             yield replace(found, kernels=(WORKLOAD,)) if found.grade == "measured" else found
         elif entry.experiment is None and entry.suspect.untimed:
             yield _finding(entry.suspect, entry.suspect.untimed, "observed", None)
-    suspects = [s for family in causes.families(case.on_gpu) for s in family.detect(case)]
+    suspects = [s for family in causes.families(case) for s in family.detect(case)]
     for suspect in suspects:
         its = [entry for entry in tested if _same_matter(entry, suspect)]
         settled = any(entry.proven for entry in its) or _outranked(suspect, suspects)

@@ -126,7 +126,7 @@ class Investigation:
 
     def families(self) -> list[Family]:
         """Of the BLAS, MKLDNN and JPEG, the one that holds most of the gap is tried first."""
-        families, samples = causes.families(self.case.on_gpu), self.samples
+        families, samples = causes.families(self.case), self.samples
         for family, parts in IN_A_LIBRARY.items():
             if samples and sum(map(samples.share_in, parts)) > 0.5:
                 first = min(map(families.index, IN_A_LIBRARY))

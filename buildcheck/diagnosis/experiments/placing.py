@@ -67,7 +67,7 @@ def _suspects(case: Case, findings: Sequence[Finding], places: Sequence[Place]) 
     settled = {code for code, outcome in tested if outcome in ("proven", "ruled-out")}
     found = {
         suspect.code: suspect
-        for family in causes.families(case.on_gpu)
+        for family in causes.families(case)
         for suspect in family.detect(case)
         if suspect.differs and suspect.code not in settled
     }

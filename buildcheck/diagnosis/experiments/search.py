@@ -53,7 +53,7 @@ def _name_the_cause(investigation: Investigation, entry: Tested, earlier: Sequen
     after = replace(before, target=done.changed.snapshot)
     remaining = {
         suspect.code
-        for family in causes.families(after.on_gpu)
+        for family in causes.families(after)
         for suspect in family.detect(after)
         if suspect.predicts
     }
@@ -61,7 +61,7 @@ def _name_the_cause(investigation: Investigation, entry: Tested, earlier: Sequen
     unsettled = {other.suspect.code for other in earlier} - settled - {general.code}
     removed = [
         suspect
-        for family in causes.families(before.on_gpu)
+        for family in causes.families(before)
         for suspect in family.detect(before)
         if suspect.predicts and suspect.code in unsettled - remaining
     ]
@@ -185,7 +185,7 @@ def explain_gap(investigation: Investigation) -> list[Tested]:
 
 
 def _gain_suspects(investigation: Investigation) -> Iterable[Suspect]:
-    for family in causes.families_by_stage(investigation.case.on_gpu):
+    for family in causes.families_by_stage(investigation.case):
         yield from (
             s
             for s in family.detect(investigation.case)

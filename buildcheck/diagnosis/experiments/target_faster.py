@@ -44,7 +44,8 @@ def findings(
 ) -> Iterator[Finding]:
     proven = [entry for entry in tested if entry.proven and not entry.compensates]
     yield from (_reason(entry, case, left, alone=len(proven) == 1) for entry in proven)
-    if certain := [name for name in left if name not in unsure]:
+    certain = [name for name in left if name not in unsure]
+    if certain and case.compares_builds:
         in_part = {name for entry in proven for name in proven_finding(entry, case).kernels}
         names = (
             f"{kernels.title(name)} (by a further {wording.times(math.exp(left[name]))})"

@@ -14,7 +14,7 @@ from buildcheck.errors import TargetError
 from buildcheck.model import limits
 from buildcheck.model.facts import Host
 from buildcheck.probes.core import protocol
-from buildcheck.targets.machines import commands, staging
+from buildcheck.targets.machines import commands, processor, staging
 from buildcheck.targets.machines.channel import Channel
 from buildcheck.targets.machines.remote import Docker, Exec, Remote
 
@@ -160,7 +160,10 @@ class Machine:
 
     @cached_property
     def host(self) -> Host:
-        return msgspec.convert(self.call("host"), Host)
+        return self.completed(msgspec.convert(self.call("host"), Host))
+
+    def completed(self, host: Host) -> Host:
+        return host if self.place else processor.completed(host)
 
     def shares_host_with(self, other: "Machine") -> bool:
         """Containers share their host's kernel, and with it the identifier of its boot."""

@@ -13,6 +13,7 @@ from buildcheck.probes.mx import exported
 from buildcheck.targets.workloads.spec import Workload
 
 if TYPE_CHECKING:
+    from buildcheck.targets.launch import Launch
     from buildcheck.targets.machines.machine import Machine
 
 WIDTHS = ("0.25", "0.5", "0.75", "1.0")
@@ -93,5 +94,5 @@ class Model(Workload):
         files = {"path": self.name, "params": exported.parameters_of(self.name)}
         return shared | {k: machine.stage(Path(f).resolve()) for k, f in files.items() if f}
 
-    def entry(self, machine: "Machine") -> dict[str, Any]:
-        return {"probe": "models", "arguments": self.arguments(machine)}
+    def entry(self, launch: "Launch") -> dict[str, Any]:
+        return {"probe": "models", "arguments": self.arguments(launch.machine)}

@@ -1,4 +1,4 @@
-"""A Python script of the user's, and how it gets to the machine that runs it."""
+"""A Python script or module of the user's, and how it gets to the machine that runs it."""
 
 import os
 import re
@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from buildcheck import files
 from buildcheck.errors import TargetError
-from buildcheck.probes.core.scrubbing import SECRET_NAME
-from buildcheck.targets.workloads.spec import Workload
+from buildcheck.targets.workloads.spec import UsersCode
 
 if TYPE_CHECKING:
-    from buildcheck.targets.machines.machine import Machine
+    from buildcheck.targets.launch import Launch
 
 # Not `ast`, since the script may be Python 2.
 IMPORT = re.compile(r"^\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([^#;\n]+))", re.MULTILINE)
@@ -39,33 +38,40 @@ def imported_neighbours(script: Path) -> list[Path]:
     return sorted(found - {script})
 
 
+def _passed_on(arguments: tuple[str, ...]) -> list[str]:
+    return ["--", *map(shlex.quote, arguments)] if arguments else []
+
+
 @dataclass(frozen=True, kw_only=True)
-class Script(Workload):
-    path: str
-    arguments: tuple[str, ...] = ()
-    allow_writes: bool = False
+class Module(UsersCode):
+    """It must be importable where it runs: nothing is copied to another machine."""
+
+    name: str
 
     @property
-    def protected(self) -> bool:
-        return not self.allow_writes
+    def title(self) -> str:
+        return self.name
+
+    def own_words(self) -> list[str]:
+        return ["--module", shlex.quote(self.name), *_passed_on(self.arguments)]
+
+    def entry(self, launch: "Launch") -> dict[str, Any]:
+        return {"module": self.name, "arguments": self.arguments, "cwd": os.getcwd()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Script(UsersCode):
+    path: str
 
     @property
     def title(self) -> str:
         return os.path.basename(self.path)
 
-    def naming_words(self) -> list[str]:
-        passed_on = ["--", *map(shlex.quote, self.arguments)] if self.arguments else []
-        writes = ["--allow-writes"] if self.allow_writes else []
-        return [*writes, "--workload", shlex.quote(self.path), *passed_on]
+    def own_words(self) -> list[str]:
+        return ["--workload", shlex.quote(self.path), *_passed_on(self.arguments)]
 
-    def named_values(self) -> dict[str, str]:
-        options = (re.fullmatch(r"-*([A-Za-z][\w.-]*)(?:=(.*))?", word) for word in self.arguments)
-        return {
-            re.sub(r"\W", "_", option[1]).upper(): option[2] or following
-            for option, following in zip(options, (*self.arguments[1:], ""), strict=False)
-            if option and SECRET_NAME.search(option[1].replace(".", "_"))
-            if option[2] or (option[0].startswith("-") and not following.startswith("--"))
-        }
+    def against_words(self) -> list[str]:
+        return ["--against-workload", shlex.quote(self.path)]
 
     def check_here(self) -> None:
         path = Path(self.path)
@@ -80,9 +86,10 @@ class Script(Workload):
         if path.suffix == ".ipynb":
             raise TargetError(f"{self.path} is a notebook; export it as a Python script")
         if b"\0" in start or re.match(rb"#!.*\b(ba|da|z|k)?sh\b", start):
-            raise TargetError(f"{self.path} is not Python source; name the script that it starts")
+            raise TargetError(f"{self.path} is not Python source; time it with --command")
 
-    def entry(self, machine: "Machine") -> dict[str, Any]:
+    def entry(self, launch: "Launch") -> dict[str, Any]:
+        machine = launch.machine
         entry = {"script": self.path, "arguments": self.arguments, "folders": []}
         local = Path(os.path.abspath(self.path))
         if machine.place and local.is_file() and machine.call("stat", path=str(local)):

@@ -1,11 +1,14 @@
 """What the user asked to have timed."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from buildcheck.probes.core.scrubbing import SECRET_NAME
+
 if TYPE_CHECKING:
-    from buildcheck.targets.machines.machine import Machine
+    from buildcheck.targets.launch import Launch
 
 DEFAULT_SECONDS = 2.0
 
@@ -20,8 +23,8 @@ class Workload(ABC):
         """A few words for the answer, such as the script's name."""
 
     @abstractmethod
-    def entry(self, machine: "Machine") -> dict[str, Any]:
-        """What `probes/scripts/workload.py` runs on that machine, with any files put in place."""
+    def entry(self, launch: "Launch") -> dict[str, Any]:
+        """What `probes/scripts/workload.py` runs for that side, with any files put in place."""
 
     @abstractmethod
     def naming_words(self) -> list[str]:
@@ -31,6 +34,9 @@ class Workload(ABC):
     def protected(self) -> bool:
         """Whether it may write files, and these are to be kept off the real disk."""
         return False
+
+    def does_the_work_of(self, other: "Workload") -> bool:
+        return self == other
 
     def check_here(self) -> None:  # noqa: B027
         """Refuse it early, before anything is downloaded, if it is to run on this machine."""
@@ -44,3 +50,35 @@ class Workload(ABC):
         if self.seconds == DEFAULT_SECONDS:
             return self.naming_words()
         return [f"--workload-seconds {self.seconds:g}", *self.naming_words()]
+
+
+@dataclass(frozen=True, kw_only=True)
+class UsersCode(Workload):
+    """A script, a module or a command. Unlike a model, it has arguments and may write files."""
+
+    arguments: tuple[str, ...] = ()
+    allow_writes: bool = False
+
+    @property
+    def protected(self) -> bool:
+        return not self.allow_writes
+
+    def naming_words(self) -> list[str]:
+        return [*(["--allow-writes"] if self.allow_writes else []), *self.own_words()]
+
+    @abstractmethod
+    def own_words(self) -> list[str]:
+        """Its option and its arguments, quoted."""
+
+    def against_words(self) -> list[str]:
+        """The quoted option that gives it to the reference."""
+        return []
+
+    def named_values(self) -> dict[str, str]:
+        options = (re.fullmatch(r"-*([A-Za-z][\w.-]*)(?:=(.*))?", word) for word in self.arguments)
+        return {
+            re.sub(r"\W", "_", option[1]).upper(): option[2] or following
+            for option, following in zip(options, (*self.arguments[1:], ""), strict=False)
+            if option and SECRET_NAME.search(option[1].replace(".", "_"))
+            if option[2] or (option[0].startswith("-") and not following.startswith("--"))
+        }

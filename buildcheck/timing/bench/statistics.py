@@ -1,10 +1,12 @@
-"""From paired times to a ratio, its interval and a status. docs/method.md gives the reasons."""
+"""From paired times to a ratio, its interval and a status. docs/method.md gives the reasons.
+
+NumPy is imported where it is used, so that a command which times nothing never waits for it.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from statistics import fmean, median
 from typing import Literal
 
 from buildcheck.model.results import DEFAULT_MARGIN, Status
@@ -35,26 +37,25 @@ class Estimate:
 
 def pair_ratio(first: Sequence[float], second: Sequence[float]) -> float:
     """One pair of processes' ratio. Blocks close in time meet the same noise, so they pair."""
-    return math.exp(median(math.log(a / b) for a, b in zip(first, second, strict=True)))
+    import numpy as np
 
-
-def _stdev(values: Sequence[float]) -> float:
-    """The standard library's works in exact fractions, which is slow over hundreds of looks."""
-    return math.dist(values, [fmean(values)] * len(values)) / math.sqrt(len(values) - 1)
+    return math.exp(np.median(np.log(np.divide(first, second))))
 
 
 def blocks_agree(
     first: Sequence[float], second: Sequence[float], margin: float = DEFAULT_MARGIN
 ) -> bool:
     """Whether more blocks would add little, beside the margin or a tenth of a large gap."""
-    logs = [math.log(a / b) for a, b in zip(first, second, strict=True)]
+    import numpy as np
+
+    logs = np.log(np.divide(first, second))
     if len(logs) < MIN_BLOCKS:
         return False
     # Without its farthest block, so that one interruption does not cost many more.
-    middle = median(logs)
-    near = sorted(logs, key=lambda value: abs(value - middle))[: max(MIN_BLOCKS, len(logs) - 1)]
+    middle = float(np.median(logs))
+    near = logs[np.argsort(abs(logs - middle))][: max(MIN_BLOCKS, len(logs) - 1)]
     precision = BLOCK_PRECISION * min(1, margin / DEFAULT_MARGIN)
-    return _stdev(near) / math.sqrt(len(near)) <= max(precision, abs(middle) / 10)
+    return float(near.std(ddof=1)) / math.sqrt(len(near)) <= max(precision, abs(middle) / 10)
 
 
 def _t_coverage(t: float, degrees: int) -> float:
@@ -82,13 +83,14 @@ def t_quantile(error_rate: float, degrees: int) -> float:
 
 def _trimmed(logs: Sequence[float]) -> tuple[float, float, int]:
     """Tukey and McLaughlin's trimmed mean, its standard error and its degrees of freedom."""
-    ordered, count = sorted(logs), len(logs)
+    import numpy as np
+
+    count = len(logs)
     cut = count // TRIM_EVERY
-    kept = ordered[cut : count - cut]
-    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
-    spread = max(_stdev(winsorised), SPREAD_FLOOR)
+    kept = np.sort(logs)[cut : count - cut]
+    spread = max(float(np.clip(logs, kept[0], kept[-1]).std(ddof=1)), SPREAD_FLOOR)
     error = spread * math.sqrt((count - 1) / (len(kept) * (len(kept) - 1)))
-    return fmean(kept), error, len(kept) - 1
+    return float(kept.mean()), error, len(kept) - 1
 
 
 def _interval(logs: Sequence[float], error_rate: float) -> tuple[float, float]:
@@ -121,7 +123,7 @@ def estimate(
     """
     logs = [math.log(ratio) for ratio in ratios]
     if len(logs) < MIN_PAIRS:
-        return Estimate(math.exp(fmean(logs)), min(ratios), max(ratios), "inconclusive")
+        return Estimate(math.exp(sum(logs) / len(logs)), min(ratios), max(ratios), "inconclusive")
     ratio, (low, high) = math.exp(_trimmed(logs)[0]), _interval(logs, FALSE_ALARM_RATE)
     # A difference must survive every kernel's chance and every look's. "All are on a par" is
     # wrong only if some one claim is, so that needs no such correction.

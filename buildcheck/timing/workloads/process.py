@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from buildcheck.facts.failures import failure_of, wrong_load
-from buildcheck.model.facts import Failure
+from buildcheck.model.facts import FRAMEWORK_TITLES, Failure
 from buildcheck.progress import Progress
-from buildcheck.targets.launch import Layer, Worker, ask
+from buildcheck.targets.launch import Launch, Layer, Worker, ask
 from buildcheck.targets.observe import MxnetSide
 from buildcheck.targets.replies import Block, ScriptFailure, ScriptState
 from buildcheck.timing.bench.paired import Exhausted, Failed, Skipped
@@ -22,8 +22,8 @@ LAST_LOOK_SECONDS = 5.0
 SLACK = 20  # an experiment may slow a block this many times over
 
 
-class ModelRefused(Failed):
-    """This build does not take the model. `reason` says what to change."""
+class Refused(Failed):
+    """This side does not take the model, or has no such module. `reason` says what is wrong."""
 
     def __init__(self, failure: Failure, reason: str) -> None:
         super().__init__(failure)
@@ -36,20 +36,32 @@ def _error_line(text: str) -> str:
     return re.sub(r"\[\d\d:\d\d:\d\d\] \S+: ", "", line) or text.strip()[:400]
 
 
+def last_words(log: str) -> list[str]:
+    return [line.strip()[:300] for line in log.splitlines() if line.strip()][-LAST_WORDS:]
+
+
 def _failure(failed: ScriptFailure, log: str) -> Failure:
     """The first line says what happened, and any others where."""
     places = [f"at {place}" for place in failed.places]
     if failed.status is not None:
-        said = [line.strip()[:300] for line in log.splitlines() if line.strip()][-LAST_WORDS:]
-        return Failure("error", "\n".join([f"it exited with status {failed.status}", *said]))
+        ending = f"it exited with status {failed.status}"
+        return Failure("error", "\n".join([ending, *last_words(log)]))
     return Failure("error", "\n".join([_error_line(failed.error), *places]))
 
 
 class Process:
+    runs_below = False  # the worker only starts what is timed
+
     def __init__(self, side: MxnetSide, layer: Layer, progress: Progress) -> None:
         self.side, self.layer, self._progress = side, layer, progress
-        self.worker = Worker(side.launch, layer)
+        self.worker = Worker(self._launch(), layer)
         self._schedule, self._blocks = Schedule(""), 0
+
+    def _launch(self) -> Launch:
+        return self.side.launch
+
+    def _wanted_library(self) -> str | None:
+        return self.side.launch.wanted_library
 
     def __enter__(self) -> "Process":
         return self
@@ -69,14 +81,14 @@ class Process:
         state = msgspec.convert(answer, ScriptState)
         if failed := state.failed:
             failure = _failure(failed, self.worker.log)
-            raise ModelRefused(failure, failed.bad_model) if failed.bad_model else Failed(failure)
-        if state.library and (wrong := wrong_load(self.side.launch.wanted_library, state.library)):
+            raise Refused(failure, failed.refusal) if failed.refusal else Failed(failure)
+        if state.library and (wrong := wrong_load(self._wanted_library(), state.library)):
             raise Failed(wrong)
         return state, answer
 
     def _arguments(self, quickly: bool, **how: Any) -> dict[str, Any]:
         launch = self.side.launch
-        wanted = ("package_root", "fallbacks", "library", "bridged", "device")
+        wanted = ("package_root", "fallbacks", "library", "bridged", "device", "frameworks")
         return {
             "entry": self.layer.entry,
             "launch": {"quickly": quickly, **{name: getattr(launch, name) for name in wanted}},
@@ -85,6 +97,7 @@ class Process:
         }
 
     def _begin(self, patience: float, arguments: dict[str, Any]) -> tuple[ScriptState, Any]:
+        """Also goes on with a first run that has stopped to tell something."""
         launch = self.side.launch
         assert launch.workload
         answer = start_up.wait(
@@ -94,13 +107,16 @@ class Process:
             raise Failed(self._hang(answer.seconds))
         return self._checked(answer)
 
+    def _framework(self) -> str:
+        return FRAMEWORK_TITLES[self.side.snapshot.framework or "mxnet"]
+
     def _hang(self, seconds: float) -> Failure:
         """A first run can tell where it stands, unless native code holds Python's lock."""
         self.side.machine.call("put", folder=self.layer.own, pieces=[["hung", ""]], deflated=False)
         answer = self.worker.follow(None, LAST_LOOK_SECONDS)
         failed = msgspec.convert(answer, ScriptState).failed if isinstance(answer, dict) else None
         places = [f"at {place}" for place in failed.places] if failed else []
-        what = f"it gave MXNet nothing to do for {seconds:g} s"
+        what = f"it gave {self._framework()} nothing to do for {seconds:g} s"
         return Failure("hang", "\n".join([what, *places]))
 
     def run_first(self, patience: float, **rules: Any) -> FirstRun:

@@ -14,6 +14,7 @@ from buildcheck.model.operators import OperatorTable
 from buildcheck.model.results import KernelResult
 from buildcheck.profiles import matching, profile
 from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.workloads.program import Program
 from buildcheck.timing.bench.paired import Exhausted, Failed, Skipped
 from buildcheck.timing.bench.statistics import MIN_BLOCKS
 from buildcheck.timing.workloads.process import ENDED_SOONER
@@ -30,11 +31,16 @@ class Counts(Struct, frozen=True):
     batches: int
     seconds: float
     events: dict[str, int]
-    unhybridized: dict[str, int]  # calls of blocks that could be hybridized, by class
     loaders: tuple[Loader, ...]
-    call_seconds: float  # what one operator call on one number costs in that process
-    gradient_seconds: float  # what its backward pass adds
-    sync_seconds: float  # and a wait for its result
+    unseen_input: bool = False  # it also reads data where Python cannot tell how long that takes
+    unhybridized: dict[str, int] = {}  # calls of blocks that could be hybridized, by class
+    call_seconds: float = 0.0  # what one operator call on one number costs in that process
+    gradient_seconds: float = 0.0  # what its backward pass adds
+    sync_seconds: float = 0.0  # and a wait for its result
+
+    @property
+    def waiting_share(self) -> float:
+        return min(1.0, sum(loader.waited for loader in self.loaders) / self.seconds)
 
     def each(self, kind: str) -> float:
         return self.events.get(kind, 0) / self.batches
@@ -84,7 +90,14 @@ def _watched(runs: Runs, sides: Sequence[MxnetSide], watch: str) -> list[dict[st
         ]
 
 
+def is_watchable(side: MxnetSide) -> bool:
+    """A command is seen only from outside."""
+    return not isinstance(side.launch.workload, Program)
+
+
 def counts(runs: Runs, side: MxnetSide) -> Counts | None:
+    if not is_watchable(side):
+        return None
     runs.progress("Counting the workload's calls and waits")
     with contextlib.suppress(*TROUBLES):
         return msgspec.convert(_watched(runs, [side], "counts")[0], Counts)
@@ -99,6 +112,8 @@ def lines(runs: Runs, side: MxnetSide) -> list[Line]:
 
 
 def contents(runs: Runs, side: MxnetSide) -> Contents | None:
+    if not is_watchable(side):
+        return None
     runs.progress("Scanning the workload's arrays")
     assert runs.schedule
     few = 2 if runs.schedule.unit == "batch" else SCANNED_CALLS
@@ -125,6 +140,10 @@ def operators(
     runs: Runs, sides: Sequence[MxnetSide], paces: Sequence[float]
 ) -> OperatorTable | str:
     """The table, or why there is none. `paces` are each side's seconds without the profiler."""
+    if not all(map(is_watchable, sides)):
+        return "a command is seen only from outside"
+    if any(side.launch.other for side in sides):
+        return "only MXNet's are profiled"
     runs.progress("Profiling the workload")
     assert runs.schedule
     unbulked = [side.changed(matching.UNBULKED) for side in sides]

@@ -12,10 +12,9 @@ from buildcheck import wording
 from buildcheck.errors import BuildcheckError, TargetError, UnprotectedFiles
 from buildcheck.model.facts import Failure
 from buildcheck.model.workload import Method
-from buildcheck.targets.launch import Layer
-from buildcheck.targets.machines.machine import Machine, RemoteError
+from buildcheck.targets.launch import Launch, Layer
+from buildcheck.targets.machines.machine import RemoteError
 from buildcheck.targets.machines.remote import Docker
-from buildcheck.targets.workloads.spec import Workload
 
 # How the system, SQLite and Python word a write that a method cannot let through.
 _FORBIDDEN = "Permission denied|Read-only file system|readonly database|unable to open database"
@@ -38,14 +37,16 @@ REFUSALS: dict[Method, list[tuple[str, str]]] = {
 class Protection:
     """The agent's side is `probes/core/protection.py`, which describes the methods."""
 
-    def __init__(self, workload: Workload, machine: Machine) -> None:
+    def __init__(self, launch: Launch) -> None:
+        workload, machine = launch.workload, launch.machine
+        assert workload
         self._title, self._machine = workload.title, machine
         methods: list[Method] = ["overlay", "landlock", "copy"]
         if not workload.protected:
             methods = ["off"]
         elif isinstance(machine.place, Docker):
             methods = ["container"]
-        entry = workload.entry(machine)
+        entry = workload.entry(launch)
         self.method: Method = self._call("protect", entry=entry, methods=methods)
         if self.method == "copy":
             warnings.warn(UnprotectedFiles(self._risk()), stacklevel=1)
@@ -67,8 +68,8 @@ class Protection:
             "folder that is too large to copy."
         )
 
-    def new_layer(self) -> Layer:
-        return msgspec.convert(self._call("new_layer"), Layer)
+    def new_layer(self, entry: dict[str, Any]) -> Layer:
+        return msgspec.convert(self._call("new_layer", entry=entry), Layer)
 
     def keep(self, layer: Layer) -> bool:
         """Make it the base of all later layers. False if its run has written nothing."""

@@ -1,6 +1,7 @@
 """All the runs of a workload in one diagnosis: a first run of each side, then runs by schedule."""
 
 import contextlib
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -14,12 +15,14 @@ from buildcheck.progress import Progress, silent
 from buildcheck.targets.launch import Launch
 from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.observe import MxnetSide
-from buildcheck.targets.workloads.script import Script
-from buildcheck.targets.workloads.spec import Workload
+from buildcheck.targets.workloads.program import Program
+from buildcheck.targets.workloads.script import Module
+from buildcheck.targets.workloads.spec import UsersCode, Workload
 from buildcheck.timing.bench.paired import Failed, Skipped, Work
 from buildcheck.timing.workloads import schedule as scheduling
+from buildcheck.timing.workloads.command import CommandProcess
 from buildcheck.timing.workloads.overlap import room_to_start_together
-from buildcheck.timing.workloads.process import Process
+from buildcheck.timing.workloads.process import Process, Refused
 from buildcheck.timing.workloads.protection import Protection
 from buildcheck.timing.workloads.schedule import IMPORT, FirstRun, Schedule
 
@@ -39,7 +42,7 @@ class _Round:
         if any(problems):
             return list(problems)
         for first in range(0, len(self.sides), 2):
-            pair = self.sides[first : first + 2]
+            pair = _launched_alike(self.sides[first : first + 2])
             if together := self.runs.started_together(pair, self.stack):
                 self.runners[first : first + 2] = together
                 continue
@@ -48,7 +51,7 @@ class _Round:
                     self.runners[index] = self.stack.enter_context(self.runs.started(side))
                 except (Skipped, Failed) as problem:
                     self.runs.check_repeatable(side, problem)
-                    return [problem if each is side else None for each in self.sides]
+                    return [problem if each == index else None for each in range(len(self.sides))]
         self.runs.repeated = True
         return list(problems)
 
@@ -61,6 +64,8 @@ class Runs(Work[MxnetSide]):
         self._protections: dict[Machine, Protection] = {}
         self._logs: list[tuple[Launch, str]] = []  # the end of what each first run printed
         self._count = 0
+        self._announced: set[str] = set()
+        self.skipped_launcher = False
         self._clashed = False  # starting the sides at once has failed
         self.repeated = False  # every side has been started a second time
 
@@ -74,12 +79,17 @@ class Runs(Work[MxnetSide]):
 
     def _writes(self, side: MxnetSide) -> Method | None:
         """None for a model, which writes nothing."""
-        is_script = isinstance(_workload(side), Script)
-        return self._protections[side.machine].method if is_script else None
+        writes = isinstance(_workload(side), UsersCode)
+        return self._protections[side.machine].method if writes else None
 
     def _process(self, side: MxnetSide) -> Process:
         self._count += 1
-        return Process(side, self._protections[side.machine].new_layer(), self.progress)
+        workload = _workload(side)
+        layer = self._protections[side.machine].new_layer(workload.entry(side.launch))
+        if not isinstance(workload, Program):
+            return Process(side, layer, self.progress)
+        self.skipped_launcher |= workload.has_launcher and workload.skips_launcher(side.launch)
+        return CommandProcess(side, layer, self.progress)
 
     def _run_and_lay_base(self, side: MxnetSide) -> FirstRun | Failed:
         """What a first run writes, such as a download, stays for the later ones if they can use it.
@@ -118,25 +128,36 @@ class Runs(Work[MxnetSide]):
             self._logs.append((side.launch, process.worker.log))
             return seen, keep and protection.keep(process.layer)
 
+    def try_out(self, side: MxnetSide, role: str) -> FirstRun | Failed:
+        """A first run, which is not kept unless `get_ready` asks for it."""
+        workload, fresh = _workload(side), side.machine not in self._protections
+        if fresh:
+            self._protections[side.machine] = Protection(side.launch)
+        step = f"Starting {workload.title} on the {role}; it will run several times"
+        if writes := self._writes(side):
+            step += f", and {WRITES[writes]}"
+        self.progress(f"Starting it again on the {role}" if step in self._announced else step)
+        self._announced.add(step)
+        seen = self._run_and_lay_base(side) if fresh else self._run_first(side)[0]
+        if isinstance(seen, Refused) and isinstance(workload, Module) and role == "target":
+            raise TargetError(
+                f"{side.launch.python} cannot run {workload.name} ({seen.reason}); "
+                "run buildcheck in the folder where `python -m` finds it"
+            )
+        return seen
+
     def get_ready(self, sides: Sequence[MxnetSide]) -> None:
         """Only the first sides that are compared get a first run. Later ones are like them."""
         if self._first_outcomes:
             return
         workload = _workload(sides[0])
         for role, side in zip(ROLES, sides, strict=False):
-            fresh = side.machine not in self._protections
-            if fresh:
-                self._protections[side.machine] = Protection(_workload(side), side.machine)
-            step = f"Starting {workload.title} on the {role}; it will run several times"
-            if writes := self._writes(side):
-                step += f", and {WRITES[writes]}"
-            self.progress(step)
-            seen = self._run_and_lay_base(side) if fresh else self._run_first(side)[0]
+            seen = self.try_out(side, role)
             if isinstance(seen, FirstRun) and seen.first() is None:
-                did = "ran no MXNet operator" if IMPORT in seen.marks else "never imported MXNet"
                 raise TargetError(
-                    f"{workload.title} ended, and {did} in its own process; name the script "
-                    "that does the work, with any arguments that it needs after --"
+                    f"{_workload(side).title} ended, and {_did_nothing(side, seen)} in its own "
+                    "process; name the script that does the work, with any arguments that it "
+                    "needs after --"
                 )
             self._first_outcomes.append((side.launch, seen))
         if self.first_runs:
@@ -146,6 +167,10 @@ class Runs(Work[MxnetSide]):
                     f"{workload.title} neither ended nor came to a third batch in "
                     f"{self.first_runs[0].now:.0f} s; give it smaller batches, or raise --timeout"
                 )
+
+    def first_run_of(self, side: MxnetSide) -> FirstRun | None:
+        outcomes = (seen for launch, seen in self._first_outcomes if launch is side.launch)
+        return next((seen for seen in outcomes if isinstance(seen, FirstRun)), None)
 
     def known_failure(self, side: MxnetSide) -> Failed | None:
         outcomes = (seen for launch, seen in self._first_outcomes if launch is side.launch)
@@ -216,8 +241,10 @@ class Runs(Work[MxnetSide]):
         skipped = schedule.skip
         if schedule.marker == "step":  # the first update ends a batch
             skipped += 1
+        ours, theirs = _workload(sides[0]), _workload(sides[-1])
         return WorkloadRun(
-            title=_workload(sides[0]).title,
+            title=ours.title,
+            against_title=None if ours.words() == theirs.words() else theirs.title,
             unit=schedule.unit,
             boundary=schedule.boundary,
             skipped=skipped,
@@ -241,6 +268,26 @@ class Runs(Work[MxnetSide]):
 def _workload(side: MxnetSide) -> Workload:
     assert side.launch.workload
     return side.launch.workload
+
+
+def _did_nothing(side: MxnetSide, seen: FirstRun) -> str:
+    if side.launch.other:
+        return f"gave {side.snapshot.title} no network to run"
+    return "ran no MXNet operator" if IMPORT in seen.marks else "never imported MXNet"
+
+
+def _launched_alike(sides: Sequence[MxnetSide]) -> Sequence[MxnetSide]:
+    """If one side of a command must go without its launcher, the other's time leaves it out too."""
+    programs = [each for each in map(_workload, sides) if isinstance(each, Program)]
+    if len({each.line for each in programs}) != 1:
+        return sides
+    if not any(each.skips_launcher(s.launch) for each, s in zip(programs, sides, strict=True)):
+        return sides
+    changed = dataclasses.replace
+    return [
+        changed(side, launch=changed(side.launch, workload=changed(program, directly=True)))
+        for side, program in zip(sides, programs, strict=True)
+    ]
 
 
 def _start(role: Literal["target", "reference"], seen: FirstRun, schedule: Schedule) -> Start:

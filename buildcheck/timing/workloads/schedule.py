@@ -9,11 +9,16 @@ from statistics import median
 
 from msgspec import Struct
 
+from buildcheck.facts.frameworks import Said
+from buildcheck.model.facts import Framework
+from buildcheck.targets.processes import Holder
 from buildcheck.timing.bench.statistics import MAX_BLOCKS, MIN_BLOCKS
 
 IMPORT, OPERATOR, IN_THREAD = "import", "operator", " in a thread"
+START, LINE = "start", "line"  # of a command
 # The events that can separate units of work, best first: the unit, and the boundary in words.
 MARKERS = {
+    LINE: ("step", "each line that matches --step"),
     "batch": ("batch", "each pass through the model"),
     "step": ("batch", "each update of the weights"),
     "input": ("batch", "each read from the loader"),
@@ -23,6 +28,7 @@ MARKERS = {
 }
 FEWEST, FEWEST_OPERATORS = 5, 30
 WARM_PART = 0.15  # of the seconds that a run is timed for
+OTHERS_WARM_UP = 5  # batches; TensorFlow takes about as many to reach its pace
 LOADING_SECONDS = 5.0
 COVERED = 0.25  # a marker that recurs for less of the run than this belongs to its set-up
 
@@ -58,6 +64,15 @@ class Loader(Struct, frozen=True):
     queue: int = 0
 
 
+class Input(Struct, frozen=True):
+    """The largest array that some calls of a network were given."""
+
+    framework: Framework
+    shape: tuple[int | None, ...]
+    dtype: str
+    calls: int
+
+
 class FirstRun(Struct, frozen=True):
     marks: dict[str, Marks]
     now: float
@@ -65,6 +80,10 @@ class FirstRun(Struct, frozen=True):
     loaders: tuple[Loader, ...] = ()
     variables: tuple[str, ...] = ()
     peak_bytes: int = 0  # of memory, in its own process
+    inputs: tuple[Input, ...] = ()  # the most usual first
+    frameworks: dict[Framework, Said] = {}  # those that it imported
+    holder: Holder | None = None  # of a command's processes, the last to load MXNet
+    left_behind: int = 0  # processes that a command had not ended
 
     @property
     def may_decode_images(self) -> bool:
@@ -92,8 +111,8 @@ class Schedule:
     @property
     def boundary(self) -> str:
         if self.whole:
-            start = "first operator" if self.marker == OPERATOR else "import of MXNet"
-            return f"from its {start} to its end"
+            starts = {OPERATOR: "first operator", IMPORT: "import of the framework", START: "start"}
+            return f"from its {starts[self.marker]} to its end"
         return MARKERS[self.marker.removesuffix(IN_THREAD)][1]
 
 
@@ -104,10 +123,10 @@ def _fewest(kind: str) -> int:
 def enough(seconds: float, marker: str | None = None) -> list[tuple[str, int, float, float]]:
     """When a first run may stop: a kind of event, how often and how long it must recur, and how
     long a silence means that it is over. Weak markers get longer: the real loop may yet come."""
-    wanted = {"batch": 0.5, "step": 1, "forward": 2, "input": 4, "sync": 4, OPERATOR: 4}
+    wanted = {LINE: 1, "batch": 0.5, "step": 1, "forward": 2, "input": 4, "sync": 4, OPERATOR: 4}
     wanted |= {kind + IN_THREAD: 4 for kind in ("step", "forward", "sync", OPERATOR)}
     wanted = {marker: min(1, wanted[marker])} if marker in wanted and marker else wanted
-    patience = {"batch": math.inf, "step": 30 * seconds, "forward": 10 * seconds}
+    patience = {LINE: math.inf, "batch": math.inf, "step": 30 * seconds, "forward": 10 * seconds}
     return [
         (kind, _fewest(kind), times * seconds, min(patience.get(kind, 2 * seconds), 1e9))
         for kind, times in wanted.items()
@@ -122,7 +141,7 @@ def _recurs(kind: str, seen: FirstRun, seconds: float) -> bool:
     if kind == "input" and marks.last < (seen.first("forward") or 0):
         return False  # the batches were read ahead, into memory
     span, working = marks.last - marks.times[0], seen.now - (seen.first() or 0)
-    return kind in ("batch", "step") or span >= min(COVERED * working, seconds)
+    return kind in (LINE, "batch", "step") or span >= min(COVERED * working, seconds)
 
 
 def marker_of(first_runs: Sequence[FirstRun], seconds: float) -> str | None:
@@ -153,7 +172,8 @@ def plan(first_runs: Sequence[FirstRun], seconds: float) -> Schedule | None:
     if marker is None:
         if not all(seen.ended for seen in first_runs):
             return None
-        start = OPERATOR if all(OPERATOR in seen.marks for seen in first_runs) else IMPORT
+        shared = set.intersection(*(set(seen.marks) for seen in first_runs))
+        start = next(kind for kind in (START, OPERATOR, IMPORT) if kind in shared)
         pace = max(seen.now - (seen.first(start) or 0) for seen in first_runs)
         return Schedule(start, whole=True, pace=pace)
 
@@ -164,16 +184,20 @@ def plan(first_runs: Sequence[FirstRun], seconds: float) -> Schedule | None:
     draining = min(2 * max((one.queue for one in loaders), default=0), int(2 * seconds / pace))
     set_up = slowest.set_up
     warm = bisect_right(slowest.times, slowest.times[set_up + 1] + WARM_PART * seconds) - 1
+    if any(one.framework != "mxnet" for seen in first_runs for one in seen.inputs):
+        warm = max(warm, min(OTHERS_WARM_UP, int(seconds / pace / 2)))
     skip = max(1, warm, draining)
     # Workers deliver in bursts, and one that sleeps or reads goes on doing so while paused.
     lead = workers if workers * pace < seconds / 2 else 0
+    if marker == LINE:  # a command is paused a moment after its line, inside the next step
+        lead = 1
     batches = math.ceil(max(1, round(seconds / MAX_BLOCKS / pace)) / (lead or 1)) * (lead or 1)
     fitting = seconds / (pace * (lead + batches))
     blocks = max(round(fitting), min(MIN_BLOCKS, math.ceil(MIN_BLOCKS * fitting)))
     if totals := [seen.marks[marker].count - 1 for seen in first_runs if seen.ended]:
         skip = min(skip, max(set_up + 1, min(totals) // 4))
         room = max(1, (min(totals) - skip) // MIN_BLOCKS)
-        lead = lead if room > 2 * lead else 0
-        batches = min(batches, room - lead)
+        lead = lead if room > 2 * lead or marker == LINE else 0
+        batches = max(1, min(batches, room - lead))
         blocks = min(max(blocks, MIN_BLOCKS), (min(totals) - skip) // (lead + batches))
     return Schedule(marker, skip, lead, batches, min(blocks, MAX_BLOCKS), pace=pace)

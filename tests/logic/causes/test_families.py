@@ -1,8 +1,11 @@
 """The list of families. Its two orders decide the shares; a new family may go anywhere."""
 
 from buildcheck import causes
+from buildcheck.causes.base import Case
+from tests.logic.simulation import build
 from tests.support import ROOT
 
+ON_CPU = Case(build(), None)
 NAMES = dict(zip(causes.FAMILIES, causes.MODULES, strict=True))
 
 
@@ -13,13 +16,13 @@ def order(families, among):
 
 def test_a_gap_is_tried_on_threads_first_and_on_the_environment_last():
     expected = ["gpu", "openmp", "threads", "blas", "mkldnn", "images", "environment", "compiler"]
-    assert order(causes.families(on_gpu=False), expected) == expected
+    assert order(causes.families(ON_CPU), expected) == expected
 
 
 def test_the_target_alone_is_tried_on_its_workload_then_on_faults_then_on_tuning():
     expected = ["loading", "numbers", "layout", "dispatch", "small_gpu"]
     expected += ["openmp", "blas", "environment", "threads", "mkldnn"]
-    assert order(causes.families_by_stage(on_gpu=False), expected) == expected
+    assert order(causes.families_by_stage(ON_CPU), expected) == expected
 
 
 def test_every_module_with_a_family_is_listed():

@@ -127,7 +127,7 @@ def test_two_builds_are_not_timed_on_a_gpu_that_takes_one_process(mode, kind):
 def test_makes_debug_build_slows_gpu_kernels_too(system, kind):
     target = build(CU117, {"debug": "on"}, origin="source", build_system=system)
     case = Case(target, build(CU117), on_gpu=True)
-    [found] = [s for f in causes.families(True) for s in f.detect(case) if s.code == "debug-build"]
+    [found] = [s for f in causes.families(case) for s in f.detect(case) if s.code == "debug-build"]
     assert (found.untimed, "-G -O0" in found.details[-1]) == (kind, system == "make")
 
 

@@ -98,7 +98,9 @@ def test_outputs_differ_only_where_nothing_else_explains_it(ours, theirs, status
 def served(threads, seconds, workers=4, kept=(), noise=0.01):
     """On 8 CPUs. `seconds` is a batch's time at each thread count."""
     sizes = dict.fromkeys(("logical_cpus", "physical_cores", "allowed_cpus", "allowed_cores"), 8)
-    launch = SimpleNamespace(machine=SimpleNamespace(host=msgspec.structs.replace(HOST, **sizes)))
+    launch = SimpleNamespace(
+        other=None, machine=SimpleNamespace(host=msgspec.structs.replace(HOST, **sizes))
+    )
     snapshot = build(blas={"threads": threads})
     openmp = msgspec.structs.replace(snapshot.openmp, threads=threads)
     side = MxnetSide(launch, msgspec.structs.replace(snapshot, openmp=openmp))

@@ -8,6 +8,10 @@ import pytest
 from buildcheck.probes.core import protection
 
 
+def entry_in(project):
+    return {"cwd": str(project), "script": "train.py", "arguments": []}
+
+
 @pytest.fixture
 def project(tmp_path):
     (tmp_path / "project").mkdir()
@@ -20,15 +24,14 @@ def protect(project, tmp_path, monkeypatch):
     scratch = tmp_path / ("a-long-name-" * 6)
     scratch.mkdir()
     monkeypatch.setattr(protection, "on_a_disk", lambda folder: folder)
-    entry = {"cwd": str(project), "script": "train.py", "arguments": []}
-    made = protection.Protection(protection.tempfile.mkdtemp(dir=scratch), entry)
+    made = protection.Protection(protection.tempfile.mkdtemp(dir=scratch), entry_in(project))
     yield made
     made.close()
 
 
-def test_a_long_tmpdir_leaves_room_for_a_loaders_socket(protect):
+def test_a_long_tmpdir_leaves_room_for_a_loaders_socket(project, protect):
     protect.choose(["off"])
-    layer = protect.new_layer()
+    layer = protect.new_layer(entry_in(project))
     temporary = Path(layer["variables"]["TMPDIR"])
     assert temporary.samefile(layer["own"] + "/tmp")
     (temporary / "pymp-12345678").mkdir()
@@ -45,7 +48,7 @@ def test_a_link_within_the_folder_stays_within_each_copy(project, protect):
     protect.choose(["copy"])
     copies = []
     for text in ("first run", "second run"):
-        layer = protect.new_layer()
+        layer = protect.new_layer(entry_in(project))
         copies.append(Path(layer["entry"]["cwd"]))
         (copies[-1] / "latest/model.params").write_text(text)
         protect.keep(layer["name"])

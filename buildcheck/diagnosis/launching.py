@@ -1,0 +1,95 @@
+"""From a named side to how it is started. Only a trial run tells what its workload uses."""
+
+import os
+import sys
+import tempfile
+from dataclasses import dataclass, field, replace
+
+from buildcheck.errors import TargetError
+from buildcheck.targets import processes, replica, spec
+from buildcheck.targets.launch import Launch
+from buildcheck.targets.machines import remote
+from buildcheck.targets.machines.connections import Machines
+from buildcheck.targets.request import Request, SideRequest
+from buildcheck.targets.resolve import Resolver
+from buildcheck.targets.wheels.store import Store
+from buildcheck.targets.workloads.program import Program, Steering
+from buildcheck.targets.workloads.spec import UsersCode
+from buildcheck.timing.lab import Lab
+from buildcheck.timing.workloads import identifying
+
+
+def launch_of(named: SideRequest, machines: Machines, store: Store) -> Launch:
+    """How to start a live build, on its machine, which this opens."""
+    machine = machines.open(named.place, named.python)
+    resolver = Resolver(machine, store, named.environment)
+    if isinstance(named.spec, spec.OfCommand):
+        return Launch(machine, "", sys.executable, changes=named.env)
+    if isinstance(named.spec, spec.Running):
+        holder = processes.running(named.spec.pid, machine.scratch)
+        launch = replica.of(holder, resolver, holder.at_start, named.env)
+        return replace(launch, spec=f"pid:{named.spec.pid}")
+    assert isinstance(named.spec, spec.Live | remote.Remote)
+    python = machines.python(machine, named.python)
+    live = spec.Interpreter(python) if isinstance(named.spec, remote.Remote) else named.spec
+    return resolver.launch(live, python, named.env)
+
+
+def beside(named: SideRequest, target: Launch) -> SideRequest:
+    """A wheel or a build gets the interpreter of a target's process, and a server's variables."""
+    in_any_python = isinstance(named.spec, spec.PipWheel | spec.WheelFile | spec.Build)
+    if not target.original or named.place or not in_any_python:
+        return named
+    named = replace(named, python=named.python or target.python)
+    if isinstance(target.workload, Program):  # the command sets them for both sides
+        return named
+    return replace(named, environment=replace(target, changes={}).environ)
+
+
+@dataclass
+class Launcher:
+    request: Request
+    lab: Lab
+    machines: Machines
+    _on_mxnet: list[object] = field(default_factory=list)  # set-ups that need no second trial
+
+    def launch(self, named: SideRequest, role: str) -> Launch:
+        request, launch = self.request, launch_of(named, self.machines, self.lab.store)
+        workload = request.workload
+        if role == "reference" and request.against_workload:
+            workload = request.against_workload
+        launch = replace(launch, device=request.device)
+        runs, resolver = self.lab.workload_runs, Resolver(launch.machine, self.lab.store)
+        if isinstance(workload, Program):
+            if not isinstance(named.spec, spec.OfCommand):
+                workload = replace(workload, steering=self._steering(launch))
+            launch = replace(launch, workload=workload)
+            return identifying.of_command(
+                runs, launch, resolver, role, may_lack_mxnet=request.against_workload is not None
+            )
+        launch = replace(launch, workload=workload)
+        set_up = launch.machine, launch.python, launch.changes, workload
+        if not isinstance(workload, UsersCode) or launch.original or set_up in self._on_mxnet:
+            return launch
+        launch = identifying.of_script(runs, launch, resolver, role)
+        if launch.other is None:
+            self._on_mxnet.append(set_up)
+        elif request.kernels or request.device != "cpu":
+            raise TargetError(
+                f"{workload.title} uses no MXNet on the {role}; leave out --kernels and --device"
+            )
+        return launch
+
+    def _steering(self, launch: Launch) -> Steering:
+        if launch.library:
+            return Steering(os.path.realpath(launch.library), launch.package_root)
+        seen = self.lab.observe(launch).snapshot
+        if seen.failure or not seen.library or not seen.package:
+            raise TargetError(
+                f"{launch.spec} has no MXNet that loads, to give to the command; "
+                "`buildcheck inspect` says why"
+            )
+        # Its other packages may be for another Python than the command's.
+        root = tempfile.mkdtemp(dir=launch.machine.scratch)
+        os.symlink(seen.package, f"{root}/mxnet")
+        return Steering(os.path.realpath(seen.library), root)

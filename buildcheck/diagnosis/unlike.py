@@ -1,0 +1,63 @@
+"""Where the extra time goes in a gap that is not one between two MXNet builds."""
+
+from collections.abc import Sequence
+
+from buildcheck import wording
+from buildcheck.model.facts import FRAMEWORK_TITLES
+from buildcheck.model.hotspots import NOT_A_LIBRARY, SYSTEM
+from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.operators import OperatorTable
+from buildcheck.model.results import Finding
+from buildcheck.profiles.places import Place
+from buildcheck.targets.observe import MxnetSide
+
+NAMED = 3
+WORTH_NAMING = 0.1
+
+
+def _name(place: Place) -> str:
+    spot = place.hotspot
+    if spot.library == SYSTEM:
+        return place.part
+    if spot.waiting:
+        return "threads that wait for each other"
+    if spot.function:
+        return f"{spot.function} of {spot.library}"
+    return NOT_A_LIBRARY.get(spot.library, spot.library)
+
+
+def _operators(table: OperatorTable) -> list[str]:
+    rows = (row for row in table.rows if row.kind != "outside")
+    parts = {wording.operator(row): row.target.seconds / table.target_seconds for row in rows}
+    largest = sorted(parts, key=parts.__getitem__, reverse=True)[:NAMED]
+    shown = [f"{name} ({parts[name]:.0%})" for name in largest if parts[name] >= WORTH_NAMING]
+    return [f"MXNet's costliest operators are {wording.listing(shown)}."] if shown else []
+
+
+def finding(
+    slower: MxnetSide,
+    faster: MxnetSide,
+    target_is_slower: bool,
+    places: Sequence[Place],
+    operators: OperatorTable | None,
+) -> Finding:
+    """`places` and `operators` are the slower side's."""
+    ours, theirs = slower.snapshot.framework, faster.snapshot.framework
+    whose = "The target's" if target_is_slower else "The reference's"
+    if ours and theirs and ours != theirs:
+        whose = f"{FRAMEWORK_TITLES[ours]}'s"
+    frameworks = bool({ours, theirs} - {"mxnet", None})
+    why = "The two sides run different programs, so this is not laid to the build."
+    if frameworks:
+        why = "The two sides run different code for one model, so this is no fault of a build."
+    named = [f"{_name(p)} ({p.hotspot.share:.0%})" for p in places[:NAMED]]
+    where = f"is in {wording.listing(named)}" if named else "has no place that the samples show"
+    return Finding(
+        code="other-framework" if frameworks else "other-work",
+        kind="slowdown" if target_is_slower else "note",
+        grade="measured",
+        summary=f"{whose} extra time {where}",
+        subjects=tuple(dict.fromkeys(place.hotspot.library for place in places[:NAMED])),
+        kernels=(WORKLOAD,),
+        details=(*(_operators(operators) if operators else ()), why),
+    )
