@@ -6,7 +6,19 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import accuracy, cost, fleet, gate, margin, noise, pasting, pick, protection, traces
+from benchmarks import (
+    accuracy,
+    cost,
+    fleet,
+    gate,
+    margin,
+    noise,
+    pasting,
+    pick,
+    protection,
+    sides,
+    traces,
+)
 from benchmarks.running import BenchmarkError
 
 SUITES = {
@@ -24,6 +36,7 @@ SUITES = {
     "pasting": pasting.run,
     "pick": pick.run,
     "protection": protection.run,
+    "sides": sides.run,
     "traces": traces.run,
 }
 

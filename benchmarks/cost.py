@@ -76,7 +76,7 @@ def _on_wheels(python: str) -> list[Command]:
     for wheel in ("pip:mxnet==1.9.1", "pip:mxnet==1.8.0.post0", NATIVE):
         _watch([*BUILDCHECK, "inspect", wheel])
     return [
-        Command("`inspect`", ["inspect", python], repeats=3),
+        Command("`inspect`", ["inspect", python], 2, repeats=3),
         Command("`diagnose`, healthy 1.9.1", ["diagnose", python], 16),
         Command("`demo`", ["demo"], 35),
         Command("a script on the demo pair", ["diagnose", NATIVE, "--workload", str(SCRIPT)], 35),
