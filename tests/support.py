@@ -16,6 +16,7 @@ import msgspec
 import pytest
 from buildcheck.probes.native import binaries
 
+from benchmarks.environments import find_python
 from buildcheck.facts.binary import NEEDLES, SYMBOLS, Binary
 
 ROOT = Path(__file__).parent.parent
@@ -48,14 +49,7 @@ def need_program(name):
 
 
 def need_python(version):
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    candidates = [*pyenv.glob(f"versions/{version}.*/bin/python"), shutil.which(f"python{version}")]
-    working = (
-        str(python)
-        for python in filter(None, candidates)
-        if subprocess.run([python, "-m", "pip", "--version"], capture_output=True).returncode == 0
-    )
-    return need(next(working, None), f"python{version}, with pip")
+    return need(find_python(version), f"python{version}, with pip")
 
 
 def make_venv(python, folder, *packages):
@@ -100,7 +94,7 @@ def error_line(done):
     """The one line of a refusal."""
     assert done.returncode == 2, done.stderr
     assert done.stdout == ""
-    progress = ("Copying", "Downloading", "Unpacking", "Examining")
+    progress = ("Copying", "Downloading", "Unpacking", "Examining", "Starting")
     [line] = [line for line in done.stderr.splitlines() if not line.startswith(progress)]
     assert line.startswith("buildcheck: ")
     assert "; " in line, "an error names the cause, then the next step"

@@ -1,0 +1,82 @@
+"""Workloads on real TensorFlow, Keras and PyTorch. The planted effects are large."""
+
+import pytest
+
+from benchmarks import environments
+from benchmarks.sides import PROGRAMS
+from tests.support import (
+    ROOT,
+    buildcheck,
+    codes,
+    document,
+    error_line,
+    finding,
+    need_program,
+    need_python,
+    runs_x86_wheels,
+)
+
+pytestmark = runs_x86_wheels
+BRIEFLY = ("--workload-seconds", "0.5")
+
+
+def keras():
+    return environments.keras(need_python("3.6"))
+
+
+def pytorch():
+    need_program("micromamba")
+    return environments.pytorch()
+
+
+def diagnose(python, script, *words):
+    return document("diagnose", python(), *BRIEFLY, "--workload", PROGRAMS / script, "--", *words)
+
+
+def test_keras_is_compared_on_its_two_back_ends():
+    back_ends = ["--env", "KERAS_BACKEND=mxnet", "--against-env", "KERAS_BACKEND=tensorflow"]
+    script = ROOT / "examples/keras_mnist.py"
+    result = document(
+        "diagnose", keras(), *back_ends, *BRIEFLY, "--no-experiments", "--workload", script
+    )
+    builds = [(result[s]["framework"], result[s]["version"]) for s in ("target", "reference")]
+    assert builds == [("mxnet", "1.9.1"), ("tensorflow", "1.15.0")]
+    assert result["kernels"][0]["ratio"] and result["match"] is None
+    assert [(side["batch_size"], side["dtype"]) for side in result["sides"]] == [
+        (64, "float32")
+    ] * 2
+    assert set(codes(result, "slowdown", "blocker")) <= {"other-framework"}
+    assert ("other-framework" in codes(result)) == (result["verdict"] in ("slower", "faster"))
+
+
+@pytest.mark.timed
+@pytest.mark.parametrize(
+    ("python", "script", "word", "loader"),
+    [
+        (keras, "tensorflow_feed.py", "lists", "feed_dict"),
+        (environments.tensorflow2, "tensorflow_eager.py", "slow", "tf.data"),
+        (pytorch, "pytorch_loader.py", "slow", "DataLoader"),
+    ],
+)
+def test_a_slow_input_is_proven(python, script, word, loader):
+    result = diagnose(python, script, word)
+    found = finding(result, "input-bound")
+    assert (found["grade"], found["subjects"]) == ("proven", [loader])
+    assert result["reference"] is None and result["target"]["framework_facts"]["compiler"]
+
+
+@pytest.mark.parametrize(
+    ("python", "script"), [(keras, "tensorflow_feed.py"), (pytorch, "pytorch_loader.py")]
+)
+def test_doubles_are_found_and_a_quick_input_is_not_blamed(python, script):
+    result = diagnose(python, script, "float64")
+    assert result["sides"][0]["dtype"] == "float64"
+    [found] = [f for f in (*result["findings"], *result["ruled_out"]) if f["code"] == "float64"]
+    assert found["experiment"]["confirmation"] == "0% of the values were then float64"
+    assert "input-bound" not in codes(result)
+
+
+@pytest.mark.parametrize("command", [["pick"], ["check", "--max-slowdown", "1.5"]])
+def test_what_judges_mxnet_refuses_another_framework(command):
+    done = buildcheck(*command, pytorch(), *BRIEFLY, "--workload", PROGRAMS / "pytorch_loader.py")
+    assert "MXNet" in error_line(done)

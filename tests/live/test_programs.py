@@ -1,0 +1,151 @@
+"""`--command`, `--module` and `--against-workload`, on real programs."""
+
+import shlex
+import sys
+import uuid
+
+import psutil
+import pytest
+
+from benchmarks.sides import compiled_example
+from tests.support import (
+    NO_THREAD_SWEEP,
+    buildcheck,
+    codes,
+    document,
+    error_line,
+    finding,
+    need_program,
+    runs_x86_wheels,
+)
+
+BRIEFLY = (*NO_THREAD_SWEEP, "--workload-seconds", "0.5")
+STEPS = "sh -c 'while :; do sleep ${PAUSE:-0.01}; echo step; done'"
+PRODUCTS = """
+import sys
+import mxnet as mx
+size = int(sys.argv[1])
+while True:
+    square = mx.nd.ones((size, size))
+    for _ in range({repeats}):
+        product = mx.nd.dot(square, square)
+    product.wait_to_read()
+"""
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    need_program("g++")
+    return compiled_example(tmp_path_factory.mktemp("program"))
+
+
+@runs_x86_wheels
+@pytest.mark.timed
+def test_a_cpp_program_gets_the_lack_of_mkldnn_proven(example):
+    program, libraries = example
+    line = f"LD_LIBRARY_PATH={libraries} {program}"
+    result = document("diagnose", "--command", line, "--step", "^step", *BRIEFLY)
+    assert result["target"]["official_wheel"] == "mxnet-native==1.8.0.post0"
+    assert result["reference"]["official_wheel"] == "mxnet==1.8.0.post0"
+    assert result["verdict"] == "slower"
+    assert finding(result, "mkldnn-missing")["grade"] == "proven"
+    assert all(side["hotspots"] for side in result["sides"])
+
+
+@runs_x86_wheels
+@pytest.mark.timed
+def test_a_variable_that_a_launcher_sets_is_proven_and_laid_to_it(example, tmp_path):
+    program, libraries = example
+    launcher = tmp_path / "start.sh"
+    launcher.write_text(f"export OMP_NUM_THREADS={16 * psutil.cpu_count()}\n{program}\n")
+    sides = ["--command", f"sh {launcher}", "--against-command", program, "--step", "^step"]
+    done = document(
+        "diagnose", *sides, "--workload-seconds=0.5", env={"LD_LIBRARY_PATH": libraries}
+    )
+    assert "OMP_NUM_THREADS" in [each["what"] for each in done["not_alike"]]
+    found = finding(done, "threads-oversubscribed")
+    assert found["grade"] == "proven"
+    assert "in the command or a script that it runs" in found["fix"][0]
+
+
+@pytest.mark.timed
+def test_any_two_commands_are_compared_and_a_variable_is_proven():
+    sides = ["--command", STEPS, "--against-command", STEPS, "--env", "PAUSE=0.05"]
+    result = document("diagnose", *sides, "--step", "step", *BRIEFLY)
+    assert (result["verdict"], result["target"]["framework"]) == ("slower", None)
+    found = finding(result, "env-slowdown")
+    assert (found["grade"], found["subjects"]) == ("proven", ["PAUSE"])
+    assert codes(result) == ["env-slowdown"]
+
+
+def marked(mark):
+    found = psutil.process_iter(["environ"], ad_value={})
+    return [process for process in found if mark in (process.info["environ"] or {}).values()]
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "said"),
+    [
+        ("true", [], "none of its processes loaded a libmxnet.so"),
+        ("sh -c 'echo no model >&2; exit 3'", [], "status 3: no model"),
+        ("sh -c 'while :; do echo hi; sleep 0.1; done'", ["--step=step"], "0 lines that --step"),
+        ("sh -c 'while :; do echo hi; sleep 0.1; done'", [], "add --step"),
+        ("yes", [], "prints without end"),
+        ("sh -c 'read name'", [], "with no input"),
+        ("sh -c 'read name < /dev/tty'", [], "with no input"),
+        ("sh -c 'setsid sleep 600 & sleep 600 &'", [], "what it had left running was ended"),
+    ],
+)
+def test_a_command_that_cannot_be_timed_gets_one_line_and_leaves_nothing(line, options, said):
+    mark, limits = uuid.uuid4().hex, ["--timeout=4", "--workload-seconds=0.2"]
+    done = buildcheck("diagnose", "--command", line, *options, *limits, env={"MARK": mark})
+    assert said in error_line(done)
+    assert marked(mark) == []
+
+
+def test_a_commands_writes_are_thrown_away(tmp_path):
+    line = "sh -c 'echo new > kept.txt; sleep 0.05'"
+    (tmp_path / "kept.txt").write_text("old")
+    sides = ["--command", line, "--against-command", line, "--no-experiments"]
+    assert document("diagnose", *sides, cwd=tmp_path)["workload"]["unit"] == "run"
+    assert (tmp_path / "kept.txt").read_text() == "old"
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("--command ''", "the command is empty"),
+        ("--command 'a \"b'", "check its quotes"),
+        ("--command 'true | cat'", "no shell runs it"),
+        ("--command no-such-program", "there is no program"),
+        ("--command true --step '('", "--step"),
+        ("--command true --workload a.py", "give only one"),
+        ("--command true ssh:localhost", "on this machine only"),
+        ("--against-command true", "needs --command"),
+        ("--step x", "add --command"),
+        ("--against-workload a.py", "needs --workload"),
+        ("--module a.py/b", "--module"),
+    ],
+)
+def test_wrong_usage(words, said):
+    assert said in error_line(buildcheck("diagnose", *shlex.split(words)))
+
+
+@runs_x86_wheels
+@pytest.mark.timed
+def test_a_module_is_compared_with_another_script_and_the_build_is_not_blamed(tmp_path):
+    (tmp_path / "job").mkdir()
+    (tmp_path / "job/__main__.py").write_text(PRODUCTS.format(repeats=4))
+    (tmp_path / "before.py").write_text(PRODUCTS.format(repeats=1))
+    sides = ["pip:mxnet==1.9.1", "--module", "job", "--against-workload", "before.py"]
+    result = document("diagnose", *sides, *BRIEFLY, "--", "400", cwd=tmp_path)
+    assert (result["verdict"], codes(result, "slowdown")) == ("slower", ["other-work"])
+    assert result["operators"]["rows"][0]["name"] == "dot"
+    assert result["workload"]["against_title"] == "before.py"
+
+
+@runs_x86_wheels
+def test_a_module_that_is_not_there_is_refused():
+    done = buildcheck("diagnose", "pip:mxnet==1.9.1", "--python", sys.executable, "--module=nope")
+    assert "cannot run nope" in error_line(done)
