@@ -2,7 +2,7 @@
 
 import argparse
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from buildcheck.cli import options as shared
@@ -43,13 +43,18 @@ def read_env(path: Path) -> bytes:
     return data
 
 
-def write_env(path: Path, settings: Mapping[str, str | None]) -> None:
+def write_env(
+    path: Path, settings: Mapping[str, str | None], steps: Sequence[str] | None = None
+) -> None:
     from buildcheck import files
     from buildcheck.render import env_file
     from buildcheck.render.page import harmless
 
     existing = read_env(path)  # again, since it may have been edited meanwhile
-    if (merged := env_file.merged(existing, settings)) != existing:
+    merged = env_file.merged(existing, settings)
+    if steps is not None:
+        merged = env_file.with_steps(merged, steps)
+    if merged != existing:
         files.write_atomically(path, merged)
     print(harmless(f"{path} {env_file.summary(settings)}"), file=sys.stderr)
 

@@ -8,7 +8,7 @@ from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.workload import WorkloadRun
 
 PickVerdict = Literal["change", "keep", "inconclusive", "interrupted"]
-Placing = Literal["best", "tied", "slower", "dropped", "failed"]
+Placing = Literal["best", "tied", "slower", "dropped", "failed", "unsettled"]
 
 
 class Choice(Struct, frozen=True, kw_only=True):
@@ -37,6 +37,7 @@ class Regression(Struct, frozen=True, kw_only=True):
     low: float
     high: float
     command: str  # the one that explains it
+    unrecorded: tuple[str, ...] = ()  # the variables that the command takes from the user's shell
 
 
 class Pick(Struct, frozen=True, kw_only=True):
@@ -58,3 +59,4 @@ class Pick(Struct, frozen=True, kw_only=True):
     not_measured: tuple[str, ...] = ()
     command: str | None = None  # the one that repeats this run
     redacted: tuple[str, ...] = ()  # the kinds of thing that were removed
+    budget_spent: bool = False

@@ -212,7 +212,9 @@ class Race:
         found = self.confirming_run
         if not found or found.status != "faster" or self.front[0].failure:
             return self.today
-        fewer = self.front[0].side.threads < self.today.side.threads
+        # Other work flatters fewer threads, unless today's are too many for any machine this size.
+        cpus = self.today.side.machine.host.usable_cpus
+        fewer = self.front[0].side.threads < self.today.side.threads <= cpus
         return self.today if fewer and self.today in self.crowded else self.front[0]
 
     def hidden_gap(self) -> float | None:

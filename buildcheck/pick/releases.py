@@ -75,4 +75,5 @@ def regressions(race: Race, request: Request) -> Iterator[Regression]:
                 low=found.low,
                 high=found.high,
                 command=_explaining(request, before, after),
+                unrecorded=shell.unrecorded(after.side.launch),
             )

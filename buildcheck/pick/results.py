@@ -39,13 +39,16 @@ def _placing(race: Race, standings: Standings, entry: Entry) -> tuple[Placing, s
     return "dropped", f"left the race after {wording.count(len(entry.logs), 'round')}"
 
 
-def candidates(race: Race) -> tuple[Candidate, ...]:
+def candidates(race: Race, settled: bool = True) -> tuple[Candidate, ...]:
     """Those that were timed or failed, and any build that was never reached."""
     standings = race.standings()
 
     def candidate(entry: Entry) -> Candidate:
         status, reason = _placing(race, standings, entry)
         ratio, low, high = _figures(race, standings, entry)
+        if not settled and race.winner is race.today and ratio and not entry.failure:
+            behind = status == "slower" and entry is not race.today
+            status, reason = ("slower" if behind else "unsettled"), None
         return Candidate(
             wheel=entry.build.wheel,
             env=entry.env,
@@ -59,7 +62,7 @@ def candidates(race: Race) -> tuple[Candidate, ...]:
         )
 
     def rank(one: Candidate) -> tuple[int, float]:
-        group = "slower" if one.status == "dropped" and one.ratio else one.status
+        group = "slower" if one.status in ("dropped", "unsettled") and one.ratio else one.status
         return ORDER.index(group), one.ratio or 0
 
     told = (entry for entry in race.entries if entry.logs or entry.failure or not entry.turned)

@@ -16,7 +16,7 @@ from buildcheck.model.facts import Failure
 from buildcheck.model.pick import Choice, Pick, Regression
 from buildcheck.pick import entrants, releases, results, vetting
 from buildcheck.pick.heats import BLOCKS, MOST_AT_ONCE, Track, cannot_time_today
-from buildcheck.pick.race import THREADS, Race
+from buildcheck.pick.race import RACING_PART, THREADS, Race
 from buildcheck.pick.standings import Build, Entry
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress, silent
@@ -125,7 +125,7 @@ def _caveats(request: Request, runs: Runs, race: Race) -> list[str]:
     if THREADS in race.today.build.knobs:
         found += thread_sweep.left_out(race.today.side.machine.host)
     if isinstance(request.workload, UsersCode):
-        found.append("the script's own results; a few operators were checked against NumPy")
+        found.append("the script's own results, beyond that they hold no NaN; check your loss")
     if runs.schedule and runs.schedule.marker.startswith(OPERATOR) and not runs.schedule.whole:
         found.append("batches: none was found, and releases may differ in their operator calls")
     return found
@@ -162,7 +162,7 @@ def pick(request: Request, versions: str = "", progress: Progress = silent) -> P
                 return Build(None, side, knobs)
             return Build(wheel.requirement, side, knobs, entrants.distance(wheel, today.snapshot))
 
-        builds, vet = [build(None, today)], vetting.Vetter(today)
+        builds, vet = [build(None, today)], vetting.Vetter(today, runs)
         families = {name: kernels.KERNELS[name].family for name in names}
         track = Track(
             Entry(builds[0], {}),
@@ -173,7 +173,7 @@ def pick(request: Request, versions: str = "", progress: Progress = silent) -> P
             progress,
             _blocks(runs),
         )
-        race, meter = Race(track, vet), lab.meter(today)
+        race, meter = Race(track, vet.finalist), lab.meter(today)
         described, noise, regressions = runs.describe([today]), None, list[Regression]()
         try:
             for done, (wheel, launch) in enumerate(launches):
@@ -194,16 +194,19 @@ def pick(request: Request, versions: str = "", progress: Progress = silent) -> P
                     today.machine.settle()
                 described = runs.describe([today])
 
-    verdict, confirmed = results.verdict(race), results.confirming_run(race)
-    changed = confirmed if verdict == "change" else None
+    verdict = "interrupted" if interrupted else results.verdict(race)
+    if verdict == "keep" and left_out and race.entries == [race.today]:
+        verdict = "inconclusive"  # every rival was left out
+    confirmed = results.confirming_run(race)
+    changed = confirmed if race.winner is not race.today else None
     more = [f"--versions {shlex.quote(versions)}"] if versions else []
     more += [f"--keep-env {shlex.quote(name)}" for name in sorted(request.keep_env)]
     document = Pick(
         format_version=1,
         buildcheck_version=__version__,
-        verdict="interrupted" if interrupted else verdict,
+        verdict=verdict,
         best=changed or Choice(ratio=1.0, low=1.0, high=1.0),
-        candidates=results.candidates(race),
+        candidates=results.candidates(race, settled=verdict in ("change", "keep")),
         target=today.snapshot,
         margin=request.margin,
         fix=tuple(results.fix(race, borrowed)),
@@ -214,6 +217,7 @@ def pick(request: Request, versions: str = "", progress: Progress = silent) -> P
         kernels=tuple(track.plan.kernels),
         workload=described,
         noise=noise,
+        budget_spent=race.cut_short or track.spent(RACING_PART),
         not_measured=(*left_out, *sorted(vet.doubts), *_caveats(request, runs, race)),
         command=shell.repeating("pick", request, more),
     )

@@ -1,6 +1,7 @@
 """Whether a candidate may win: it must import as pip would install it, and compute rightly."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from buildcheck.causes.base import Case
 from buildcheck.causes.install import failures
@@ -13,6 +14,9 @@ from buildcheck.targets.launch import Launch, WorkerFailed
 from buildcheck.targets.observe import MxnetSide, observe
 from buildcheck.targets.replies import ModelOutputs
 from buildcheck.targets.workloads.model import Model
+from buildcheck.targets.workloads.spec import UsersCode
+from buildcheck.timing.workloads import profiling
+from buildcheck.timing.workloads.runs import Runs
 
 
 def examine(launch: Launch, today: MxnetSide) -> MxnetSide:
@@ -46,15 +50,38 @@ def miscomputed(build: Snapshot) -> Failure | None:
 @dataclass
 class Vetter:
     today: MxnetSide
+    runs: Runs
     doubts: set[str] = field(default_factory=set)  # what could not be compared, and why
     _todays: ModelOutputs | None = None
     _known: dict[Entry, Failure | None] = field(default_factory=dict)
+    _nan: dict[Entry, bool] = field(default_factory=dict)
 
     def __call__(self, entry: Entry) -> Failure | None:
         if entry not in self._known:
             side = observe(entry.side.launch) if entry.turned else entry.side
             self._known[entry] = miscomputed(side.snapshot) or self._other_outputs(side)
         return self._known[entry]
+
+    def finalist(self, entry: Entry) -> Failure | None:
+        """It also runs a script again, which is too slow to do for every wheel."""
+        if failure := self(entry):
+            return failure
+        if entry not in self._nan:
+            changed = entry.build.wheel or entry.turned
+            self._nan[entry] = bool(changed) and self._reads_nan(entry.side)
+        if self._nan[entry] and not self._todays_nan:
+            return Failure("wrong-result", "its outputs differ from today's: some are NaN")
+        return None
+
+    @cached_property
+    def _todays_nan(self) -> bool:
+        return self._reads_nan(self.today)
+
+    def _reads_nan(self, side: MxnetSide) -> bool:
+        if not isinstance(side.launch.workload, UsersCode):
+            return False
+        seen = profiling.contents(self.runs, side)
+        return bool(seen and seen.values.get("nan"))
 
     def _other_outputs(self, side: MxnetSide) -> Failure | None:
         if not isinstance(model := side.launch.workload, Model):

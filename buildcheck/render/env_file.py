@@ -6,10 +6,11 @@ assignment wins. So a line that is not plainly one assignment is left alone, and
 
 import codecs
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from buildcheck import wording
 from buildcheck.model.results import Diagnosis
+from buildcheck.render.page import harmless
 
 Settings = Mapping[str, str | None]  # None: to be unset
 
@@ -18,6 +19,7 @@ HEADER = (
     "# Shell: set -a; . ./THIS_FILE; set +a    Docker: --env-file THIS_FILE",
 )
 NONE_FOUND = "# None was found."
+FIRST = "# They hold once you have done this: "
 REMOVE = "# A file cannot unset a variable. Remove {} where it is set."
 # What a shell and `docker --env-file` read alike: the second takes quotes literally.
 PLAIN_VALUE = re.compile(r"[\w@%+=:,./-]*", re.ASCII)
@@ -113,6 +115,22 @@ def merged(existing: bytes, settings: Settings) -> bytes:
             text += newline
         text += newline.join([*lines, ""])
     return mark + text.encode(errors="surrogateescape")
+
+
+def with_steps(existing: bytes, steps: Sequence[str]) -> bytes:
+    """With comments that say what else the settings need, in place of any earlier ones."""
+    lines = existing.splitlines(keepends=True)
+    kept = b"".join(line for line in lines if not line.startswith(FIRST.encode()))
+    newline = b"\r\n" if b"\r\n" in existing else b"\n"
+    if steps and not kept.endswith((b"\n", b"\r")):
+        kept += newline
+    return kept + b"".join(f"{FIRST}{harmless(step)}".encode() + newline for step in steps)
+
+
+def assigned(existing: bytes) -> dict[str, str]:
+    statements = _STATEMENT.findall(existing.decode("utf-8-sig", errors="replace"))
+    found = filter(None, map(_ASSIGNMENT.fullmatch, statements))
+    return {each["name"]: each["value"].strip("'\"") for each in found}
 
 
 def summary(settings: Settings) -> str:

@@ -17,7 +17,7 @@ SETTINGS = {
     "OMP_NUM_THREADS": "{} threads",
     "OMP_PLACES": "one node",
 }
-RANKING_NOTE = "Time over today's, with a 95% interval. A headline's figure is timed afresh."
+RANKING_NOTE = "Time over today's, with a 95% interval. A winner's headline is timed afresh."
 TONES = {"best": "faster", "tied": "faster", "failed": "failed"}
 
 
@@ -62,6 +62,14 @@ def subject(pick: Pick) -> list[str]:
     return [f"Today: {build.title}{place}", f"{raced}, on {work}"]
 
 
+def _next_try(pick: Pick) -> str:
+    if pick.budget_spent:
+        return "The budget was spent, so try a larger one."
+    if pick.noise:
+        return "Other work shared the cores, which favours fewer threads; try a quiet machine."
+    return "The timings varied too much; try again with a --budget of some minutes."
+
+
 def headline(pick: Pick) -> tuple[str, str]:
     """The verdict in a word or two, and the rest of its sentence."""
     best, leader, margin = pick.best, pick.unconfirmed, f"{pick.margin * 100:g}%"
@@ -69,13 +77,14 @@ def headline(pick: Pick) -> tuple[str, str]:
         return "Change", f"{title(best)} {_takes(best)}."
     if pick.verdict == "interrupted":
         return "Interrupted", "these are the standings so far, and none is confirmed."
+    if pick.verdict == "inconclusive" and len(pick.candidates) == 1:
+        return "Inconclusive", "there was no other candidate to time."
     if pick.verdict == "inconclusive":
         found = [f"{title(leader)} {_takes(leader)}."] if leader else []
-        if pick.hidden_gap:
+        if pick.hidden_gap and not (leader and (leader.high or 1) * (1 + pick.margin) < 1):
             found.append(f"a gap of up to {pick.hidden_gap:.0%} could be hiding.")
         first, *more = found or ["not every candidate had a fair trial."]
-        advice = "Try again on a quiet machine, or with a larger --budget."
-        return "Inconclusive", " ".join([first, *map(str.capitalize, more), advice])
+        return "Inconclusive", " ".join([first, *map(str.capitalize, more), _next_try(pick)])
     if leader:
         return "Keep what you have", f"{title(leader)} {_takes(leader)}; the margin is {margin}."
     if not any(one.ratio and one.status != "best" for one in pick.candidates):
@@ -119,9 +128,11 @@ def releases(pick: Pick, cell: str = "\u2588", width: int = 16) -> Table:
 
 def step(regression: Regression) -> str:
     before, after = wheel_title(regression.before), wheel_title(regression.after)
+    names = wording.listing(regression.unrecorded)
+    first = f", once you have set {names} in your shell" if names else ""
     return (
         f"It got slower from {before} to {after}: {_ratio(regression)} times as long "
-        f"({_interval(regression)}). This explains why:"
+        f"({_interval(regression)}). This explains why{first}:"
     )
 
 

@@ -84,6 +84,16 @@ class Contents(watching.Watch):
         # type: () -> None
         self.values = collections.Counter()  # type: Any
         calls.watch_inputs(self.see)
+        read = mx.nd.NDArray.asnumpy
+
+        def asnumpy(array):
+            # type: (Any) -> Any
+            """An operator's input may be unset memory, but what the script reads is a result."""
+            values = read(array)
+            if self.on and events.scripts_own():
+                self.values["nan"] += int((values != values).sum())
+            return values
+        mx.nd.NDArray.asnumpy = asnumpy
 
     def see(self, arrays):
         # type: (List[Any]) -> None

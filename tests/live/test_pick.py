@@ -68,6 +68,7 @@ def test_it_finds_the_wheel_and_the_setting_and_reports_them(tmp_path, cache):
     assert best["low"] <= best["ratio"] <= best["high"] < 1
     assert f"install {OLDER}" in result["fix"][0]
     assert "MXNET_MKLDNN_ENABLED=0" in (tmp_path / "fast.env").read_text().splitlines()
+    assert f"install {OLDER}" in (tmp_path / "fast.env").read_text()
     [failed] = [one for one in result["candidates"] if one["status"] == "failed"]
     assert failed["wheel"] == NATIVE and "needs MKLDNN" in failed["reason"]
     [step] = result["regressions"]
@@ -88,6 +89,26 @@ def test_it_finds_the_wheel_and_the_setting_and_reports_them(tmp_path, cache):
 
 
 @runs_x86_wheels
+def test_a_faster_wheel_on_which_the_script_computes_nan_never_wins(tmp_path, cache):
+    words = racing(tmp_path, *NO_SETTINGS)
+    spoilt = "(mx.nd.zeros(2) / int(mx.__version__.startswith('1.9')))"
+    (tmp_path / "peregrine.py").write_text(SCRIPT.replace("mx.nd.ones(2)", spoilt))
+    result = json.loads(
+        buildcheck(*words, env={"BUILDCHECK_CACHE": str(cache)}, cwd=tmp_path).stdout
+    )
+    [older] = [one for one in result["candidates"] if one["wheel"] == OLDER]
+    assert (older["status"], result["best"]["wheel"]) == ("failed", None)
+    assert "NaN" in older["reason"]
+
+
+@runs_x86_wheels
+def test_with_every_rival_left_out_it_does_not_say_keep(cache):
+    words = ["pick", f"pip:{TODAY}", "--versions", "==1.6.0", "--offline", *NO_SETTINGS]
+    done = buildcheck(*words, env={"BUILDCHECK_CACHE": str(cache)})
+    assert "Inconclusive: there was no other candidate" in done.stdout
+
+
+@runs_x86_wheels
 def test_ctrl_c_gives_the_standings_and_leaves_nothing(tmp_path, cache):
     command = [*COMMAND, *racing(tmp_path, *NO_SETTINGS, "--write-env", "fast.env")]
     env = {**os.environ, "BUILDCHECK_CACHE": str(cache)}
@@ -100,7 +121,11 @@ def test_ctrl_c_gives_the_standings_and_leaves_nothing(tmp_path, cache):
     jsonschema.validate(result, SCHEMA)
     assert (run.returncode, result["verdict"]) == (130, "interrupted")
     assert (result["best"]["wheel"], result["fix"]) == (None, [])
-    assert {one["wheel"] for one in result["candidates"] if one["ratio"]} == {None, OLDER}
+    timed = [one for one in result["candidates"] if one["ratio"]]
+    assert [(one["wheel"], one["status"]) for one in timed] == [
+        (OLDER, "unsettled"),
+        (None, "unsettled"),
+    ]
     assert psutil.wait_procs(family, 10)[1] == []
     assert not (tmp_path / "fast.env").exists()
 
@@ -109,6 +134,7 @@ def test_ctrl_c_gives_the_standings_and_leaves_nothing(tmp_path, cache):
 @pytest.mark.parametrize(
     ("versions", "problem"),
     [
+        ("", "it is empty"),
         ("1.4", "is no version specifier"),
         ("<<1.5", "is no version specifier"),
         (">=1.3 <1.5", "is no version specifier"),

@@ -52,7 +52,7 @@ class CommandProcess(Process):
         return super()._checked(answer)
 
     def _hang(self, seconds: float) -> Failure:
-        return Failure("hang", f"it neither computed nor printed for {seconds:g} s")
+        return Failure("hang", f"it neither computed nor printed for {seconds:.0f} s")
 
     def _as_outside(self, holder: Holder) -> Holder:
         """Without what the throwaway layer and the steering gave it."""

@@ -116,7 +116,7 @@ class Process:
         answer = self.worker.follow(None, LAST_LOOK_SECONDS)
         failed = msgspec.convert(answer, ScriptState).failed if isinstance(answer, dict) else None
         places = [f"at {place}" for place in failed.places] if failed else []
-        what = f"it gave {self._framework()} nothing to do for {seconds:g} s"
+        what = f"it gave {self._framework()} nothing to do for {seconds:.0f} s"
         return Failure("hang", "\n".join([what, *places]))
 
     def run_first(self, patience: float, **rules: Any) -> FirstRun:

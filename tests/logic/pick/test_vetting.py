@@ -12,6 +12,7 @@ from buildcheck.pick.standings import Entry
 from buildcheck.targets.launch import WorkerFailed
 from buildcheck.targets.replies import ModelOutputs
 from buildcheck.targets.workloads.model import Model
+from buildcheck.timing.workloads.runs import Runs
 from tests.logic.pick.racing import TODAY, builds
 from tests.logic.simulation import build
 
@@ -31,7 +32,7 @@ def verdict_on(monkeypatch, theirs):
 
     monkeypatch.setattr(outputs, "computed", computed)
     today, other = map(with_model, builds([TODAY, OTHER]))
-    return vetting.Vetter(today.side)(Entry(other, {}))
+    return vetting.Vetter(today.side, Runs())(Entry(other, {}))
 
 
 def test_a_models_outputs_must_match_todays(monkeypatch):

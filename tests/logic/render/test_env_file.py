@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from buildcheck import cli
 from buildcheck.render import documents
-from buildcheck.render.env_file import merged
+from buildcheck.render.env_file import assigned, merged, with_steps
 from tests.logic.reporting import measured
 
 REMOVE = b"# A file cannot unset a variable. Remove N where it is set.\n"
@@ -79,3 +79,11 @@ def test_the_command_keeps_the_link_the_mode_and_the_other_variables(tmp_path, c
     assert subprocess.check_output(["/bin/sh", "-c", script], cwd=tmp_path, env={}) == b"a b,,2\n"
     real.write_text("A=1\n", "utf-16")
     assert cli.main(command) == 2 and real.read_text("utf-16") == "A=1\n"
+
+
+def test_the_steps_of_an_earlier_pick_are_replaced():
+    first = with_steps(b"A=1", ["pip install mxnet==1.3.1\nrm x"])
+    second = with_steps(first, ["pip install mxnet==1.4.1"])
+    assert first.count(b"\n") == 2
+    assert second == b"A=1\n# They hold once you have done this: pip install mxnet==1.4.1\n"
+    assert assigned(second + b"export B='2'\n# C=3\n") == {"A": "1", "B": "2"}
