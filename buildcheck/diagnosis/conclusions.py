@@ -78,7 +78,7 @@ def explain(
         watch = Watch(lab, target, reference.live, case, workload, samples)
         if WORKLOAD in conclusions.left and not case.compares_builds:
             conclusions = replace(conclusions, findings=[*conclusions.findings, watch.gap()])
-        conclusions = replace(conclusions, sides=watch.sides())
+        conclusions = replace(conclusions, sides=watch.sides)
         left_out = [*left_out, *watch.not_seen()]
     return _document(case, reference, conclusions, left_out)
 

@@ -100,9 +100,9 @@ class Examiner:
     def __init__(self, request: Request, progress: Progress, machines: Machines) -> None:
         store = Store(Cache(default_root()), request.offline, progress)
         self.lab = Lab(store, progress, request.margin, request.budget)
-        self.environs: list[Mapping[str, str]] = []
-        for workload in filter(None, [request.workload, request.against_workload]):
-            self.environs.append(workload.named_values())
+        workloads = filter(None, [request.workload, request.against_workload])
+        self.passed_values = [workload.named_values() for workload in workloads]
+        self.environs: list[Mapping[str, str]] = list(self.passed_values)
         self._request, self._launcher = request, Launcher(request, self.lab, machines)
         self._target, self._against = parse_sides(request)
 
@@ -223,4 +223,8 @@ def examining(request: Request, progress: Progress) -> Iterator[Examiner]:
     with Machines(access, request.timeout, progress) as machines:
         examiner = Examiner(request, progress, machines)
         with contextlib.closing(examiner.lab.workload_runs):
-            yield examiner
+            try:
+                yield examiner
+            except TargetError as error:  # it may quote a command, which may print its arguments
+                error.args = (secrets.without_values(str(error), examiner.passed_values),)
+                raise

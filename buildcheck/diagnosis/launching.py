@@ -2,7 +2,6 @@
 
 import os
 import sys
-import tempfile
 from dataclasses import dataclass, field, replace
 
 from buildcheck.errors import TargetError
@@ -81,15 +80,14 @@ class Launcher:
         return launch
 
     def _steering(self, launch: Launch) -> Steering:
-        if launch.library:
-            return Steering(os.path.realpath(launch.library), launch.package_root)
-        seen = self.lab.observe(launch).snapshot
-        if seen.failure or not seen.library or not seen.package:
+        library, package = launch.library, launch.package_root and f"{launch.package_root}/mxnet"
+        if not library:
+            seen = self.lab.observe(launch).snapshot
+            library, package = None if seen.failure else seen.library, seen.package
+        if not library:
             raise TargetError(
                 f"{launch.spec} has no MXNet that loads, to give to the command; "
                 "`buildcheck inspect` says why"
             )
-        # Its other packages may be for another Python than the command's.
-        root = tempfile.mkdtemp(dir=launch.machine.scratch)
-        os.symlink(seen.package, f"{root}/mxnet")
-        return Steering(os.path.realpath(seen.library), root)
+        root = package and replica.package_alone(package, launch.machine)
+        return Steering(os.path.realpath(library), root)

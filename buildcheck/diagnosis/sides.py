@@ -38,11 +38,10 @@ def work(
 ) -> SideWork:
     inputs = (each for each in first.inputs if each.shape) if first else iter(())
     given = next((each for each in inputs if each.framework == side.snapshot.framework), None)
-    seen_waiting = counts and counts.loaders and not counts.unseen_input
     return SideWork(
         side=role,
         seconds=seconds,
-        waiting_share=round(counts.waiting_share, 3) if counts and seen_waiting else None,
+        waiting_share=round(counts.waiting_share, 3) if counts and counts.saw_all_input else None,
         batch_size=given.shape[0] if given else None,
         dtype=given.dtype if given else None,
         layout=_layout(given.shape) if given else None,

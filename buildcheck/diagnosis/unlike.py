@@ -8,6 +8,8 @@ from buildcheck.model.hotspots import NOT_A_LIBRARY, SYSTEM
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.operators import OperatorTable
 from buildcheck.model.results import Finding
+from buildcheck.model.workload import SideWork
+from buildcheck.profiles.native import OWN
 from buildcheck.profiles.places import Place
 from buildcheck.targets.observe import MxnetSide
 
@@ -34,12 +36,22 @@ def _operators(table: OperatorTable) -> list[str]:
     return [f"MXNet's costliest operators are {wording.listing(shown)}."] if shown else []
 
 
+def _per_sample(sides: Sequence[SideWork]) -> list[str]:
+    each = [side.seconds / side.batch_size for side in sides if side.batch_size]
+    if len(each) < 2 or sides[0].batch_size == sides[1].batch_size:
+        return []
+    return [
+        f"The batch sizes differ. Per sample, the target takes {each[0] / each[1]:.2f}x as long."
+    ]
+
+
 def finding(
     slower: MxnetSide,
     faster: MxnetSide,
     target_is_slower: bool,
     places: Sequence[Place],
     operators: OperatorTable | None,
+    sides: Sequence[SideWork],
 ) -> Finding:
     """`places` and `operators` are the slower side's."""
     ours, theirs = slower.snapshot.framework, faster.snapshot.framework
@@ -47,9 +59,13 @@ def finding(
     if ours and theirs and ours != theirs:
         whose = f"{FRAMEWORK_TITLES[ours]}'s"
     frameworks = bool({ours, theirs} - {"mxnet", None})
-    why = "The two sides run different programs, so this is not laid to the build."
+    details = [*_per_sample(sides), *(_operators(operators) if operators else ())]
+    if target_is_slower and ours != theirs and any(place.part == OWN for place in places):
+        details.append("Each framework's own library is set against the other's.")
     if frameworks:
-        why = "The two sides run different code for one model, so this is no fault of a build."
+        details.append("The two sides run different code, so this is no fault of a build.")
+    else:
+        details.append("The two sides run different programs, so no build is blamed for it.")
     named = [f"{_name(p)} ({p.hotspot.share:.0%})" for p in places[:NAMED]]
     where = f"is in {wording.listing(named)}" if named else "has no place that the samples show"
     return Finding(
@@ -59,5 +75,5 @@ def finding(
         summary=f"{whose} extra time {where}",
         subjects=tuple(dict.fromkeys(place.hotspot.library for place in places[:NAMED])),
         kernels=(WORKLOAD,),
-        details=(*(_operators(operators) if operators else ()), why),
+        details=tuple(details),
     )

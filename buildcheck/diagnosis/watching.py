@@ -55,6 +55,7 @@ class Watch:
         theirs = (profiling.counts(self.lab.workload_runs, side) for side, _ in self._timed[1:])
         return [self.workload.counts, *theirs]
 
+    @cached_property
     def sides(self) -> tuple[SideWork, ...]:
         if not self._wanted:
             return ()
@@ -87,7 +88,7 @@ class Watch:
         elif faster.launch.other:
             own = profiling.operators(self.lab.workload_runs, [slower], [seconds])
             table = None if isinstance(own, str) else own
-        return unlike.finding(slower, faster, behind, found, table)
+        return unlike.finding(slower, faster, behind, found, table, self.sides)
 
     def not_seen(self) -> Iterator[str]:
         if not self._wanted:
@@ -97,6 +98,8 @@ class Watch:
             yield "hot spots (no samples, or too few)"
         if any(counts and counts.unseen_input for counts in self._counts):
             yield "waiting for data (tf.data is read inside the graph, where Python cannot see)"
+        elif any(counts and not counts.saw_all_input for counts in self._counts):
+            yield "waiting for data (no DataIter, DataLoader, tf.data or feed_dict was read)"
         if runs.skipped_launcher:
             yield "the launcher's part in some runs (it sets what was to be changed)"
         if behind := max(seen.left_behind for seen in runs.first_runs):

@@ -102,6 +102,10 @@ def scrubbed_error(message: str, arguments: Sequence[str]) -> str:
     return str(_scrubber(environs, [(message, Place())]).scrubbed(message, typed.outside_quotes))
 
 
+def without_values(message: str, environs: Iterable[Mapping[str, str]]) -> str:
+    return str(_scrubber(environs, [(message, Place())]).scrubbed(message))
+
+
 def scrubbed(result: Result, environs: Iterable[Mapping[str, str]]) -> Result:
     """`environs` are the whole environments of the examined processes."""
     clean = strings.changed(result, _scrubbing(environs, strings.collected(result)))

@@ -76,10 +76,10 @@ class Workloads:
             if option not in _LINES
             if option != "--model " or _ENDING.search(name)  # else a name in the model zoo
         }
-        if any(option in _LINES for option, _ in named):
-            titles = (text for text, place in found if _is_title(place))
-            words = sorted({word for title in titles for word in title.split()})
-            self._files |= {w: self._file(w) for w in words if not _COMMON_PROGRAM.fullmatch(w)}
+        has_lines = any(option in _LINES for option, _ in named)
+        self._commands = {text for text, place in found if has_lines and _is_title(place)}
+        words = sorted({word for title in self._commands for word in title.split()})
+        self._files |= {w: self._file(w) for w in words if not _COMMON_PROGRAM.fullmatch(w)}
         lines = sorted(set(filter(None, _failures(diagnosis))), key=lambda x: (-len(x), x))
         self._lines = {line: self._error(line) for line in lines}
 
@@ -126,6 +126,10 @@ class Workloads:
             return text
         if place.field in strings.COMMAND_FIELDS:
             text = _OPTION.sub(self._option, text)
+        if (
+            place.field == "spec" and text in self._commands
+        ):  # a side without MXNet has no other name
+            return self._title(text)
         if _is_title(place):
             return self._title(text)
         if place.field not in strings.PROSE_FIELDS:

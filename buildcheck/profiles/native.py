@@ -27,7 +27,11 @@ PARTS = {
 FRAMEWORK_FILES = ("libmxnet", "libtensorflow", "_pywrap_tensorflow", "libtorch", "libc10")
 SMALLEST_SHARE, MOST_SHARES = 0.05, 5
 IN_KERNEL = "page faults and system calls"
-WAITS = {"sleep": "sleeping", "input": "waiting for input", "thread": "waiting for a thread"}
+WAITS = {
+    "sleep": "sleeping",
+    "input": "waiting for input",
+    "thread": "waiting for a thread or a child",
+}
 SPINNING = re.compile(r"_*(blas_thread_server|exec_blas_async_wait|sched_yield|pthread_spin_lock)")
 NEARBY = 1 << 16  # bytes around the hot code of a static BLAS that count as its own
 

@@ -33,7 +33,8 @@ def of_the_workload(diagnosis: Diagnosis) -> list[Table]:
     if diagnosis.serving:
         tables.append(serving.table(diagnosis.serving))
     others = [processes.sides(diagnosis), processes.process("The process", diagnosis.target)]
-    if reference := diagnosis.reference:
+    reference, own = diagnosis.reference, diagnosis.target.process
+    if reference and reference.process and reference.process.pid != (own and own.pid):
         others.append(processes.process("The reference's process", reference))
     others += map(processes.framework, filter(None, [diagnosis.target, reference]))
     return [*tables, *(table for table in others if table.rows)]

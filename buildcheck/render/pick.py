@@ -43,7 +43,7 @@ def _ratio(choice: Choice | Regression) -> str:
 
 
 def _interval(choice: Choice | Regression) -> str:
-    low, high = choice.low or 0, choice.high or 0
+    low, high = round(choice.low or 0, 2), round(choice.high or 0, 2)
     return f"{low:.2f}-{high:.2f}" if low < high else ""
 
 

@@ -14,13 +14,13 @@ MOST_DIFFERENCES = 6
 
 
 def replicas(diagnosis: Diagnosis) -> Iterator[str]:
-    for build in (diagnosis.target, diagnosis.reference):
-        if build and build.process and build.process.pid:
-            done = "timed" if diagnosis.kernels else "examined"
-            yield (
-                f"A replica of process {build.process.pid} was {done}, with its interpreter, "
-                "library and variables. The process itself was only read."
-            )
+    held = (build.process for build in (diagnosis.target, diagnosis.reference) if build)
+    done = "timed" if diagnosis.kernels else "examined"
+    for pid in dict.fromkeys(each.pid for each in held if each and each.pid):
+        yield (
+            f"A replica of process {pid} was {done}, with its library and settings. "
+            "The process itself was only read."
+        )
 
 
 def not_alike(diagnosis: Diagnosis) -> str:

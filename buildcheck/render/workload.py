@@ -40,7 +40,7 @@ def closing(run: WorkloadRun | None) -> list[tuple[str, str]]:
     if run.protection:
         changed = f". Changed: {wording.listing(run.changed_files)}" if run.changed_files else ""
         files.append(("Your files", WRITES[run.protection] + changed))
-    title = f"{run.title} against {run.against_title}" if run.against_title else run.title
+    title = " against ".join(dict.fromkeys(filter(None, [run.title, run.against_title])))
     return [
         ("Workload", f"{title}, started {wording.count(run.runs, 'time')} and {timed}{own}"),
         ("Left out", wording.listing(left_out)),

@@ -110,6 +110,8 @@ def observe(launch: Launch) -> MxnetSide:
     seen = interpret(survey, named, launch.borrows_package, overridden=launch.changes)
     if launch.other:
         environ = survey.python.environ if survey.python else {}
+        if launch.other.framework is None:
+            sources = dict.fromkeys(launch.set_inside, VariableSource("launcher"))
         seen = frameworks.described(seen, launch.other)
         return MxnetSide(launch, seen, environ, survey.host_mark, sources)
     if original := launch.original:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +10,26 @@ from pathlib import Path
 from buildcheck.model import variables
 from buildcheck.model.facts import VariableSource
 from buildcheck.targets.launch import Changes, Launch, Original
+from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.processes import Holder
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import Build, package_root
+
+
+def package_alone(package: str | Path, machine: Machine) -> str:
+    """A folder with only MXNet's package, whose neighbours may be for another Python."""
+    root = tempfile.mkdtemp(dir=machine.scratch)
+    os.symlink(package, f"{root}/mxnet")
+    return root
 
 
 def _on_its_library(holder: Holder, resolver: Resolver) -> Launch:
     path = Path(holder.library)
     build = Build(path, path, package_root(path))
     if holder.python is None:  # ours only drives the library, so its faults are not the user's
+        if build.package_root:
+            root = package_alone(build.package_root / "mxnet", resolver.machine)
+            build = replace(build, package_root=Path(root))
         return replace(resolver.launch(build, sys.executable, {}), bridged=True)
     resolver = replace(resolver, environment=holder.environ)
     installed = "mxnet" in resolver.frameworks(holder.python) and not holder.process.copied

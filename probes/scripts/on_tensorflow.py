@@ -225,7 +225,8 @@ def hook_datasets(loaders):
     # type: (Any) -> None
     """Only a read in eager code can be timed."""
     from tensorflow.python.data.ops import dataset_ops, iterator_ops
-    begin, read = dataset_ops.DatasetV2.__iter__, iterator_ops.OwnedIterator.__next__
+    begin = dataset_ops.DatasetV2.__iter__
+    untouched = tf.autograph.experimental.do_not_convert
 
     def begun(dataset):
         # type: (Any) -> Any
@@ -235,16 +236,23 @@ def hook_datasets(loaders):
             source.name, source.position = "tf.data", 0
         return iterator
 
-    def was_read(iterator):
-        # type: (Any) -> Any
-        work = functools.partial(read, iterator)
-        if tf.executing_eagerly() and loaders.outermost():
-            return loaders.next_batch(iterator, work)
-        return work()
+    def hook_read(name):
+        # type: (str) -> None
+        read = getattr(iterator_ops.OwnedIterator, name, None)
 
-    untouched = tf.autograph.experimental.do_not_convert
+        def was_read(iterator):
+            # type: (Any) -> Any
+            assert read
+            work = functools.partial(read, iterator)
+            if tf.executing_eagerly() and loaders.outermost():
+                return loaders.next_batch(iterator, work)
+            return work()
+        if read:
+            setattr(iterator_ops.OwnedIterator, name, untouched(was_read))
+
     dataset_ops.DatasetV2.__iter__ = untouched(begun)
-    iterator_ops.OwnedIterator.__next__ = untouched(was_read)
+    for name in ("__next__", "get_next", "get_next_as_optional"):
+        hook_read(name)
 
 
 def float32():

@@ -80,3 +80,25 @@ def test_doubles_are_found_and_a_quick_input_is_not_blamed(python, script):
 def test_what_judges_mxnet_refuses_another_framework(command):
     done = buildcheck(*command, pytorch(), *BRIEFLY, "--workload", PROGRAMS / "pytorch_loader.py")
     assert "MXNet" in error_line(done)
+
+
+FIT = """
+import time
+import numpy as np, tensorflow as tf
+def batches():
+    while True:
+        time.sleep(0.05)
+        yield np.ones((32, 20), "float32"), np.ones((32, 1), "float32")
+model = tf.keras.Sequential([tf.keras.Input((20,)), tf.keras.layers.Dense(1)])
+model.compile("sgd", "mse")
+model.fit(batches(), steps_per_epoch=10000, verbose=0)
+"""
+
+
+def test_the_wait_in_keras_fit_is_seen_or_else_said_to_be_unknown(tmp_path):
+    (script := tmp_path / "fit.py").write_text(FIT)
+    python = environments.tensorflow2()
+    result = document("diagnose", python, *BRIEFLY, "--no-experiments", "--workload", script)
+    waiting = result["sides"][0]["waiting_share"]
+    unknown = any(line.startswith("waiting for data") for line in result["not_measured"])
+    assert unknown if waiting is None else waiting > 0.3

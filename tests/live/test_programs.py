@@ -7,6 +7,7 @@ import uuid
 import psutil
 import pytest
 
+from benchmarks import environments
 from benchmarks.sides import compiled_example
 from tests.support import (
     NO_THREAD_SWEEP,
@@ -16,6 +17,7 @@ from tests.support import (
     error_line,
     finding,
     need_program,
+    need_python,
     runs_x86_wheels,
 )
 
@@ -70,7 +72,7 @@ def test_a_variable_that_a_launcher_sets_is_proven_and_laid_to_it(example, tmp_p
 
 @pytest.mark.timed
 def test_any_two_commands_are_compared_and_a_variable_is_proven():
-    sides = ["--command", STEPS, "--against-command", STEPS, "--env", "PAUSE=0.05"]
+    sides = ["--command", f"PAUSE=0.05 {STEPS}", "--against-command", STEPS]
     result = document("diagnose", *sides, "--step", "step", *BRIEFLY)
     assert (result["verdict"], result["target"]["framework"]) == ("slower", None)
     found = finding(result, "env-slowdown")
@@ -90,6 +92,7 @@ def marked(mark):
         ("sh -c 'echo no model >&2; exit 3'", [], "status 3: no model"),
         ("sh -c 'while :; do echo hi; sleep 0.1; done'", ["--step=step"], "0 lines that --step"),
         ("sh -c 'while :; do echo hi; sleep 0.1; done'", [], "add --step"),
+        ("sh -c 'echo refused $1; exit 1' --password Zq81xkfj3", [], "refused ${PASSWORD}"),
         ("yes", [], "prints without end"),
         ("sh -c 'read name'", [], "with no input"),
         ("sh -c 'read name < /dev/tty'", [], "with no input"),
@@ -116,6 +119,7 @@ def test_a_commands_writes_are_thrown_away(tmp_path):
     ("words", "said"),
     [
         ("--command ''", "the command is empty"),
+        ("--command A=1", "the command is empty"),
         ("--command 'a \"b'", "check its quotes"),
         ("--command 'true | cat'", "no shell runs it"),
         ("--command no-such-program", "there is no program"),
@@ -149,3 +153,12 @@ def test_a_module_is_compared_with_another_script_and_the_build_is_not_blamed(tm
 def test_a_module_that_is_not_there_is_refused():
     done = buildcheck("diagnose", "pip:mxnet==1.9.1", "--python", sys.executable, "--module=nope")
     assert "cannot run nope" in error_line(done)
+
+
+@runs_x86_wheels
+def test_a_program_runs_on_the_library_of_another_pythons_environment(example):
+    python = environments.keras(need_python("3.6"))
+    sides = [python, "--against", python, "--command", example[0], "--step", "^step"]
+    result = document("diagnose", *sides, *BRIEFLY, "--no-experiments")
+    assert result["target"]["official_wheel"] == "mxnet==1.9.1"
+    assert result["kernels"][0]["ratio"] and codes(result, "blocker") == []

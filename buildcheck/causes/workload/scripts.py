@@ -42,7 +42,11 @@ def detect(case: Case) -> Iterator[Suspect]:
                 summary=f"The workload {ENDINGS.get(theirs.kind, 'fails')} on the reference",
                 subjects=(WORKLOAD,),
                 details=tuple(theirs.message.splitlines()),
-                fix=("compare with a build that runs it, using --against",),
+                fix=(
+                    "compare with a build that runs it, using --against"
+                    if case.same_work
+                    else "run the reference's script or command by itself, and mend what stops it",
+                ),
                 untimed="note",
             )
         return

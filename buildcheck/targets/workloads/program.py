@@ -1,6 +1,7 @@
 """Any command of the user's, and how it is led to a library and given a change of variables."""
 
 import os
+import re
 import shlex
 import shutil
 from collections.abc import Mapping
@@ -16,25 +17,24 @@ from buildcheck.targets.workloads.spec import UsersCode, Workload
 if TYPE_CHECKING:
     from buildcheck.targets.launch import Launch
 
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 OF_A_SHELL = frozenset("| || & && ; < > >> 2> 2>&1 &>".split())
 
 
 def split(line: str) -> tuple[str, ...]:
-    """As a shell would. Leading NAME=VALUE words are given to `env`."""
+    """As a shell would."""
     try:
         words = shlex.split(line)
         bare = shlex.split(line, posix=False)
     except ValueError as error:
         raise TargetError(f"the command cannot be split ({error}); check its quotes") from None
-    if not words:
+    if all(map(ASSIGNMENT.match, words)):
         raise TargetError("the command is empty; give a program and its arguments, in quotes")
     if special := next((word for word in bare if word in OF_A_SHELL), None):
         raise TargetError(
             f"the command has {special}, but no shell runs it; write it as sh -c '...'"
         )
-    words = [os.path.expanduser(w) if w in bare and w.startswith("~") else w for w in words]
-    name, equals, _ = words[0].partition("=")
-    return ("env", *words) if equals and name.isidentifier() else tuple(words)
+    return tuple(os.path.expanduser(w) if w in bare and w.startswith("~") else w for w in words)
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,23 @@ class Program(UsersCode):
     directly: bool = False  # the holder is started by itself, without what launches it
 
     @property
+    def argv(self) -> tuple[str, ...]:
+        return tuple(dropwhile(ASSIGNMENT.match, self.arguments))
+
+    @property
+    def assignments(self) -> dict[str, str]:
+        """The NAME=VALUE words before the program."""
+        leading = self.arguments[: -len(self.argv)]
+        return {name: value for name, _, value in (word.partition("=") for word in leading)}
+
+    def given(self, launch: "Launch") -> dict[str, str]:
+        """The variables that it starts with, but for the steering."""
+        return with_changes(launch.inherited, {**self.assignments, **launch.changes})
+
+    @property
     def title(self) -> str:
         """Up to its first option, as in `python train.py`."""
-        words = [word for word in self.arguments if word != "env" and "=" not in word]
+        words = [word for word in self.argv if word != "env" and "=" not in word]
         named = words[:1] if not words[1:] or words[1].startswith("-") else words[:2]
         return " ".join(map(os.path.basename, named)) or "the command"
 
@@ -89,11 +103,11 @@ class Program(UsersCode):
             same_program = pythons or ours.process.program == theirs.process.program
             if same_program and ours.arguments[1:] == theirs.arguments[1:]:
                 return True
-        return self.line == other.line
+        return self.argv == other.argv
 
     def check_here(self) -> None:
-        name = self.arguments[0]
-        if shutil.which(name):
+        name = self.argv[0]
+        if shutil.which(name, path=self.assignments.get("PATH")):
             return
         if os.path.isfile(name) and "/" in name:
             raise TargetError(f"{name} may not be executed; run chmod +x on it, or put sh first")
@@ -102,19 +116,17 @@ class Program(UsersCode):
 
     @property
     def has_launcher(self) -> bool:
-        """Leading assignments are none: they take no time, and do nothing else."""
-        words = dropwhile(lambda word: word == "env" or "=" in word, self.arguments)
-        return self.holder is not None and tuple(words) != self.holder.arguments
+        return self.holder is not None and self.argv != self.holder.arguments
 
     def skips_launcher(self, launch: "Launch") -> bool:
         """Only so can a variable that the launcher sets be changed."""
         return self.directly or not self.launcher_sets.isdisjoint(launch.changes)
 
     def entry(self, launch: "Launch") -> dict[str, Any]:
-        arguments, cwd, inherited = self.arguments, os.getcwd(), launch.inherited
+        arguments, cwd, given = self.argv, os.getcwd(), self.given(launch)
         if self.holder and self.skips_launcher(launch):
-            arguments, cwd, inherited = self.holder.arguments, self.holder.cwd, self.holder.at_start
-        given = with_changes(inherited, launch.changes)
+            arguments, cwd = self.holder.arguments, self.holder.cwd
+            given = with_changes(self.holder.at_start, launch.changes)
         environ = {k: v for k, v in given.items() if not k.startswith(CLUSTER_PREFIXES)}
         if self.steering:
             environ = self.steering.applied(environ)

@@ -57,7 +57,7 @@ class CommandProcess(Process):
     def _as_outside(self, holder: Holder) -> Holder:
         """Without what the throwaway layer and the steering gave it."""
         launch, given = self.side.launch, self.layer.entry["environ"] | self.layer.variables
-        plain = variables.with_changes(launch.inherited, launch.changes)
+        plain = self._program.given(launch)
         ours = {n: plain.get(n) for n in variables.SEARCH_PATHS | self.layer.variables.keys()}
 
         def real(text: str) -> str:

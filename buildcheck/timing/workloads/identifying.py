@@ -64,11 +64,11 @@ def _holder(runs: Runs, launch: Launch, role: str) -> Holder | None:
 
 def _set_by_launcher(runs: Runs, launch: Launch, holder: Holder, role: str) -> frozenset[str]:
     """One that it sets to the value that the shell has shows only if the shell has none."""
-    given = variables.with_changes(launch.inherited, launch.changes)
+    assert isinstance(launch.workload, Program)
+    given = launch.workload.given(launch)
     names = set(variables.changes_between(given, holder.at_start))
     alike = [name for name in given if variables.affects_speed(name) and name not in names]
-    assert isinstance(launch.workload, Program)
-    if alike and holder.arguments != launch.workload.arguments:
+    if alike and holder.arguments != launch.workload.argv:
         if bare := _holder(runs, launch.changed(dict.fromkeys(alike)), role):
             names |= bare.at_start.keys() & alike
     return frozenset(names)
@@ -86,7 +86,9 @@ def _without_mxnet(launch: Launch, seen: FirstRun | Failed, may_lack_it: bool) -
             "in this folder and with no input"
         )
     if may_lack_it and not program.steering:
-        return replace(launch, spec=program.title, other=Other(None))
+        return replace(
+            launch, spec=program.title, set_inside=program.assignments, other=Other(None)
+        )
     behind = ", and what it had left running was ended" if seen.left_behind else ""
     did = f"ended after {seen.now:.2f} s{behind}" if seen.ended else "ran"
     raise TargetError(
@@ -111,7 +113,7 @@ def of_command(
         program = replace(program, directly=True)  # its launcher may have undone the steering
         if not (again := _holder(runs, replace(launch, workload=program), role)):
             raise NotSteered(
-                f"{program.title} loads {holder.process.library} even when it is shown another "
+                f"the command loads {holder.process.library} even when it is shown another "
                 "library; link it without an RPATH, or name a second program with --against-command"
             )
         holder = structs.replace(again, at_start=holder.at_start, environ=holder.environ)

@@ -39,6 +39,10 @@ class Counts(Struct, frozen=True):
     sync_seconds: float = 0.0  # and a wait for its result
 
     @property
+    def saw_all_input(self) -> bool:
+        return any(loader.waited for loader in self.loaders) and not self.unseen_input
+
+    @property
     def waiting_share(self) -> float:
         return min(1.0, sum(loader.waited for loader in self.loaders) / self.seconds)
 

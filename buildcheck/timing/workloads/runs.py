@@ -279,7 +279,7 @@ def _did_nothing(side: MxnetSide, seen: FirstRun) -> str:
 def _launched_alike(sides: Sequence[MxnetSide]) -> Sequence[MxnetSide]:
     """If one side of a command must go without its launcher, the other's time leaves it out too."""
     programs = [each for each in map(_workload, sides) if isinstance(each, Program)]
-    if len({each.line for each in programs}) != 1:
+    if len({each.argv for each in programs}) != 1:
         return sides
     if not any(each.skips_launcher(s.launch) for each, s in zip(programs, sides, strict=True)):
         return sides

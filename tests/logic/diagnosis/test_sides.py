@@ -58,7 +58,7 @@ def test_what_is_not_alike_comes_before_the_ratio(suffix):
     "options",
     [
         Options(command="python zorg.py --customer 'xyzzy inc'", step="plugh \\d"),
-        Options(command="./zorg xyzzy", against_command="java -jar quux.jar plugh"),
+        Options(command="./zorg xyzzy", against_command="java quux.jar plugh"),
         Options(module="zorg.quux", against_workload="plugh.py", workload_args=["xyzzy"]),
     ],
 )
@@ -67,6 +67,8 @@ def test_a_report_hides_commands_modules_and_their_arguments(options):
     other = request.against_workload and request.against_workload.title
     run = replace(SERVED.workload, title=request.workload.title, against_title=other)
     result = replace(SERVED, workload=run, command=shell.repeating("diagnose", request))
+    if options.against_command:
+        result = replace(result, reference=replace(result.reference, spec=other, framework=None))
     hidden = redaction.redacted(result)
     text = msgspec.json.encode(hidden).decode()
     assert not [word for word in ("zorg", "quux", "plugh", "xyzzy") if word in text]
