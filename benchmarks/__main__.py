@@ -1,6 +1,7 @@
 """python -m benchmarks [SUITE ...]: run on an otherwise idle machine."""
 
 import argparse
+import compileall
 import sys
 import tempfile
 import time
@@ -42,6 +43,8 @@ SUITES = {
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of: {', '.join(SUITES)}")
+# As pip would on installing. PYTHONDONTWRITEBYTECODE would have every command compile it anew.
+compileall.compile_dir(Path(__file__).parent.parent / "buildcheck", quiet=1)
 failed = []
 for name in parser.parse_args().suites or SUITES:
     suite, _, only = name.partition(":")  # as in accuracy:jpeg, for the faults with that word
