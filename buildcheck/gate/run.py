@@ -102,6 +102,7 @@ def check(request: Request, policy: Policy, progress: Progress = silent) -> Diag
         result, untimed = speed.measure(request, policy.max_slowdown, progress)
     else:
         result, untimed = inspect(request, progress), None
+        speed.require_mxnet(result.target)  # a saved result may be another framework's
     result = _with_saved_blockers(result, request)
     gate = judge(result, policy, request, baseline, untimed)
     # The command and the rules quote the request, the policy and the baseline, unscrubbed so far.

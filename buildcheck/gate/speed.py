@@ -12,6 +12,7 @@ from buildcheck.diagnosis.examination import case_of, examining
 from buildcheck.errors import TargetError
 from buildcheck.gate.points import Point
 from buildcheck.model import kernels
+from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis, KernelResult
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress
@@ -20,16 +21,18 @@ from buildcheck.timing.bench import paired
 from buildcheck.timing.bench.statistics import MAX_PAIRS_FOR_LIMIT
 
 
+def require_mxnet(build: Snapshot) -> None:
+    if build.framework != "mxnet":
+        raise TargetError(f"check judges an MXNet build, and this is {build.title}; use diagnose")
+
+
 def measure(request: Request, limit: float, progress: Progress) -> tuple[Diagnosis, str | None]:
     """The result; and if nothing could be timed, what was not and why."""
     names: Sequence[str] = timed_kernels(request)
     names = names if request.kernels else kernels.deciding(names)
     with examining(request, progress) as examiner:
         target = examiner.target()
-        if target.snapshot.framework != "mxnet":
-            raise TargetError(
-                "the workload uses no MXNet, and check judges an MXNet build; use diagnose"
-            )
+        require_mxnet(target.snapshot)
         reference = examiner.reference(target, timing=True)
         facts = dataclasses.replace(case_of(target, reference), on_gpu=request.device != "cpu")
         untimed = None

@@ -4,6 +4,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+import buildcheck
 from buildcheck.diagnosis import sides
 from buildcheck.facts import saved
 from buildcheck.model.process import HoldingProcess
@@ -73,3 +74,10 @@ def test_a_report_hides_commands_modules_and_their_arguments(options):
     text = msgspec.json.encode(hidden).decode()
     assert not [word for word in ("zorg", "quux", "plugh", "xyzzy") if word in text]
     assert redaction.redacted(hidden) == hidden
+
+
+def test_the_gate_passes_no_saved_result_of_another_framework(tmp_path):
+    result = replace(SERVED, target=replace(SERVED.target, framework="pytorch", version="2.1"))
+    (path := tmp_path / "torch.json").write_bytes(msgspec.json.encode(result))
+    with pytest.raises(buildcheck.BuildcheckError, match=r"this is PyTorch 2\.1"):
+        buildcheck.check(path)
