@@ -18,10 +18,12 @@ from buildcheck.targets.machines.remote import Exec, Ssh
 STARTER_FOR_ANY_COMMAND = f'"""{protocol.STARTER}" #""";{protocol.STARTER}'
 PYTHONS = ("python3", "python", "python2", "/opt/conda/bin/python", "/usr/libexec/platform-python")
 NO_PYTHON = "no Python was found"
-# On one line, which even csh passes on whole.
+# On one line, which even csh passes on whole. Both streams end with NO_PYTHON, since a login's
+# greeting on one may be read after the other.
 FIRST_PYTHON = (
     'for p; do case $p in "~"|"~/"*) p=$HOME${p#?};; esac; [ -d "$p" ] && continue; '
-    f'command -v "$p" >/dev/null && exec "$p" -c "$0"; done; echo {NO_PYTHON} >&2; exit 127'
+    f'command -v "$p" >/dev/null && exec "$p" -c "$0"; done; '
+    f"echo; echo {NO_PYTHON}; echo {NO_PYTHON} >&2; exit 127"
 )
 LOGIN_ADVICE = (
     ("Host key|HOST IDENTIFICATION", "check its key and accept it with plain ssh first"),
