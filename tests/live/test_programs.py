@@ -1,5 +1,6 @@
 """`--command`, `--module` and `--against-workload`, on real programs."""
 
+import os
 import shlex
 import sys
 import uuid
@@ -16,6 +17,7 @@ from tests.support import (
     document,
     error_line,
     finding,
+    inspected,
     need_program,
     need_python,
     runs_x86_wheels,
@@ -57,16 +59,14 @@ def test_a_cpp_program_gets_the_lack_of_mkldnn_proven(example):
 @runs_x86_wheels
 @pytest.mark.timed
 def test_a_variable_that_a_launcher_sets_is_proven_and_laid_to_it(example, tmp_path):
-    program, libraries = example
-    launcher = tmp_path / "start.sh"
-    launcher.write_text(f"export OMP_NUM_THREADS={16 * psutil.cpu_count()}\n{program}\n")
+    program, launcher = example[0], tmp_path / "start.sh"
+    launcher.write_text(f"export MXNET_MKLDNN_ENABLED=0\n{program}\n")
+    libraries = os.path.dirname(inspected("mxnet==1.8.0.post0")["target"]["library"])
     sides = ["--command", f"sh {launcher}", "--against-command", program, "--step", "^step"]
-    done = document(
-        "diagnose", *sides, "--workload-seconds=0.5", env={"LD_LIBRARY_PATH": libraries}
-    )
-    assert "OMP_NUM_THREADS" in [each["what"] for each in done["not_alike"]]
-    found = finding(done, "threads-oversubscribed")
-    assert found["grade"] == "proven"
+    done = document("diagnose", *sides, *BRIEFLY, env={"LD_LIBRARY_PATH": libraries})
+    assert "MXNET_MKLDNN_ENABLED" in [each["what"] for each in done["not_alike"]]
+    found = finding(done, "env-slowdown")
+    assert (found["grade"], found["subjects"]) == ("proven", ["MXNET_MKLDNN_ENABLED"])
     assert "in the command or a script that it runs" in found["fix"][0]
 
 

@@ -54,7 +54,7 @@ def test_a_servers_thread_variable_is_proven_while_it_answers():
     python, threads = environments.keras(need_python("3.6")), 32 * os.cpu_count()
     with serving(python, {"OMP_NUM_THREADS": str(threads)}) as server:
         workers = {child.pid for child in psutil.Process(server.pid).children()}
-        result = document("diagnose", f"pid:{server.pid}", "--kernels", "conv-3x3")
+        result = document("diagnose", f"pid:{server.pid}", "--kernels", "mlp")
         assert {child.pid for child in psutil.Process(server.pid).children()} == workers
     assert server.answered and not server.failed
     found = finding(result, "threads-oversubscribed")
