@@ -67,7 +67,7 @@ def test_a_variable_that_a_launcher_sets_is_proven_and_laid_to_it(example, tmp_p
     assert "MXNET_MKLDNN_ENABLED" in [each["what"] for each in done["not_alike"]]
     found = finding(done, "env-slowdown")
     assert (found["grade"], found["subjects"]) == ("proven", ["MXNET_MKLDNN_ENABLED"])
-    assert "in the command or a script that it runs" in found["fix"][0]
+    assert found["fix"][0].startswith("remove MXNET_MKLDNN_ENABLED from the command or a script")
 
 
 @pytest.mark.timed
