@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from buildcheck import wording
 from buildcheck.cli import INTERRUPTED
 from buildcheck.cli import options as shared
 
@@ -38,6 +37,7 @@ def add_parser(commands: shared.Commands) -> None:
 
 
 def _write_env(path: Path, result: "Pick") -> None:
+    from buildcheck import wording
     from buildcheck.cli.diagnose import read_env, write_env
     from buildcheck.render import env_file
     from buildcheck.render.pick import SETTINGS

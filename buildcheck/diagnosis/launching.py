@@ -42,7 +42,7 @@ def beside(named: SideRequest, target: Launch) -> SideRequest:
     named = replace(named, python=named.python or target.python)
     if isinstance(target.workload, Program):  # the command sets them for both sides
         return named
-    return replace(named, environment=replace(target, changes={}).environ)
+    return replace(named, environment=target.originals_environ)
 
 
 @dataclass

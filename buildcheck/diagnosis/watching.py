@@ -1,6 +1,5 @@
 """Watches each side of a workload by itself, with the runs that the experiments have not made."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -72,7 +71,7 @@ class Watch:
         )
 
     def gap(self) -> Finding:
-        behind = math.log(self.case.results[WORKLOAD].ratio or 1) > 0
+        behind = (self.case.results[WORKLOAD].ratio or 1) > 1
         order = (0, 1) if behind else (1, 0)
         (slower, seconds), (faster, _) = (self._timed[index] for index in order)
         found = []

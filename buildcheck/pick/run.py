@@ -93,9 +93,7 @@ def _launches(
         others = [wheel for wheel in others if wheel not in absent]
     elif absent:
         warnings.warn(entrants.download_notice(absent), stacklevel=1)  # so it stays on the screen
-    environment = dataclasses.replace(today.launch, changes={}).environ
-    resolver = Resolver(today.machine, lab.store, environment if today.launch.original else None)
-    launches = []
+    resolver, launches = Resolver(today.machine, lab.store, today.launch.originals_environ), []
     env = {name: value for name, value in request.env.items() if name != "MXNET_LIBRARY_PATH"}
     for wheel in others:
         try:

@@ -126,11 +126,8 @@ class Workloads:
             return text
         if place.field in strings.COMMAND_FIELDS:
             text = _OPTION.sub(self._option, text)
-        if (
-            place.field == "spec" and text in self._commands
-        ):  # a side without MXNet has no other name
-            return self._title(text)
-        if _is_title(place):
+        # A side without MXNet has its command's title as its spec.
+        if _is_title(place) or (place.field == "spec" and text in self._commands):
             return self._title(text)
         if place.field not in strings.PROSE_FIELDS:
             return text

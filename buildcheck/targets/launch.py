@@ -105,6 +105,11 @@ class Launch:
         """The variables as MXNet gets them, and the cluster's."""
         return with_changes(self.inherited, {**self.set_inside, **self.changes})
 
+    @property
+    def originals_environ(self) -> dict[str, str] | None:
+        """Of the process that this is a replica of, if any, for another build to run under."""
+        return with_changes(self.inherited, self.set_inside) if self.original else None
+
     def changed(self, changes: Changes) -> "Launch":
         return replace(self, changes={**self.changes, **changes})
 
