@@ -19,6 +19,7 @@ from benchmarks import (
     protection,
     sides,
     traces,
+    waits,
 )
 from benchmarks.running import BenchmarkError
 
@@ -39,6 +40,7 @@ SUITES = {
     "protection": protection.run,
     "sides": sides.run,
     "traces": traces.run,
+    "waits": waits.run,
 }
 
 parser = argparse.ArgumentParser(description=__doc__)

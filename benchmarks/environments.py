@@ -28,7 +28,8 @@ def find_python(version: str) -> str | None:
     return next(working, None)
 
 
-def _made(folder: Path, *commands: Sequence[str | Path]) -> str:
+def made(folder: Path, *commands: Sequence[str | Path]) -> None:
+    """Run the commands that fill a folder, unless they have all succeeded before."""
     RESULTS.mkdir(exist_ok=True)
     with open(f"{folder}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # tests run two at a time
@@ -37,13 +38,13 @@ def _made(folder: Path, *commands: Sequence[str | Path]) -> str:
             for command in commands:
                 subprocess.run(command, check=True, cwd=RESULTS)
             (folder / "installed").touch()
-    return str(folder / "bin/python")
 
 
 def _venv(name: str, python: str, *installs: Sequence[str]) -> str:
     folder = RESULTS / name
     pip = [str(folder / "bin/python"), "-m", "pip", "install", "-qq"]
-    return _made(folder, [python, "-m", "venv", folder], *([*pip, *each] for each in installs))
+    made(folder, [python, "-m", "venv", folder], *([*pip, *each] for each in installs))
+    return str(folder / "bin/python")
 
 
 def keras(python36: str) -> str:
@@ -55,9 +56,18 @@ def tensorflow2() -> str:
     return _venv(".tensorflow2", sys.executable, ["tensorflow-cpu"])
 
 
+def _conda(name: str, *packages: str) -> Path:
+    folder = RESULTS / name
+    made(folder, ["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *packages])
+    return folder
+
+
 def pytorch() -> str:
     """From conda-forge, since the usual wheel brings gigabytes of CUDA libraries."""
-    folder, packages = RESULTS / ".pytorch", ("python=3.11", "pytorch-cpu", "numpy")
-    return _made(
-        folder, ["micromamba", "create", "-qy", "-p", folder, "-c", "conda-forge", *packages]
-    )
+    return str(_conda(".pytorch", "python=3.11", "pytorch-cpu", "numpy") / "bin/python")
+
+
+def nvcc() -> str:
+    """The one on PATH, or else conda-forge's."""
+    packages = ("cuda-nvcc-impl", "cuda-cudart-dev", "cuda-version=13.0")
+    return shutil.which("nvcc") or str(_conda(".nvcc", *packages) / "bin/nvcc")

@@ -36,13 +36,13 @@ def _settings(wheel: catalogue.OfficialWheel) -> Iterator[dict[str, str]]:
     cpus = len(os.sched_getaffinity(0))
     # Unset, MXNet takes half.
     counts = {cpus >> halvings for halvings in range(cpus.bit_length())} - {cpus // 2}
-    knobs = [[{"OMP_NUM_THREADS": str(count)} for count in sorted(counts)]]
+    settings = [[{"OMP_NUM_THREADS": str(count)} for count in sorted(counts)]]
     if wheel.build.blas.vendor == "openblas" and "OPENBLAS_CORETYPE" not in os.environ:
         if "avx2" in Path("/proc/cpuinfo").read_text().split():
-            knobs.append([{"OPENBLAS_CORETYPE": "Haswell"}])
+            settings.append([{"OPENBLAS_CORETYPE": "Haswell"}])
     if wheel.build.state("mkldnn") == "on" and (catalogue.release(wheel.version) or ()) >= (1, 3):
-        knobs.append([MKLDNN_OFF])
-    for mix in itertools.product(*([{}, *values] for values in knobs)):
+        settings.append([MKLDNN_OFF])
+    for mix in itertools.product(*([{}, *values] for values in settings)):
         yield {name: value for setting in mix for name, value in setting.items()}
 
 

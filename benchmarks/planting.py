@@ -50,7 +50,9 @@ def source_tree(requirement: str, tree: Path, folder: str = "lib", appended: str
             shutil.copy(entry, tree / folder)
         elif entry.name == "__init__.py":
             (package / entry.name).write_text(entry.read_text() + appended)
-        elif entry.name not in ("__pycache__", "COMMIT_HASH"):
+        elif entry.name == "__pycache__":
+            shutil.copytree(entry, package / entry.name)
+        elif entry.name != "COMMIT_HASH":
             (package / entry.name).symlink_to(entry)
     return tree
 

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from benchmarks.running import BUILDCHECK, BenchmarkError, heading, row, watch
 from buildcheck.model.kernels import WORKLOAD
+from buildcheck.targets.machines.commands import local
 from buildcheck.targets.machines.machine import Machine
-from buildcheck.targets.observe import MxnetSide, observe
+from buildcheck.targets.machines.remote import Access, Allowed
+from buildcheck.targets.observe import Side, observe
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import PipWheel
 from buildcheck.targets.wheels.cache import Cache, default_root
@@ -33,11 +35,9 @@ for _ in range(100000):
 """
 
 
-def _side(machine: Machine, script: Path, allow_writes: bool) -> MxnetSide:
+def _side(machine: Machine, script: Path, allow_writes: bool) -> Side:
     written = script.with_name("allowed" if allow_writes else "protected")
-    workload = Script(
-        path=str(script), arguments=(str(written),), seconds=0.3, allow_writes=allow_writes
-    )
+    workload = Script(path=str(script), arguments=(str(written),), seconds=0.3)
     launch = Resolver(machine, Store(Cache(default_root()))).launch(WHEEL, sys.executable, {})
     return observe(replace(launch, workload=workload))
 
@@ -47,7 +47,8 @@ def run_writes(folder: Path, repeats: str = "") -> None:
     script, pairs = folder / "products.py", PAIRS * int(repeats or 1)
     script.write_text(SCRIPT)
     # An agent protects all of its runs or none, so each side has its own.
-    with Machine.local(TIMEOUT) as first, Machine.local(TIMEOUT) as second:
+    unprotected = Access(allowed=Allowed(writes=True, network=True))
+    with Machine.local(TIMEOUT) as first, Machine(local(), TIMEOUT, unprotected) as second:
         sides = [_side(first, script, False), _side(second, script, True)]
         plan = paired.Plan({WORKLOAD: WORKLOAD}, max_pairs=pairs)
         ours, theirs = paired.sample(sides, Runs(), plan)[WORKLOAD]
@@ -57,7 +58,7 @@ def run_writes(folder: Path, repeats: str = "") -> None:
     answer = "yes" if found.low > 1 / MOST and found.high < MOST else "undecided"
     if found.low > MOST or found.high < 1 / MOST:
         answer = "NO"
-    heading("Pairs", "Protected over `--allow-writes`", "95%", "Within 3%")
+    heading("Pairs", "Protected over unprotected", "95%", "Within 3%")
     row(len(ours.seconds), f"{found.ratio:.3f}", f"{found.low:.3f} to {found.high:.3f}", answer)
     if answer == "NO":
         raise BenchmarkError("write protection changes a batch's time by more than 3%")

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from buildcheck.errors import BuildcheckError
+from buildcheck.version import __version__ as __version__
 
-__version__ = "0.1.0"
 __all__ = ["BuildcheckError", "Checked", "Diagnosis", "check", "diagnose", "inspect"]
 
 if TYPE_CHECKING:

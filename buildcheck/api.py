@@ -1,8 +1,7 @@
-"""The Python API: the commands of the same names, with their flags as keywords."""
+"""Offers `inspect`, `diagnose` and `check` to Python, with their flags as keywords."""
 
-import contextlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import asdict
@@ -13,8 +12,9 @@ from buildcheck.gate import run as gating
 from buildcheck.gate.policy import READERS, resolve
 from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis
-from buildcheck.targets import values
-from buildcheck.targets.options import Options
+from buildcheck.privacy.secrets import Secrets
+from buildcheck.targets import from_options
+from buildcheck.targets.options import OPTIONS
 from buildcheck.targets.request import Request
 
 Name = str | os.PathLike[str]
@@ -22,11 +22,9 @@ Names = str | Sequence[str]
 Variables = Mapping[str, str | None]  # None unsets one
 Shapes = Mapping[str, Sequence[int]]
 
-SWITCHES = ("offline", "thorough", "no_experiments", "pull", "train", "allow_writes")
-
 
 class Checked(Diagnosis, frozen=True, kw_only=True):
-    """A diagnosis that is sure to have a gate."""
+    """Holds the result of `check`. It always has a gate, and is true if the gate passed."""
 
     gate: Gate
 
@@ -35,21 +33,21 @@ class Checked(Diagnosis, frozen=True, kw_only=True):
 
 
 def _text(keyword: str, value: object) -> str:
+    """Convert a string, a path or a number to the text that a flag would be given."""
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(text, bool) or not isinstance(text, str | int | float) or "\0" in str(text):
         raise TargetError(f"{keyword} cannot take this {type(value).__name__}; give it as text")
     return str(text)
 
 
-def _checked(keyword: str, text: str, check: values.Check | None = None) -> Any:
-    """By the check of the flag of that name, so that the two accept the same."""
-    check = check or values.CHECKS.get(keyword, str)
+def _checked(keyword: str, text: str) -> Any:
+    """Apply the check of the flag of that name, so that the two accept the same."""
+    option = OPTIONS[keyword]
     try:
-        return check(text)
+        return option.check(text)
     except ValueError as error:
-        flag = "--" + keyword.replace("_", "-")
         raise TargetError(
-            f"argument {flag}: {error}; the keyword takes what that flag takes"
+            f"argument {option.flag}: {error}; the keyword takes what that flag takes"
         ) from None
 
 
@@ -58,48 +56,58 @@ def _variables(keyword: str, given: object) -> Iterator[tuple[str, str | None]]:
         raise TargetError(f'{keyword} maps names to values; write it as {{"NAME": "VALUE"}}')
     for name, value in given.items():
         if value is None:
-            unsetting = keyword.replace("env", "unset_env")
-            yield _checked(unsetting, _text(keyword, name), values.unset_variable)
+            yield _checked(keyword.replace("env", "unset_env"), _text(keyword, name))
         else:
-            setting = f"{_text(keyword, name)}={_text(keyword, value)}"
-            yield _checked(keyword, setting, values.set_variable)
+            yield _checked(keyword, f"{_text(keyword, name)}={_text(keyword, value)}")
 
 
-def _each(keyword: str, given: object) -> list[Any]:
-    """For a flag that may be repeated."""
-    items = given if isinstance(given, list | tuple | set | frozenset) else [given]
-    return [_checked(keyword, _text(keyword, item)) for item in items]
-
-
-def _option(keyword: str, given: object) -> Any:
-    if keyword in SWITCHES:
+def _value(keyword: str, given: object) -> object:
+    """Check a keyword's value, and convert it to what the parser makes of that flag."""
+    option = OPTIONS[keyword]
+    if option.is_switch:
         return bool(given)
+    if option.action == "store":
+        return _checked(keyword, _text(keyword, given))
     if keyword in ("env", "against_env"):
         return list(_variables(keyword, given))
-    if keyword in ("kernels", "keep_env"):
-        return [name for names in _each(keyword, given) for name in names]
-    if keyword == "mount":
-        return _each(keyword, given)
     if keyword == "shape" and isinstance(given, Mapping):
-        return _each(keyword, [f"{_text(keyword, name)}={shape}" for name, shape in given.items()])
-    if keyword == "shape":
-        return _each(keyword, [given])
-    return _checked(keyword, _text(keyword, given))
+        items = [f"{_text(keyword, name)}={shape}" for name, shape in given.items()]
+    elif keyword != "shape" and isinstance(given, list | tuple | set | frozenset):
+        items = list(given)
+    else:
+        items = [_text(keyword, given)]
+    checked = [_checked(keyword, _text(keyword, item)) for item in items]
+    return [name for names in checked for name in names] if option.action == "extend" else checked
 
 
-def _request(workload_args: object = (), **keywords: object) -> Request:
-    given = {name: _option(name, value) for name, value in keywords.items() if value is not None}
+def _request(
+    secrets: Secrets, target: object, workload_args: object = (), **keywords: object
+) -> Request:
+    given: dict[str, object] = {} if target is None else {"target": _text("target", target)}
+    given |= {name: _value(name, value) for name, value in keywords.items() if value is not None}
     takes_them = given.get("workload") or given.get("module")
     if not isinstance(workload_args, list | tuple) or (workload_args and not takes_them):
         raise TargetError("workload_args are a workload's; give a list of words, and workload=")
     words = [_text("workload_args", word) for word in workload_args]
-    return Options(**given, workload_args=words).request()
+    return from_options.request(given | {"workload_args": words, "secrets": secrets})
 
 
-@contextlib.contextmanager
-def _own_errors() -> Iterator[None]:
+def _command_words(given: object) -> Iterator[str]:
+    """Yield the words that a command line would hold for this value, to search them for secrets."""
+    if isinstance(given, Mapping):
+        yield from (f"{name}={value}" for name, value in given.items() if value is not None)
+    elif isinstance(given, list | tuple):
+        yield from (word for item in given for word in _command_words(item))
+    elif isinstance(given, str | os.PathLike | int | float):
+        yield str(given)
+
+
+def _run(command: Callable[[Request], Diagnosis], keywords: Mapping[str, Any]) -> Diagnosis:
+    secrets = Secrets(
+        _command_words([("--" + k.replace("_", "-"), v) for k, v in keywords.items() if v])
+    )
     try:
-        yield
+        return secrets.way_out(lambda _: command(_request(secrets, **keywords)))
     except OSError as error:
         raise BuildcheckError(
             f"{error}; check the path, its permissions and the free space"
@@ -127,11 +135,11 @@ def inspect(
     mount: Name | Sequence[Name] = (),
     pull: bool = False,
     ssh_config: Name | None = None,
+    allow_writes: bool = False,
+    allow_network: bool = False,
 ) -> Diagnosis:
-    """A build's facts, and how it differs from the matching wheel. Nothing is timed."""
-    keywords = dict(locals())
-    with _own_errors():
-        return diagnosing.inspect(_request(**keywords))
+    """Report a build's facts, and how it differs from the matching wheel. Nothing is timed."""
+    return _run(diagnosing.inspect, dict(locals()))
 
 
 def diagnose(
@@ -155,6 +163,8 @@ def diagnose(
     mount: Name | Sequence[Name] = (),
     pull: bool = False,
     ssh_config: Name | None = None,
+    allow_writes: bool = False,
+    allow_network: bool = False,
     keep_env: Names = (),
     kernels: Names = (),
     device: str = "cpu",
@@ -166,7 +176,6 @@ def diagnose(
     step: str | None = None,
     workload_args: Sequence[Name | float] = (),
     workload_seconds: float | None = None,
-    allow_writes: bool = False,
     model: Name | None = None,
     shape: Shapes | None = None,
     train: bool = False,
@@ -178,9 +187,7 @@ def diagnose(
     budget: float | None = None,
 ) -> Diagnosis:
     """Time a build against a reference, prove each cause, and say what to change."""
-    keywords = dict(locals())
-    with _own_errors():
-        return diagnosing.diagnose(_request(**keywords))
+    return _run(diagnosing.diagnose, dict(locals()))
 
 
 def check(
@@ -204,6 +211,8 @@ def check(
     mount: Name | Sequence[Name] = (),
     pull: bool = False,
     ssh_config: Name | None = None,
+    allow_writes: bool = False,
+    allow_network: bool = False,
     require: Names | None = None,
     forbid: Names | None = None,
     ignore: Names | None = None,
@@ -218,7 +227,6 @@ def check(
     step: str | None = None,
     workload_args: Sequence[Name | float] = (),
     workload_seconds: float | None = None,
-    allow_writes: bool = False,
     model: Name | None = None,
     shape: Shapes | None = None,
     train: bool = False,
@@ -229,6 +237,6 @@ def check(
     """Apply the gate. A build that fails it raises nothing: look at `result.gate.passed`."""
     keywords: dict[str, Any] = dict(locals())
     flags = {key: keywords.pop(key.replace("-", "_")) for key in READERS}
-    with _own_errors():
-        wanted = resolve(flags, keywords.pop("policy"))
-        return Checked(**asdict(gating.check(_request(**keywords), wanted)))
+    file = keywords.pop("policy")
+    result = _run(lambda request: gating.check(request, resolve(flags, file)), keywords)
+    return Checked(**asdict(result))

@@ -26,7 +26,3 @@ class PasteError(TargetError):
 
     def __str__(self) -> str:
         return "; ".join(self.args)
-
-
-class UnprotectedFiles(UserWarning):
-    """A script is about to run where its writes cannot be kept off the real disk."""

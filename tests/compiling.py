@@ -2,13 +2,10 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 
-import pytest
-
-from benchmarks import planting
+from benchmarks import environments, planting
 from tests.support import SAMPLES, need_program
 
 
@@ -21,7 +18,7 @@ def library(path, source="", *options):
 
 
 def cuda_library(path, *gencodes, options=()):
-    nvcc = shutil.which("nvcc") or pytest.skip("needs NVIDIA's nvcc, which CI does not install")
+    nvcc = environments.nvcc()
     source = path.with_suffix(".cu")
     path.parent.mkdir(parents=True, exist_ok=True)
     source.write_text(

@@ -24,6 +24,8 @@ def pytest_configure(config):
     # A shell's background job ignores SIGINT, and so would every process that a test interrupts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ.setdefault("BUILDCHECK_CACHE", str(config.cache.mkdir("buildcheck")))
+    # With this, every start of buildcheck, pip or MXNet would compile it anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     # Some machines need these for an old OpenBLAS to run at all.
     os.environ["BUILDCHECK_KEEP_ENV"] = "OPENBLAS_CORETYPE,OPENBLAS_L2_SIZE"
 

@@ -15,6 +15,8 @@ from pathlib import Path
 import docker
 import pytest
 
+from benchmarks import environments
+from benchmarks.running import RESULTS
 from buildcheck.targets.machines.machine import Machine
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import parse_requirement
@@ -67,6 +69,9 @@ def with_mxnet(client, name, python, wheel, *lines):
     with Machine.local(60) as machine:
         folders = Resolver(machine, store).dependencies(python, even_if_present=True)
     folders |= {"mxnet": store.wheel(parse_requirement(wheel))}
+    # So that the image has bytecode, as after `pip install`.
+    compiling = {**os.environ, "PYTHONPATH": ":".join(map(str, folders.values()))}
+    subprocess.run([python, "-c", "import mxnet"], env=compiling, check=True)
 
     def fill(archive):
         archive.add(library, filter=lambda entry: None if UNUSED.search(entry.name) else entry)
@@ -90,25 +95,33 @@ def derived(client, name, base, *lines):
     return name
 
 
-def debian_root(folder):
-    """Debian 12 with its Python 3.11, from the mirror and with the certificates of this machine."""
+def debian_root():
+    """Debian 12 with its Python 3.11, from the mirror and with the certificates of this machine.
+
+    It is made once and shared, so change only a copy.
+    """
     program = need(os.getuid() == 0 and shutil.which("debootstrap"), "debootstrap, run as root")
     sources = _output("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
     wanted = ["--variant=minbase", "--include=python3-venv,ca-certificates", "bookworm"]
-    subprocess.run([program, *wanted, folder, *sources.split()[:1]], check=True)
-    shutil.rmtree(folder / "var/cache/apt/archives")
-    shutil.copy(CERTIFICATES, folder / CERTIFICATES[1:])
-    (folder / "etc/pip.conf").write_text(f"[global]\ncert = {CERTIFICATES}\n")
+    folder = RESULTS / ".debian/root"
+    pip_settings = f"[global]\ncert = {CERTIFICATES}"
+    environments.made(
+        folder.parent,
+        ["mkdir", folder.parent],
+        # Its own namespace takes with it a /proc that stayed mounted, which no copy may enter.
+        ["unshare", "--mount", program, *wanted, folder, *sources.split()[:1]],
+        ["rm", "-r", folder / "var/cache/apt/archives"],
+        ["cp", CERTIFICATES, folder / CERTIFICATES[1:]],
+        ["sh", "-c", 'echo "$1" > "$0"', folder / "etc/pip.conf", pip_settings],
+    )
     return folder
 
 
-def debian(client, name, folder, *lines):
+def debian(client, name, *lines):
     if client.images.list(name):
         return name
-    debian_root(folder)
     with tempfile.NamedTemporaryFile() as packed:
-        subprocess.run(["tar", "-C", folder, "-cf", packed.name, "."], check=True)
+        subprocess.run(["tar", "-C", debian_root(), "-cf", packed.name, "."], check=True)
         changes = ["ENV PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", *lines]
         client.api.import_image_from_file(packed.name, repository=name, changes=changes)
-    shutil.rmtree(folder)
     return name

@@ -6,7 +6,7 @@ import os
 import struct
 import sys
 
-NUMBERS = {"unshare": 272, "landlock": 444}  # x86-64
+NUMBERS = {"unshare": 272, "mount": 165, "seccomp": 317, "landlock": 444}  # x86-64
 LOAD_NUMBER, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
 REFUSE, ALLOW = 0x50000 | errno.EPERM, 0x7FFF0000
 NO_NEW_PRIVS, SET_SECCOMP, FILTER = 38, 22, 2

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import jsonschema
 import msgspec
+import psutil
 import pytest
 from buildcheck.probes.native import binaries
 
@@ -22,6 +23,7 @@ from buildcheck.facts.binary import NEEDLES, SYMBOLS, Binary
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "tests/samples"
 SCHEMA = json.loads((ROOT / "buildcheck/schema.json").read_text())
+VALIDATOR = jsonschema.Draft202012Validator(SCHEMA)  # `validate` would check the schema each time
 COMMAND = [sys.executable, "-m", "buildcheck"]
 SYSTEM_SKIP = "needs the system package"
 # Some machines need these for an old OpenBLAS to run at all.
@@ -32,6 +34,8 @@ MACHINE_VARIABLES = {
 }
 # Spares a diagnosis the search for the best thread count.
 NO_THREAD_SWEEP = ("--keep-env", "OMP_NUM_THREADS")
+# For a test that needs a time, and no verdict: noise would otherwise add up to 16 pairs of starts.
+ONE_PAIR = ("--budget", "0.1")
 
 runs_x86_wheels = pytest.mark.skipif(
     platform.machine() != "x86_64", reason="the official wheels run on x86-64 only"
@@ -55,6 +59,8 @@ def need_python(version):
 def make_venv(python, folder, *packages):
     subprocess.run([python, "-m", "venv", folder], check=True)
     subprocess.run([folder / "bin/pip", "install", "-q", "--no-compile", *packages], check=True)
+    # buildcheck writes no bytecode there. This compiles just what is imported, as far as it gets.
+    subprocess.run([folder / "bin/python", "-c", "import numpy, mxnet"], capture_output=True)
     return folder
 
 
@@ -80,7 +86,7 @@ def document(command, *arguments, **options):
     done = buildcheck(command, *_with_json(arguments), **options)
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
-    jsonschema.validate(result, SCHEMA)
+    VALIDATOR.validate(result)
     return result
 
 
@@ -95,10 +101,23 @@ def error_line(done):
     assert done.returncode == 2, done.stderr
     assert done.stdout == ""
     progress = ("Copying", "Downloading", "Unpacking", "Examining", "Starting")
-    [line] = [line for line in done.stderr.splitlines() if not line.startswith(progress)]
+    lines = [line for line in done.stderr.splitlines() if not line.startswith(progress)]
+    assert len(lines) == 1, done.stderr
+    [line] = lines
     assert line.startswith("buildcheck: ")
     assert "; " in line, "an error names the cause, then the next step"
     return line
+
+
+def refusing(calls):
+    """The words that run a command on a system without these calls."""
+    return [sys.executable, str(ROOT / "tests/refusing.py"), calls] if calls else []
+
+
+def marked(mark):
+    """The processes that have a variable with this value."""
+    found = psutil.process_iter(["environ"], ad_value={})
+    return [process for process in found if mark in (process.info["environ"] or {}).values()]
 
 
 def wait_for(condition):

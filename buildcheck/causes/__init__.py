@@ -1,13 +1,15 @@
-"""One module per family of causes: detection, predicted kernels, experiment, fix, explanation.
+"""Knows what can be wrong with MXNet, how to test it and how to fix it.
 
-To add a family, write a module that defines `FAMILY` (see `base.Family`), and name it in `MODULES`.
+To add a cause, give it a row in `causes.toml`. To add a family of them, also write a module that
+defines `FAMILY` (see `base.Family`), and name it in `MODULES`.
 """
 
 from dataclasses import replace
 from importlib import import_module
 
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
-from buildcheck.causes.build import gpu
+from buildcheck.causes import fixes
+from buildcheck.causes.base import Case, Family, Suspect
+from buildcheck.causes.build import gpu, pasted
 from buildcheck.model.results import Kind
 
 # Experiments on a gap run in this order, each with the proven changes before it in place, so the
@@ -40,15 +42,10 @@ MODULES = (
     "workload.layout",
     "workload.dispatch",
     "workload.small_gpu",
-    "workload.models",
     "workload.pasted_profile",
     "places",
-    "remainder",
 )
-FAMILIES: tuple[Family, ...] = tuple(import_module(f"{__name__}.{name}").FAMILY for name in MODULES)
-EXPLANATIONS: dict[str, Explanation] = {
-    explanation.code: explanation for family in FAMILIES for explanation in family.explanations
-}
+FAMILIES: dict[str, Family] = {name: import_module(f"{__name__}.{name}").FAMILY for name in MODULES}
 
 
 def _on_gpu(suspect: Suspect, case: Case) -> Suspect:
@@ -63,16 +60,25 @@ def _on_gpu(suspect: Suspect, case: Case) -> Suspect:
 
 
 def _as_notes(family: Family) -> Family:
-    return Family(family.explanations, lambda case: (_on_gpu(s, case) for s in family.detect(case)))
+    return Family(detect=lambda case: (_on_gpu(s, case) for s in family.detect(case)))
 
 
-def families(case: Case) -> list[Family]:
-    """On a GPU, what slows only the CPU's kernels is a fact, and never a suspect."""
+def families(case: Case) -> dict[str, Family]:
+    """Give the families that apply. On a GPU, CPU-only families mostly yield mere notes."""
     if case.target.framework != "mxnet":
-        return [family for family in FAMILIES if family.any_framework]
-    return [_as_notes(family) if case.on_gpu and family.cpu_only else family for family in FAMILIES]
+        return {name: family for name, family in FAMILIES.items() if family.any_framework}
+    return {
+        name: _as_notes(family) if case.on_gpu and family.cpu_only else family
+        for name, family in FAMILIES.items()
+    }
 
 
 def families_by_stage(case: Case) -> list[Family]:
-    """The order of the experiments on the target alone."""
-    return sorted(families(case), key=lambda family: family.stage)
+    """Order the families for the experiments on the target alone."""
+    return sorted(families(case).values(), key=lambda family: family.stage)
+
+
+def detect(case: Case) -> list[Suspect]:
+    """Find every suspect that the facts alone show."""
+    found = [suspect for family in families(case).values() for suspect in family.detect(case)]
+    return [pasted.with_defaults(fixes.in_users_shell(case.target, s), case) for s in found]

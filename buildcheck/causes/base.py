@@ -1,4 +1,4 @@
-"""What a family of causes is made of, and what it may look at."""
+"""Defines what a family of causes is made of, and what it may look at."""
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -6,20 +6,24 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, Protocol
 
+from buildcheck import wording
 from buildcheck.causes.workload.timed import TimedWorkload
-from buildcheck.facts.mkldnn_log import Primitive
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.messages import Message
-from buildcheck.model.results import DEFAULT_MARGIN, Grade, KernelResult, Kind
+from buildcheck.model.remedies import Fix
+from buildcheck.model.results import DEFAULT_MARGIN, Grade, KernelResult, Kind, Status
 from buildcheck.profiles.places import Place
 from buildcheck.targets.launch import Changes
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
+from buildcheck.timing.gap_samples import GapSamples
+from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads.operator_mix import OperatorMix
 
 GEMM_BOUND = kernels.named("network", "gemm", "dense", "conv", "rnn")
 # Operators that are MXNet's own loops on every build.
 NATIVE_LOOPS = kernels.named("array")
+TRIAL_KERNELS = 4
 # A short stand-in for all the kernels, when nothing says where to look.
 SENTINELS = kernels.named(
     "resnet-inference", "mlp", "record-iter", "gemm-large", "pooling", "elementwise", "dispatch"
@@ -28,7 +32,7 @@ SENTINELS = kernels.named(
 
 @dataclass(frozen=True)
 class Case:
-    """The facts. Detection from these alone works on any saved result."""
+    """Holds the facts and timings that detection reads, so that it works on any saved result."""
 
     target: Snapshot
     reference: Snapshot | None
@@ -41,29 +45,37 @@ class Case:
 
     @property
     def compares_builds(self) -> bool:
-        """Only then may a gap that no experiment closed be laid to the build."""
+        """Tell whether a gap that no experiment closes may be blamed on the build."""
         return self.same_work and self.target.framework == "mxnet"
 
+    def gaps(self, status: Status) -> dict[str, float]:
+        """Give the size of the log time ratio of each kernel that has this status."""
+        return {
+            name: abs(math.log(result.ratio))
+            for name, result in self.results.items()
+            if result.status == status and result.ratio
+        }
+
     def failures(self) -> dict[str, Failure]:
-        """The kernels that failed on the target, as it was examined or as it was timed."""
+        """Give the kernels that failed on the target, as it was examined or as it was timed."""
         timed = {name: result.target_samples.failure for name, result in self.results.items()}
         found = [*timed.items(), *self.target.checked_kernels.items()]
         return {name: failure for name, failure in found if failure and name != kernels.WORKLOAD}
 
     def lacks(self, feature: str) -> bool:
-        """The reference has it, and the target surely does not."""
+        """Tell whether the reference has a feature, and the target surely does not."""
         has = self.reference is not None and self.reference.state(feature) == "on"
         return has and self.target.state(feature) == "off"
 
 
 @dataclass(frozen=True)
 class Change:
-    """An experiment: give something to the target, or take it away from the reference."""
+    """Describes what an experiment gives to the target, or takes away from the reference."""
 
     side: Literal["target", "reference"]
     description: str
     variables: Mapping[str, str | None]
-    confirm: Callable[[MxnetSide], str | None]  # the evidence that it took effect, or None
+    confirm: Callable[[Side], str | None]  # the evidence that it took effect, or None
     lasting: bool = True  # once proven, later experiments run with it in place
     rewrites: bool = False  # it changes how the workload runs, and nothing about the build
 
@@ -76,110 +88,98 @@ class Suspect:
     summary: str
     subjects: tuple[str, ...] = ()
     details: tuple[str, ...] = ()
+    code_names: tuple[str, ...] = ()  # the workload's packages and loaders that its text names
     kernel_details: Mapping[str, str] = field(default_factory=dict)  # shown where it is proven
     kernel_subjects: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # likewise
-    fix: tuple[str, ...] = ()
+    fix: Fix = ()
     predicts: tuple[str, ...] = ()  # the kernels that it would slow
     change: Change | None = None
     differs: bool = False  # it tells the sides apart, so it may explain a gap between them
-    alone: Kind | None = None  # what it is if the change helps the target, gap or no gap
-    untimed: Kind | None = None  # what it is on the facts alone; None is a mere guess
+    # The kind of finding to report when the experiment speeds up the target, even if the
+    # reference is no faster.
+    alone: Kind | None = None
+    # The kind to report without a proof. With None it is a guess, and appears only if proven.
+    untimed: Kind | None = None
     needs_rebuild: bool = False
-    unsettled: Grade | None = None  # a workload's slowdown, if no experiment settles it
+    unsettled: Grade | None = None  # reports a workload's slowdown that no experiment settles
     if_faster: str | None = None  # the summary when it is the reference that suffers from it
 
 
 @dataclass(frozen=True)
-class Explanation:
-    """What `buildcheck explain` says about a finding's code."""
+class Sides:
+    """The two sides, with the changes that have been proven so far in place."""
 
-    code: str
-    title: str
-    meaning: str
-    proof: str
-    remedy: str
-
-
-class Search(Protocol):
-    """What a family may use of a running investigation, to find suspects by running MXNet."""
-
-    @property
-    def case(self) -> Case:
-        """The facts, with the proven changes in place."""
-
-    @property
-    def target(self) -> MxnetSide:
-        """With the proven changes in place, as is `reference`."""
-
-    @property
-    def reference(self) -> MxnetSide | None: ...
-
-    @property
-    def original(self) -> MxnetSide:
-        """The target as the user has it."""
-
-    @property
-    def margin(self) -> float:
-        """The smallest relative gap to report."""
+    target: Side
+    reference: Side | None
+    original: Side  # the target as the user has it
+    kept: frozenset[str]  # the variables that --keep-env protects
+    touched: frozenset[str] = frozenset()  # those that the proven changes have set
 
     @property
     def one_file_system(self) -> bool:
-        """Whether a path on one side means the same on the other."""
+        """Tell whether a path on one side means the same on the other."""
+        return not self.reference or self.reference.launch.machine is self.target.launch.machine
+
+
+@dataclass
+class Notes:
+    """Records what the experiments have covered so far."""
+
+    tried: set[str] = field(default_factory=set)  # the codes that have had their experiment
+    helped: list[Suspect] = field(default_factory=list)  # their changes sped the target up
+    applied: list[Suspect] = field(default_factory=list)  # those of `helped` that stay in place
+    ruled_out: list[Suspect] = field(default_factory=list)  # without a full experiment
+    not_tested: list[str] = field(default_factory=list)
+
+    def rule_out(self, code: str, subjects: Sequence[str], reason: str) -> None:
+        summary = f"{reason}: {wording.listing(subjects)}"
+        self.ruled_out.append(Suspect(code=code, summary=summary, subjects=tuple(subjects)))
+
+    def untested(self, what: str) -> None:
+        if what not in self.not_tested:
+            self.not_tested.append(what)
+
+
+class Search(Protocol):
+    """Lets a family run MXNet to find suspects. Each one is tested before the next is sought."""
+
+    lab: Lab
+    sides: Sides
+    kernels: Sequence[str]  # the chosen ones that ran
+    workload: TimedWorkload | None
+    samples: GapSamples | None  # of the sides as they now are
+    notes: Notes
 
     @property
-    def workload(self) -> TimedWorkload | None: ...
+    def case(self) -> Case:
+        """Give the facts, with the proven changes in place."""
 
-    @property
-    def kernels(self) -> Sequence[str]:
-        """The chosen kernels that ran."""
+    def open_gaps(self, predicted: Collection[str]) -> dict[str, float]:
+        """Give the log of the ratio of each of these kernels that is still slower.
 
-    @property
-    def kept(self) -> frozenset[str]:
-        """The variables that --keep-env protects."""
-
-    @property
-    def touched(self) -> frozenset[str]:
-        """The variables that proven changes have set."""
-
-    def slow(self, predicted: Collection[str]) -> list[str]:
-        """Those of these kernels on which the target is still behind."""
-
-    def gap(self, kernel: str) -> float:
-        """How far behind it is on a slow kernel: the logarithm of the ratio of the times."""
-
-    def among(self, preferred: Collection[str], possible: Collection[str]) -> list[str]:
-        """A few of the chosen kernels to try a change on."""
+        After a proven change, this times the sides again.
+        """
 
     def screen(
         self, changes: Changes, kernels: Sequence[str], recheck_above: float = ...
     ) -> dict[str, float] | Failure:
-        """A quick look at what a change gains the target. It picks suspects, and proves nothing."""
-
-    def quick_ratio(self, sides: Sequence[MxnetSide], kernel: str, title: str) -> float | None:
-        """The first side's time over the second's, from one pair of processes."""
-
-    def trace(self, side: MxnetSide, kernels: Sequence[str]) -> dict[str, Primitive]:
-        """For each kernel that MKLDNN serves, the primitive that it spends longest in."""
+        """Estimate the target's gain from a change, by kernel, as logarithms. This is no proof."""
 
     def places(self) -> list[Place]:
-        """Where the samples put what is left of the gap, the most telling first."""
+        """Sample what is left of the gap, and list its places, the most telling first."""
 
     def running(self, part: str, kernels: Sequence[str], code: str) -> list[str]:
-        """The kernels in which the target may run that library. With none, `code` is ruled out."""
+        """List the kernels in which the target may run a library. With none, rule `code` out."""
 
-    def share_in_file(self, side: MxnetSide, kernel: str, path: str) -> float | None:
-        """The part of its time that a side spends in a file, by samples."""
 
-    def exporters(self, kernel: str, symbol: str) -> list[str]:
-        """The files that offer a symbol, of those that the reference ran a kernel with."""
-
-    def borrowed_blas(self) -> str | None:
-        """The path of an official wheel's OpenBLAS, on the target's machine."""
-
-    def was_tried(self, code: str) -> bool: ...
-    def was_proven(self, code: str) -> bool: ...
-    def rule_out(self, code: str, subjects: Sequence[str], reason: str) -> None: ...
-    def untested(self, what: str) -> None: ...
+def trial_kernels(
+    search: Search, preferred: Collection[str], possible: Collection[str]
+) -> list[str]:
+    """Choose a few kernels to try a change on, from the `possible` ones that it could speed up."""
+    if kernels.WORKLOAD in search.kernels:
+        return [kernels.WORKLOAD] if search.case.mix.touched_by(possible) else []
+    usable = [name for name in search.kernels if name in possible]
+    return [name for name in usable if name in preferred] or usable[:TRIAL_KERNELS]
 
 
 def _nothing(_: object) -> Iterable[Suspect]:
@@ -187,7 +187,7 @@ def _nothing(_: object) -> Iterable[Suspect]:
 
 
 class Stage(IntEnum):
-    """When a family's experiments on the target alone run. `causes.MODULES` breaks ties."""
+    """Orders the families' experiments on the target alone. `causes.MODULES` breaks ties."""
 
     WORKLOAD = 1  # first, to time the script as the user runs it
     FAULTS = 2
@@ -196,9 +196,8 @@ class Stage(IntEnum):
 
 @dataclass(frozen=True)
 class Family:
-    """What a module of causes offers, as its `FAMILY`."""
+    """Holds the functions that find a module's suspects. The module exports it as `FAMILY`."""
 
-    explanations: tuple[Explanation, ...]
     detect: Callable[[Case], Iterable[Suspect]] = _nothing
     # These two may run MXNet to find their suspects: for the gap, and for the target alone.
     search_gap: Callable[[Search], Iterable[Suspect]] = _nothing
@@ -209,14 +208,14 @@ class Family:
 
 
 def worth_proving(margin: float) -> float:
-    """The gain in a quick look that earns a full experiment, as a logarithm."""
+    """Give the least gain in a short trial that earns a full experiment, as a logarithm."""
     return math.log1p(0.8 * margin)
 
 
-def variables_arrived(wanted: Mapping[str, str | None]) -> Callable[[MxnetSide], str | None]:
-    """The confirmation for a change whose only visible effect is the environment itself."""
+def variables_arrived(wanted: Mapping[str, str | None]) -> Callable[[Side], str | None]:
+    """Make the confirmation for a change whose only visible effect is the environment itself."""
 
-    def confirm(side: MxnetSide) -> str | None:
+    def confirm(side: Side) -> str | None:
         arrived = all(side.environ.get(name) == value for name, value in wanted.items())
         return f"the process saw the change to {', '.join(wanted)}" if arrived else None
 

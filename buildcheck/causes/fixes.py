@@ -1,4 +1,4 @@
-"""How to get another build: the wheel to install, or the options to rebuild with."""
+"""Words the advice to get another build: a wheel to install, or options to rebuild with."""
 
 import re
 import shlex
@@ -11,10 +11,23 @@ from buildcheck.causes.base import Case, Suspect
 from buildcheck.causes.build.gpu_facts import needs, runs_natively
 from buildcheck.causes.rebuilding import Edit
 from buildcheck.facts import catalogue
+from buildcheck.facts.build_options import FEATURE_OPTIONS
 from buildcheck.model.facts import Snapshot, State
+from buildcheck.model.remedies import (
+    InstallPackages,
+    InstallWheel,
+    Rebuild,
+    Remedy,
+    as_remedies,
+    as_remedy,
+    doing,
+    instead,
+    running,
+)
 from buildcheck.targets import shell
 
 NEWEST = (2, 0, 0)
+OLD_NUMPY = "numpy<1.24"
 # More names than the stored wheels have: there was one for nearly every CUDA release.
 OFFICIAL_NAME = re.compile(r"mxnet(-(mkl|native|cu\d+(mkl)?|tensorrt-cu\d+))?")
 # What someone who chose one of these would lose by leaving it.
@@ -26,10 +39,7 @@ CHOSEN_FOR = {
 }
 # These run on a CPU without AVX. Others need it in libmxnet or in their OpenBLAS.
 WITHOUT_AVX = ("mxnet-native==1.8.0.post0", "mxnet==1.8.0.post0", "mxnet==2.0.0b1")
-
-
-def release(build: Snapshot) -> tuple[int, int, int]:
-    return rebuilding.release(build)
+VENV = "mxnet-env"  # the folder of the venv that replaces a distribution's package
 
 
 def python(build: Snapshot) -> str:
@@ -37,10 +47,10 @@ def python(build: Snapshot) -> str:
 
 
 def in_users_shell(build: Snapshot, suspect: Suspect) -> Suspect:
-    """Every cause writes its commands for a POSIX shell."""
+    """Rewrite the fix's commands for cmd on Windows. Causes write them for a POSIX shell."""
     if catalogue.other_system(build) != "Windows":
         return suspect
-    return replace(suspect, fix=tuple(map(shell.for_cmd, suspect.fix)))
+    return replace(suspect, fix=tuple(map(shell.for_cmd, as_remedies(suspect.fix))))
 
 
 def _present_wheel(build: Snapshot) -> str | None:
@@ -52,25 +62,31 @@ def _wheel_name(build: Snapshot) -> str:
 
 
 def is_third_party(build: Snapshot) -> bool:
-    """Neither Apache MXNet nor the user built it."""
+    """Tell whether someone other than Apache MXNet or the user built it."""
     if build.origin == "wheel":
         return bool(_wheel_name(build)) and not OFFICIAL_NAME.fullmatch(_wheel_name(build))
     return rebuilding.is_prebuilt(build)
 
 
 def _pip(build: Snapshot) -> str:
-    """A wheel in the cache belongs to no environment, and a paste names no interpreter."""
+    """Give the command that runs pip for the build's interpreter, or else plain `pip`."""
+    # A wheel in the cache belongs to no environment, and a paste names no interpreter.
     return f"{python(build)} -m pip" if build.installed and build.python else "pip"
 
 
-def reinstall(build: Snapshot) -> tuple[str, ...]:
-    """pip picks the file for this machine. A guessed name would install a second wheel."""
+def reinstall(build: Snapshot) -> Remedy:
+    """Advise reinstalling the build's package, and let pip or conda pick this machine's file."""
     if rebuilding.from_conda(build):
-        return (_conda(build, "install --force-reinstall"),)
+        return running(_conda(build, "install --force-reinstall"))
     command = f"{_pip(build)} install --force-reinstall --no-deps"
     if name := _present_wheel(build):
-        return (f"{command} {shlex.quote(name)}",)
-    return (f"reinstall the wheel that pip lists for MXNet: {command} NAME==VERSION",)
+        return doing(InstallWheel(f"{command} {shlex.quote(name)}", name))
+    # Leave the name to the user: a guessed one would install a second wheel.
+    return running(f"{command} NAME==VERSION", "reinstall the wheel that pip lists for MXNet: ")
+
+
+def pip_install(python: str, *packages: str) -> Remedy:
+    return doing(InstallPackages(f"{python} -m pip install {shlex.join(packages)}", packages))
 
 
 def _conda(build: Snapshot, action: str) -> str:
@@ -80,7 +96,7 @@ def _conda(build: Snapshot, action: str) -> str:
 
 
 def _with_numpy(build: Snapshot, requirement: str) -> str:
-    """What to give `pip install`, so that it ends with a NumPy that the wheel imports with."""
+    """Give the arguments of `pip install` that leave a NumPy which the wheel imports with."""
     wanted = catalogue.release(requirement.partition("==")[2]) or NEWEST
     numpy, interpreter = map(catalogue.release, (build.numpy_version, build.python_version))
     if wanted < (1, 5):
@@ -88,51 +104,55 @@ def _with_numpy(build: Snapshot, requirement: str) -> str:
         return f"--no-deps {requirement}" if interpreter and interpreter >= (3, 7) else requirement
     own = build.installed or build.origin != "wheel"
     if own and numpy and numpy >= (1, 24) and (interpreter or (0,)) < (3, 12):
-        return f"'numpy<1.24' {requirement}"
+        return f"'{OLD_NUMPY}' {requirement}"
     return requirement
 
 
-def _replacing(build: Snapshot, requirement: str) -> str:
-    """The flavours share one folder, so the old one has to go first."""
+def _replacing(build: Snapshot, requirement: str) -> tuple[str, str]:
+    """Give the introductory words and the command that replace the build with this wheel."""
     install = f"{_pip(build)} install {_with_numpy(build, requirement)}"
     if rebuilding.from_conda(build):  # --force leaves CUDA, and what depends on MXNet, in place
-        return f"{_conda(build, 'remove --force')} && {install}"
+        return "", f"{_conda(build, 'remove --force')} && {install}"
     if rebuilding.from_distribution(build):
-        return (
-            f"leave your distribution's package, and use a venv: {python(build)} -m venv mxnet-env "
-            f"&& mxnet-env/bin/pip install 'numpy<1.24' {requirement}"
-        )
+        venv = f"{python(build)} -m venv {VENV}"
+        install = f"{VENV}/bin/pip install '{OLD_NUMPY}' {requirement}"
+        return "leave your distribution's package, and use a venv: ", f"{venv} && {install}"
     if _present_wheel(build) and (build.origin == "wheel" or build.installed):
+        # All MXNet wheels share one folder, so the old one must be uninstalled first.
         names = shlex.quote(_wheel_name(build))
         if names == "mxnet-noavx":  # pip takes its record for that of plain mxnet
             names += " mxnet"
-        return f"{_pip(build)} uninstall -y {names} && {install}"
+        return "", f"{_pip(build)} uninstall -y {names} && {install}"
     if build.installed:
-        return f"uninstall the MXNet that pip lists, then use the official wheel: {install}"
+        return "uninstall the MXNet that pip lists, then use the official wheel: ", install
     folder = dirname(build.package or "")
     if folder and folder in (build.variables.get("PYTHONPATH") or "").split(":"):
-        return f"take {folder} off PYTHONPATH, and use the official wheel: {install}"
-    return f"use the official wheel: {install}"
+        return f"take {folder} off PYTHONPATH, and use the official wheel: ", install
+    return "use the official wheel: ", install
 
 
-def install_wheel(build: Snapshot, requirement: str) -> str:
-    replacing = _replacing(build, requirement)
+def install_wheel(build: Snapshot, requirement: str, alone: bool = False) -> Remedy:
+    """Advise this wheel in place of the build. With `alone`, pip changes no other package."""
+    words, command = _replacing(build, requirement)
+    if alone:
+        command += " --no-deps"
+    replacing = doing(InstallWheel(command, requirement), words)
     chosen_for = (need for name, need in CHOSEN_FOR.items() if _wheel_name(build).startswith(name))
     if need := next(chosen_for, None):
-        return f"unless you need {need}: {replacing}"
+        return replacing.around(f"unless you need {need}: ")
     if _avoids_avx(build) and requirement not in WITHOUT_AVX:
-        return f"only where the CPU has AVX: {replacing}"
+        return replacing.around("only where the CPU has AVX: ")
     return replacing
 
 
-def install_with(build: Snapshot, requirement: str, needed: list[str]) -> str:
-    command = install_wheel(build, requirement)
-    joint = "," if ": " in command else ":"  # a fix ends in its command, after one colon
-    return f"with {wording.listing(needed)}{joint} {command}" if needed else command
+def install_with(build: Snapshot, requirement: str, needed: list[str]) -> Remedy:
+    install = install_wheel(build, requirement)
+    joint = "," if install.before else ":"
+    return install.around(f"with {wording.listing(needed)}{joint} ") if needed else install
 
 
 def _avoids_avx(build: Snapshot) -> bool:
-    """A wheel that was chosen for that may be meant for other machines than this one."""
+    """Tell whether the CPU lacks AVX, or a no-AVX wheel was chosen, perhaps for other machines."""
     place = build.pasted or build.host
     offered = [flag.lower() for flag in place.cpu_flags] if place else []
     lacks = "sse2" in offered and not any(flag.startswith("avx") for flag in offered)
@@ -140,7 +160,7 @@ def _avoids_avx(build: Snapshot) -> bool:
 
 
 def official_wheels(build: Snapshot) -> list[catalogue.OfficialWheel]:
-    """Those that could take this build's place."""
+    """List the wheels that could take this build's place."""
     wheels = [wheel for wheel in catalogue.alike(build) if runs_natively(build, wheel)]
     return [w for w in wheels if w.requirement in WITHOUT_AVX] if _avoids_avx(build) else wheels
 
@@ -155,11 +175,11 @@ def _with_cmake(build: Snapshot, edit: Edit) -> str:
     return f"reconfigure with {change} and {verb}"
 
 
-def rebuild(build: Snapshot, make: Edit, cmake: Edit | None) -> tuple[str, ...]:
-    """`cmake` is None where this version's CMake files have no such option."""
-    only_cmake = release(build) >= NEWEST or catalogue.other_system(build) == "Windows"
+def rebuild(build: Snapshot, make: Edit, cmake: Edit | None) -> Remedy:
+    """Say how to rebuild. `cmake` is None where this version's CMake files have no such option."""
+    only_cmake = rebuilding.release(build) >= NEWEST or catalogue.other_system(build) == "Windows"
     if not only_cmake and rebuilding.lacks_option(build, "make", make):
-        return (f"upgrade, since MXNet {build.version} has no such option",)
+        return as_remedy(f"upgrade, since MXNet {build.version} has no such option")
     if cmake and rebuilding.lacks_option(build, "cmake", cmake):
         cmake = None
     uses_make = build.build_system == "make" or (cmake is None and not only_cmake)
@@ -171,7 +191,7 @@ def rebuild(build: Snapshot, make: Edit, cmake: Edit | None) -> tuple[str, ...]:
         else:
             step = f"build with Make and {change}; this version's CMake build has no such option"
     elif cmake is None:
-        return ("upgrade MXNet, since this version's CMake build has no such option",)
+        return as_remedy("upgrade MXNet, since this version's CMake build has no such option")
     else:
         edit, kept = rebuilding.completed(build, "cmake", cmake)
         unsure = build.state("cuda") == "unknown" and "USE_CUDA" not in edit.options
@@ -189,45 +209,49 @@ def rebuild(build: Snapshot, make: Edit, cmake: Edit | None) -> tuple[str, ...]:
     if kept:
         step += f", keeping your other options, such as {kept}"
     # Someone who has never built MXNet needs its whole guide, not one package.
-    return (step if rebuilding.is_prebuilt(build) else rebuilding.preparation(build, edit) + step,)
+    first = "" if rebuilding.is_prebuilt(build) else rebuilding.preparation(build, edit)
+    return doing(Rebuild(first + step))
 
 
-def nearest_wheel(case: Case, wheels: list[catalogue.OfficialWheel]) -> tuple[str, ...]:
-    """Of the same release. A third party's build may have none, and then gets the next one."""
+def nearest_wheel(case: Case, wheels: list[catalogue.OfficialWheel]) -> tuple[Remedy, ...]:
+    """Advise a wheel of the build's release; for a third party's build, else of a nearby one."""
     build, compared = case.target, case.reference and case.reference.official_wheel
     releases = sorted(filter(None, (catalogue.release(wheel.version) for wheel in wheels)))
-    chosen = release(build)
+    chosen = rebuilding.release(build)
     if is_third_party(build) and (near := [one for one in releases if one[0] == chosen[0]]):
         chosen = next((one for one in near if one >= chosen), near[-1])
     if not (same := [wheel for wheel in wheels if catalogue.release(wheel.version) == chosen]):
         return ()
-    # The reference itself if it will do, so that one answer does not advise two wheels.
+    # Prefer the reference itself, so that one answer does not advise two wheels.
     best = max(
         reversed(same), key=lambda w: (w.requirement == compared, w.build.state("mkldnn") == "on")
     )
     return (install_with(build, best.requirement, needs(build, best)),)
 
 
-def switch_wheel(case: Case, feature: str, state: State = "on") -> tuple[str, ...]:
-    """An official wheel that has the feature, if one exists."""
+def switch_wheel(case: Case, feature: str, state: State = "on") -> tuple[Remedy, ...]:
+    """Advise an official wheel that has the feature, if one exists."""
     wheels = official_wheels(case.target)
     return nearest_wheel(case, [wheel for wheel in wheels if wheel.build.state(feature) == state])
 
 
-def ways(
-    build: Snapshot, installing: tuple[str, ...], building: tuple[str, ...]
-) -> tuple[str, ...]:
-    """The one nearest to what the user has comes first."""
+def ways(build: Snapshot, installing: tuple[Remedy, ...], building: Remedy) -> tuple[Remedy, ...]:
+    """List the wheels and the rebuild as alternatives, the nearest to the user's build first."""
     if is_third_party(build):
-        return installing or tuple(f"no stored official wheel will do: {way}" for way in building)
-    first, *others = (
-        [*installing, *building] if build.origin == "wheel" else [*building, *installing]
-    )
-    return (first, *(f"or {way}" for way in others))
+        return installing or (building.around("no stored official wheel will do: "),)
+    first, *others = [*installing, building] if build.origin == "wheel" else [building, *installing]
+    return (first, *map(instead, others))
 
 
 def enable(
     case: Case, feature: str, make: Edit, cmake: Edit | None, state: State = "on"
-) -> tuple[str, ...]:
-    """Every way to get a feature."""
+) -> tuple[Remedy, ...]:
+    """List every way to get a feature."""
     return ways(case.target, switch_wheel(case, feature, state), rebuild(case.target, make, cmake))
+
+
+def harmless_lack(case: Case, code: str, option: str, summary: str, needed: str) -> Suspect:
+    """Note that an option which costs no speed is off. `needed` says when to switch it on."""
+    feature = FEATURE_OPTIONS[option]
+    way = enable(case, feature, *rebuilding.switching(option))[0].around(f"only {needed}: ")
+    return Suspect(code=code, summary=summary, subjects=(feature,), fix=(way,), untimed="note")

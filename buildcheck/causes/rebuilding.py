@@ -1,4 +1,4 @@
-"""What else a change of build options needs, and which of the user's options it must keep."""
+"""Completes a change of build options with what else it needs, and the options to keep."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from buildcheck.causes import systems
 from buildcheck.causes.build.gpu_facts import support_for, visible_capabilities
 from buildcheck.facts import catalogue, compiler_flags
-from buildcheck.facts.build_options import FEATURE_OPTIONS, SPANS, STATES
+from buildcheck.facts.build_options import FEATURE_OPTIONS, STATES, option
 from buildcheck.model.facts import BuildSystem, Snapshot
 
 Options = dict[str, str]
@@ -32,7 +32,7 @@ WITH_LLVM = {
 
 @dataclass(frozen=True)
 class Edit:
-    """What to change in one build system's options."""
+    """Holds the changes to one build system's options."""
 
     options: Options = field(default_factory=dict)
     words: str = ""  # what no option says, such as "no -O0 in ADD_CFLAGS"
@@ -42,7 +42,7 @@ class Edit:
 
 
 def switching(*names: str, on: bool = True) -> tuple[Edit, Edit]:
-    """For Make and for CMake."""
+    """Give the edits for Make and for CMake that switch these options on or off."""
     make, cmake = _switch("make", on), _switch("cmake", on)
     return Edit(dict.fromkeys(names, make)), Edit(dict.fromkeys(names, cmake))
 
@@ -52,7 +52,7 @@ def release(build: Snapshot) -> tuple[int, int, int]:
 
 
 def is_prebuilt(build: Snapshot) -> bool:
-    """Someone else compiled it, so the user has no source tree and no options."""
+    """Tell whether someone else compiled it, so that the user has no source tree or options."""
     return build.origin == "wheel" or from_conda(build) or from_distribution(build)
 
 
@@ -61,7 +61,8 @@ def from_conda(build: Snapshot) -> bool:
 
 
 def from_distribution(build: Snapshot) -> bool:
-    """One's own install goes to /usr/local, or into the Python package."""
+    """Tell whether the library comes from a Linux distribution's package, or from Nix."""
+    # A user's own install goes to /usr/local, or into the Python package.
     place = r"/usr/lib(64)?(/[\w-]+-linux-\w+)?/libmxnet\.so.*|/nix/store/.*"
     return build.origin == "unknown" and bool(re.fullmatch(place, build.library or ""))
 
@@ -84,12 +85,12 @@ def _written(system: BuildSystem, options: Options) -> str:
 
 
 def _came_later(build: Snapshot, system: BuildSystem, name: str) -> bool:
-    span = SPANS[system].get(name)
+    span = option(name).read.get(system)
     return span is not None and release(build) < span.since
 
 
 def lacks_option(build: Snapshot, system: BuildSystem, edit: Edit) -> bool:
-    """Whether the edit has an option that this release's build files do not read yet."""
+    """Tell whether the edit has an option that this release's build files do not read yet."""
     return bool(build.version) and any(_came_later(build, system, name) for name in edit.options)
 
 
@@ -98,7 +99,7 @@ def _needs_llvm(build: Snapshot, asked: Options) -> bool:
 
 
 def _companions(build: Snapshot, system: BuildSystem, asked: Options) -> Options:
-    """The settings without which those asked for fail, or leave the build slow."""
+    """Give the further options without which those asked for fail, or leave the build slow."""
     added: Options = {}
     mkldnn = _is_on(asked, "USE_MKLDNN")
     if system == "make" and catalogue.other_system(build) != "macOS":
@@ -120,7 +121,7 @@ def _companions(build: Snapshot, system: BuildSystem, asked: Options) -> Options
 
 
 def _costs_speed(build: Snapshot, name: str, value: str) -> bool:
-    """Such an option has a finding of its own, whose fix must not be undone here."""
+    """Tell whether an option slows the build. Keeping it would undo another finding's fix."""
     state = STATES.get(value.upper())
     if name in ("USE_MKLDNN", "USE_ONEDNN"):
         return state == "off" and systems.can_use_mkldnn(build)
@@ -138,7 +139,7 @@ def _costs_speed(build: Snapshot, name: str, value: str) -> bool:
 
 
 def _shown_by_library(build: Snapshot, system: BuildSystem) -> Options:
-    """The options that give its features, where the defaults would not."""
+    """Give the options that reproduce the library's features, where the defaults would not."""
     shown: Options = {}
     renamed = release(build) >= (2, 0) and "MKLDNN" not in build.flags
     unread = {"USE_MKLDNN" if renamed else "USE_ONEDNN"}
@@ -165,8 +166,9 @@ def _shown_by_library(build: Snapshot, system: BuildSystem) -> Options:
 
 
 def _kept(build: Snapshot, system: BuildSystem) -> Options:
-    """A build file lists its defaults too, and stays in force. A command line must be retyped."""
+    """Give the build's present options that a rebuild must repeat."""
     kinds = set(build.pasted.kinds if build.pasted else ())
+    # A build file lists its defaults too, and stays in force. A command line must be retyped.
     typed = f"{system} line" in kinds and not kinds & {
         "config.mk",
         "config.cmake",
@@ -186,7 +188,7 @@ def _kept(build: Snapshot, system: BuildSystem) -> Options:
 
 
 def completed(build: Snapshot, system: BuildSystem, edit: Edit) -> tuple[Edit, str]:
-    """The whole change, and the options to keep. Someone with no build yet gets both as one."""
+    """Give the completed edit, and the options to keep. For a new build, the edit holds both."""
     asked = edit.options
     added = {n: v for n, v in _companions(build, system, asked).items() if n not in asked}
     replaced = {*asked, *added, *(GPU_CODE if GPU_CODE & asked.keys() else ())}
@@ -197,7 +199,7 @@ def completed(build: Snapshot, system: BuildSystem, edit: Edit) -> tuple[Edit, s
 
 
 def preparation(build: Snapshot, edit: Edit) -> str:
-    """What to install first, if anything."""
+    """Say what to install before the rebuild, if anything."""
     asked = edit.options
     libraries = [library for name, library in NEEDS_HEADERS.items() if _is_on(asked, name)]
     blas = asked.get("USE_BLAS") or asked.get("BLAS") or ""
@@ -212,7 +214,8 @@ def preparation(build: Snapshot, edit: Edit) -> str:
 
 
 def needs_fresh_folder(build: Snapshot, cmake: Edit) -> bool:
-    """A cache keeps its compilers, and from 1.7 the sequential MKLDNN that OpenMP off gave it."""
+    """Tell whether the edit needs a fresh CMake build folder."""
     asked = cmake.options
+    # CMake's cache keeps its compilers, and from 1.7 the sequential MKLDNN of a no-OpenMP build.
     other_compiler = _needs_llvm(build, asked) or "CMAKE_CUDA_COMPILER" in asked
     return other_compiler or (_is_on(asked, "USE_OPENMP") and release(build) >= (1, 7))

@@ -1,49 +1,37 @@
-"""The user's system: its processor, its package manager, and what that calls things."""
+"""Identifies the user's processor and package manager, and names packages for that system."""
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 
+from msgspec import Struct
+
+from buildcheck import tables
 from buildcheck.facts import catalogue
 from buildcheck.model.facts import Snapshot
-
-MANAGERS = {
-    "apt-get": r"debian|ubuntu|raspbian|mint|pop!_os|kali|deepin",
-    "dnf": r"fedora",
-    "yum": r"centos|red hat|rocky|alma|amazon|oracle|scientific",
-    "zypper": r"suse",
-    "apk": r"alpine",
-    "pacman": r"\barch\b|manjaro",
-}
-FINDERS = {
-    "apt-get": "apt-get update && apt-get install apt-file && apt-file update && apt-file search",
-    "dnf": "dnf provides",
-    "yum": "yum provides",
-    "zypper": "zypper search --provides",
-    "apk": "apk search",
-    "pacman": "pacman -Fy",
-}
-# What a build option needs: a title, and the packages of apt, of RPM and of Homebrew.
-HEADERS = {
-    "openblas": ("OpenBLAS", "libopenblas-dev", "openblas-devel", "openblas"),
-    "opencv": ("OpenCV", "libopencv-dev", "opencv-devel", "opencv"),
-    "turbojpeg": ("TurboJPEG", "libturbojpeg0-dev", "turbojpeg-devel", "jpeg-turbo"),
-    "s3": (
-        "curl and OpenSSL",
-        "libcurl4-openssl-dev libssl-dev",
-        "libcurl-devel openssl-devel",
-        "curl openssl",
-    ),
-}
+from buildcheck.model.remedies import InstallPackages, Remedy, doing
 
 
-@dataclass(frozen=True)
-class Release:
+class _Manager(Struct, frozen=True, forbid_unknown_fields=True):
+    distributions: str  # a pattern for the names of those that use it
+    finder: str  # the command that finds the package of a library
+    prefix: str = ""  # what that command needs before the library's name
+
+
+class _Headers(Struct, frozen=True, forbid_unknown_fields=True):
+    """The packages that compiling against one library needs."""
+
+    title: str
+    apt: str
+    rpm: str
+    brew: str
+
+
+class Release(Struct, frozen=True, forbid_unknown_fields=True):
     """A release of Debian or Ubuntu. It has only some versions of a library, mostly one."""
 
-    versions: str  # of the packages that come in several
-    renamed: Mapping[str, str] = field(default_factory=dict)  # from the names of Debian 12
+    versions: tuple[str, ...]  # of the packages that come in several
+    renamed: dict[str, str] = {}  # from the names of Debian 12
 
     def name_of(self, package: str) -> str:
         opencv = re.fullmatch(r"(libopencv-[a-z]+)(.+)", package)
@@ -52,48 +40,27 @@ class Release:
         return self.renamed.get(package, package)
 
     def has(self, package: str) -> bool:
-        return re.sub(r"^libopencv-[a-z]+", "libopencv", package) in self.versions.split()
+        return re.sub(r"^libopencv-[a-z]+", "libopencv", package) in self.versions
 
 
-_UBUNTU = {"libjpeg62-turbo": "libjpeg62", "libturbojpeg0": "libturbojpeg"}
-_TO_2019 = {"libopenblas0": "libopenblas-base", "libgcc-s1": "libgcc1"}
-_TO_2017 = _TO_2019 | {"libcurl4": "libcurl3", "libopencv2.4": "2.4v5"}
-_FROM_2024 = {"libssl3": "libssl3t64", "libcurl4": "libcurl4t64"}
-RELEASES = {
-    "Debian 9": Release("libopencv2.4 libssl1.0.2 libssl1.1 libjemalloc1 libgfortran3", _TO_2017),
-    "Debian 10": Release("libopencv3.2 libssl1.1 libjemalloc2 libgfortran4 libgfortran5", _TO_2019),
-    "Debian 11": Release("libopencv4.5 libssl1.1 libjemalloc2 libgfortran5"),
-    "Debian 12": Release("libopencv406 libssl3 libjemalloc2 libgfortran5"),
-    "Debian 13": Release("libopencv410 libssl3 libjemalloc2 libgfortran5", _FROM_2024),
-    "Ubuntu 16.04": Release(
-        "libopencv2.4 libssl1.0.0 libjemalloc1 libgfortran3 libjpeg-turbo8",
-        _UBUNTU | _TO_2017 | {"libturbojpeg0-dev": "libjpeg-turbo8-dev"},
-    ),
-    "Ubuntu 18.04": Release(
-        "libopencv3.2 libssl1.0.0 libssl1.1 libjemalloc1 libgfortran3 libgfortran4 libgfortran5 "
-        "libjpeg-turbo8",
-        _UBUNTU | _TO_2019,
-    ),
-    "Ubuntu 20.04": Release(
-        "libopencv4.2 libssl1.1 libjemalloc2 libgfortran4 libgfortran5 libjpeg-turbo8", _UBUNTU
-    ),
-    "Ubuntu 22.04": Release(
-        "libopencv4.5d libssl3 libjemalloc2 libgfortran5 libjpeg-turbo8", _UBUNTU
-    ),
-    "Ubuntu 24.04": Release(
-        "libopencv406 libssl3 libjemalloc2 libgfortran5 libjpeg-turbo8",
-        _UBUNTU | _FROM_2024 | {"libopencv406": "406t64"},
-    ),
-}
+class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+    managers: dict[str, _Manager]
+    headers: dict[str, _Headers]
+    ubuntu: dict[str, str]
+    releases: dict[str, Release]
+
+
+_TABLE = tables.beside(__file__, _Table)
+RELEASES = _TABLE.releases
 
 
 def is_x86(build: Snapshot) -> bool:
-    """An unknown processor is most likely one."""
+    """Tell whether the processor is x86. An unknown one most likely is."""
     return build.architecture in (None, "x86_64", "i386")
 
 
 def can_use_mkldnn(build: Snapshot) -> bool:
-    """It generates code for x86-64. MXNet 1.9 is the first to set it up for 64-bit ARM."""
+    """Tell whether MKLDNN can generate code here: for x86-64, and from MXNet 1.9 for 64-bit ARM."""
     if build.architecture == "aarch64":
         return (catalogue.release(build.version) or (0,)) >= (1, 9)
     return build.architecture in (None, "x86_64")
@@ -107,14 +74,14 @@ def distribution(build: Snapshot) -> str:
 def manager(build: Snapshot) -> str | None:
     if system := catalogue.other_system(build):
         return "brew" if system == "macOS" else None
-    named = (
-        name for name, words in MANAGERS.items() if re.search(words, distribution(build), re.I)
-    )
-    return next(named, None)
+    for name, row in _TABLE.managers.items():
+        if re.search(row.distributions, distribution(build), re.I):
+            return name
+    return None
 
 
 def release_title(build: Snapshot) -> str | None:
-    """Its key in RELEASES, if it has one."""
+    """Give the key in RELEASES of the build's distribution, if it has one."""
     found = re.match(r"(Debian|Ubuntu)\D{1,20}(\d\d\.04|\d+)", distribution(build))
     return title if found and (title := f"{found[1]} {found[2]}") in RELEASES else None
 
@@ -122,34 +89,35 @@ def release_title(build: Snapshot) -> str | None:
 def apt_name(build: Snapshot, package: str) -> str:
     title = release_title(build)
     if title is None and distribution(build).startswith("Ubuntu"):
-        return _UBUNTU.get(package, package)
+        return _TABLE.ubuntu.get(package, package)
     return RELEASES[title].name_of(package) if title else package
 
 
-def install_command(program: str, packages: Iterable[str]) -> str:
-    """A container has no package lists until they are updated."""
-    command = f"{program} install {shlex.join(dict.fromkeys(packages))}"
-    return f"apt-get update && {command}" if program == "apt-get" else command
+def install(program: str, packages: Iterable[str]) -> Remedy:
+    names = tuple(dict.fromkeys(packages))
+    command = f"{program} install {shlex.join(names)}"
+    if program == "apt-get":  # a container has no package lists until they are updated
+        command = f"apt-get update && {command}"
+    return doing(InstallPackages(command, names))
 
 
 def finder(program: str, library: str) -> str:
-    """The command that names the package which holds a library."""
-    pattern = {"dnf": "*/", "yum": "*/", "apk": "so:"}.get(program, "") + library
-    return f"{FINDERS[program]} {shlex.quote(pattern)}"
+    """Give the command that finds the package which holds a library."""
+    row = _TABLE.managers[program]
+    return f"{row.finder} {shlex.quote(row.prefix + library)}"
 
 
 def headers(build: Snapshot, library: str) -> str:
-    """How to get what compiling against a library needs."""
-    title, apt, rpm, brew = HEADERS[library]
-    program = manager(build)
+    """Say how to install what compiling against a library needs."""
+    needed, program = _TABLE.headers[library], manager(build)
     if program == "apt-get":
-        names = " ".join(apt_name(build, name) for name in apt.split())
-        return f"install {title} (`apt-get install {names}`)"
+        names = " ".join(apt_name(build, name) for name in needed.apt.split())
+        return f"install {needed.title} (`apt-get install {names}`)"
     if program == "brew":
-        return f"install {title} (`brew install {brew}`)"
+        return f"install {needed.title} (`brew install {needed.brew}`)"
     if program in ("dnf", "yum"):
         extra = ", maybe from EPEL" if program == "yum" and library != "s3" else ""
-        return f"install {title} (`{program} install {rpm}`{extra})"
+        return f"install {needed.title} (`{program} install {needed.rpm}`{extra})"
     if program or catalogue.other_system(build):
-        return f"install {title}, with the headers"
-    return f"install {title} (Debian: {apt})"
+        return f"install {needed.title}, with the headers"
+    return f"install {needed.title} (Debian: {needed.apt})"

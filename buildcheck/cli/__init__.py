@@ -1,64 +1,44 @@
-"""The entry point. Each command is a module with `add_parser`, and imports its work lazily."""
+"""Runs the command line. It imports only the command that is asked for, so --help is quick."""
 
 import argparse
-import importlib
 import os
+import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
-from buildcheck import __version__
-from buildcheck.cli import streams
+from buildcheck.cli import junit, streams
 from buildcheck.errors import BuildcheckError
 from buildcheck.model import limits
 from buildcheck.probes.core import host
 
 USAGE_ERROR, INTERRUPTED = 2, 130
-COMMANDS = (
-    "diagnose", "pick", "inspect", "check", "report", "fleet", "profile_diff", "explain", "demo",
-    "collector", "references", "cache",
-)  # fmt: skip
-
-
-class _Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: object) -> None:
-        # An abbreviation that works today would break when a later option shares its start.
-        super().__init__(allow_abbrev=False, **settings)  # type: ignore[arg-type]
-
-    def error(self, message: str) -> NoReturn:
-        raise BuildcheckError(f"{message}; see `{self.prog} --help`")
-
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="buildcheck",
-        description="Why is this Apache MXNet build slow, and what do I change?",
-    )
-    parser.add_argument("--version", action="version", version=f"buildcheck {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name in COMMANDS:  # imported only now, so that Ctrl-C meanwhile is handled
-        importlib.import_module(f"{__name__}.{name}").add_parser(commands)
-    return parser
 
 
 def _parse(words: list[str]) -> argparse.Namespace:
-    """With --workload or --module, the words after `--` are the script's own."""
+    """Parse the arguments. With --workload or --module, those after `--` go to the script."""
+    from buildcheck.cli import parser  # only now, so that Ctrl-C meanwhile is handled
+
     end = words.index("--") if "--" in words else len(words)
     if not any(word.partition("=")[0] in ("--workload", "--module") for word in words[:end]):
-        return build_parser().parse_args(words)
-    options, unknown = build_parser().parse_known_args(words[:end])
+        return parser.build().parse_args(words)
+    options, unknown = parser.build().parse_known_args(words[:end])
     if unknown:
         raise BuildcheckError(f"buildcheck has no {unknown[0]}; the script's arguments go after --")
     options.workload_args = words[end + 1 :]
     return options
 
 
-def _fail(message: str, words: Sequence[str]) -> int:
+def _without_secrets(message: str, words: Sequence[str]) -> str:
     from buildcheck.privacy.secrets import scrubbed_error
+
+    return scrubbed_error(message, words)
+
+
+def _fail(message: str, words: Sequence[str]) -> int:
     from buildcheck.render.page import harmless
 
-    print(f"buildcheck: {harmless(scrubbed_error(message, words))}", file=sys.stderr)
+    print(f"buildcheck: {harmless(_without_secrets(message, words))}", file=sys.stderr)
     return USAGE_ERROR
 
 
@@ -67,8 +47,13 @@ def _run(words: list[str]) -> int:
     sys.path.insert(0, os.path.dirname(os.__file__))
     in_force = host.limits()  # now, while a file can still be opened
     try:
-        options = _parse(words)
-        return options.run(options) or 0
+        with junit.never_stale(*junit.named_in(words), lambda text: _without_secrets(text, words)):
+            options = _parse(words)
+            from buildcheck.privacy.secrets import Secrets
+
+            options.secrets = Secrets(words)
+            run = pkgutil.resolve_name(f"{__name__}.{options.run}")
+        return run(options) or 0
     except BuildcheckError as error:
         return _fail(str(error), words)
     except KeyboardInterrupt:

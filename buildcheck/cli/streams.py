@@ -1,4 +1,4 @@
-"""Standard streams that cannot fail, so that a command ends its work and keeps its exit status."""
+"""Keeps a failed write to stdout or stderr from ending a command or changing its exit status."""
 
 import contextlib
 import errno
@@ -31,7 +31,7 @@ class _Output(io.FileIO):
 
 
 def _fill_closed_descriptors() -> None:
-    """Otherwise a file or pipe that we open would take the number, and get what is printed."""
+    """Open /dev/null for each closed standard stream, or a later file would get its output."""
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)

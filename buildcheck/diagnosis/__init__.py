@@ -1,1 +1,1 @@
-"""The pipeline: from a request, through facts, timing and experiments, to ranked findings."""
+"""Turns a request into ranked findings, through facts, timing and experiments."""

@@ -1,55 +1,58 @@
-"""From facts and timings, through the experiments, to the result with its ranked findings."""
+"""Goes from facts and timings, through the experiments, to the result with its ranked findings."""
 
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from buildcheck import __version__, wording
-from buildcheck.causes.base import Case
+from buildcheck import wording
+from buildcheck.causes.base import Case, Sides
+from buildcheck.causes.workload import outside_operators
 from buildcheck.causes.workload.timed import TimedWorkload
-from buildcheck.diagnosis import outside_operators, sides, verdict
+from buildcheck.diagnosis import findings, sides, verdict
 from buildcheck.diagnosis.examination import Reference
-from buildcheck.diagnosis.experiments import (
-    account,
-    grading,
-    lone_operator,
-    placing,
-    search,
-    target_faster,
-)
+from buildcheck.diagnosis.experiments import grading, lone_operator, search, target_faster
+from buildcheck.diagnosis.experiments.attribution import Remainder
 from buildcheck.diagnosis.experiments.investigation import Gaps, Investigation
-from buildcheck.diagnosis.experiments.samples import Samples, most_telling
+from buildcheck.diagnosis.findings import Conclusion, Measured, RuledOut
 from buildcheck.diagnosis.watching import Watch
+from buildcheck.model.breakdowns import Breakdown
+from buildcheck.model.causes import cause
 from buildcheck.model.hotspots import Hotspot
 from buildcheck.model.kernels import WORKLOAD
-from buildcheck.model.results import Diagnosis, Finding
+from buildcheck.model.results import Diagnosis
+from buildcheck.model.serving import Outputs, Serving
 from buildcheck.model.workload import SideWork
 from buildcheck.profiles import pasted
 from buildcheck.profiles.places import hotspots
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.request import Request
+from buildcheck.timing.gap_samples import GapSamples, most_telling
 from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads import profiling
+from buildcheck.version import __version__
 
 WHOLE_GAP = 0.95
 
 
 @dataclass(frozen=True)
-class _Conclusions:
-    findings: Sequence[Finding]
-    ruled_out: Sequence[Finding] = ()
-    not_tested: Sequence[str] = ()
+class Conclusions:
+    """All that a diagnosis has learned, before its findings are built."""
+
+    found: Sequence[Conclusion]
+    ruled_out: Sequence[Conclusion] = ()
+    not_measured: Sequence[str] = ()
+    left: Collection[str] = ()  # the kernels with a gap, either way, that no experiment closed
     hotspots: tuple[Hotspot, ...] = ()
     sides: tuple[SideWork, ...] = ()
-    left: Collection[str] = ()  # the kernels with a gap, either way, that no experiment closed
+    breakdowns: tuple[Breakdown, ...] = ()
+    outputs: Outputs | None = None  # these two are of a model
+    serving: Serving | None = None
 
 
 def without_experiments(
     case: Case, reference: Reference, left_out: Sequence[str] = ()
 ) -> Diagnosis:
-    behind = grading.gaps_of(case.results, "slower")
-    findings = list(grading.grade(case, (), behind, searched=False))
-    return _document(case, reference, _Conclusions(findings), left_out)
+    return document(case, reference, Conclusions(grading.conclude(case), not_measured=left_out))
 
 
 def from_facts(case: Case, reference: Reference, why_not_timed: str) -> Diagnosis:
@@ -59,28 +62,31 @@ def from_facts(case: Case, reference: Reference, why_not_timed: str) -> Diagnosi
 def explain(
     request: Request,
     lab: Lab,
-    target: MxnetSide,
-    reference: Reference,
+    target: Side,
+    reference: Side | None,
     case: Case,
     left_out: Sequence[str] = (),
-) -> Diagnosis:
-    """From the timings in `case`, through the experiments, to the ranked findings."""
-    behind = grading.gaps_of(case.results, "slower")
-    samples = Samples(lab, target, reference.live) if reference.live and behind else None
+) -> Conclusions:
+    """Explain the timings in `case`, by samples and experiments."""
+    behind = case.gaps("slower")
+    samples = GapSamples(lab, target, reference) if reference and behind else None
     if samples:
         samples.places({name: behind[name] for name in most_telling(behind)}, case.results)
     workload = _workload(lab, target, case)
-    conclusions = _conclude(request, lab, target, reference.live, case, samples, workload)
+    if request.experiments and kernels_that_ran(case) and not lab.spent:
+        learned = _experiment(request, lab, target, reference, case, samples, workload)
+    else:
+        learned = _skip_experiments(request, case, workload)
+    not_measured = [*learned.not_measured, *(samples.not_sampled() if samples else ())]
     if samples:
-        not_tested = [*conclusions.not_tested, *samples.not_sampled()]
-        conclusions = replace(conclusions, not_tested=not_tested, hotspots=hotspots(samples.found))
+        learned = replace(learned, hotspots=hotspots(samples.found))
     if workload:
-        watch = Watch(lab, target, reference.live, case, workload, samples)
-        if WORKLOAD in conclusions.left and not case.compares_builds:
-            conclusions = replace(conclusions, findings=[*conclusions.findings, watch.gap()])
-        conclusions = replace(conclusions, sides=watch.sides)
+        watch = Watch(lab, target, reference, case, workload, samples)
+        if WORKLOAD in learned.left and not case.compares_builds:
+            learned = replace(learned, found=[*learned.found, watch.gap()])
+        learned = replace(learned, sides=watch.sides, breakdowns=tuple(watch.breakdowns()))
         left_out = [*left_out, *watch.not_seen()]
-    return _document(case, reference, conclusions, left_out)
+    return replace(learned, not_measured=[*left_out, *not_measured])
 
 
 def kernels_that_ran(case: Case) -> list[str]:
@@ -89,84 +95,98 @@ def kernels_that_ran(case: Case) -> list[str]:
     return [name for name in timed if timed[name].seconds and not (broken and name == WORKLOAD)]
 
 
-def _workload(lab: Lab, side: MxnetSide, case: Case) -> TimedWorkload | None:
+def _workload(lab: Lab, side: Side, case: Case) -> TimedWorkload | None:
     if WORKLOAD not in kernels_that_ran(case):
         return None
     pace = profiling.typical_seconds(case.results[WORKLOAD])
     return TimedWorkload(lab.workload_runs, side, pace, lab.workload_runs.own_variables)
 
 
+def _with_python_lines(
+    found: Sequence[Conclusion], case: Case, workload: TimedWorkload | None
+) -> list[Conclusion]:
+    """Name the lines that hold the time outside operators, under its cause if one was found."""
+    table = case.mix.table
+    outside = outside_operators.suspect(table, workload) if table and workload else None
+    if not outside:
+        return list(found)
+    for index, (suspect, evidence) in enumerate(found):
+        if cause(suspect.code).outside_operators:
+            evidence = replace(evidence, remarks=(*evidence.remarks, *outside.details))
+            suspect = replace(suspect, code_names=(*suspect.code_names, *outside.code_names))
+            return [*found[:index], Conclusion(suspect, evidence), *found[index + 1 :]]
+    remarks = () if outside.details else ("No one line or package holds much of it.",)
+    measured = Measured(kind="tuning", kernels=(WORKLOAD,), remarks=remarks)
+    return [*found, Conclusion(outside, measured)]
+
+
+def _skip_experiments(request: Request, case: Case, workload: TimedWorkload | None) -> Conclusions:
+    found = [*grading.conclude(case), *target_faster.conclude(case, (), case.gaps("faster"))]
+    if request.experiments:  # only the budget is spent, and a profile lies outside it
+        found = _with_python_lines(found, case, workload)
+    why = "the budget was spent" if request.experiments else "--no-experiments"
+    skipped = [f"experiments ({why})"] if kernels_that_ran(case) else []
+    left = [*case.gaps("slower"), *case.gaps("faster")]
+    return Conclusions(found, not_measured=skipped, left=left)
+
+
 def _investigation(
     request: Request,
     lab: Lab,
-    first: MxnetSide,
-    second: MxnetSide | None,
+    first: Side,
+    second: Side | None,
     case: Case,
     gaps: dict[str, float],
     workload: TimedWorkload | None,
-    samples: Samples | None = None,
+    samples: GapSamples | None = None,
 ) -> Investigation:
     return Investigation(
+        request,
         lab,
-        first,
-        second,
+        Sides(first, second, first, request.keep_env),
         kernels_that_ran(case),
-        request.keep_env,
         case.mix,
         workload,
         Gaps(gaps, math.log1p(case.margin)),
-        samples=samples,
-        timings=dict(case.results),
+        samples,
+        dict(case.results),
     )
 
 
-def _conclude(
+def _experiment(
     request: Request,
     lab: Lab,
-    target: MxnetSide,
-    reference: MxnetSide | None,
+    target: Side,
+    reference: Side | None,
     case: Case,
-    samples: Samples | None,
+    samples: GapSamples | None,
     workload: TimedWorkload | None,
-) -> _Conclusions:
-    runs = kernels_that_ran(case)
-    behind, ahead = grading.gaps_of(case.results, "slower"), grading.gaps_of(case.results, "faster")
-    if not request.experiments or not runs or lab.spent:
-        findings = [
-            *grading.grade(case, (), behind, searched=False),
-            *target_faster.findings(case, (), ahead),
-        ]
-        if request.experiments:  # only the budget is spent, and a profile lies outside it
-            findings = outside_operators.added(findings, case.mix.table, workload)
-        why = "the budget was spent" if request.experiments else "--no-experiments"
-        not_tested = [f"experiments ({why})"] if runs else []
-        return _Conclusions(findings, not_tested=not_tested, left=[*behind, *ahead])
-
+) -> Conclusions:
+    """Test what may explain the gap, then what may speed the target up, then why it leads."""
+    behind, ahead = case.gaps("slower"), case.gaps("faster")
     unclosed: list[str] = []
     if case.reference is None:  # no experiment makes one framework into another
         reference, samples, unclosed, behind = None, None, [*behind, *ahead], {}
     investigation = _investigation(request, lab, target, reference, case, behind, workload, samples)
     tested = search.explain_gap(investigation)
     gaps, notes = investigation.gaps, investigation.notes
-    left = gaps.certain()
-    unclosed += left
-    if not case.compares_builds:
-        left = {}
+    unclosed += gaps.certain()
+    left = gaps.certain() if case.compares_builds else {}
     places = investigation.places_of(left)
     operator = None
-    if WORKLOAD in left and placing.in_libraries(places) < lone_operator.MOST:
-        operator = lone_operator.find(investigation, left[WORKLOAD])
+    if WORKLOAD in left:
+        operator = lone_operator.find(investigation, left[WORKLOAD], places)
     tested += search.seek_gains(investigation)
-    findings = placing.divide(list(grading.grade(case, tested, left)), case, left, places, operator)
-    findings = outside_operators.added(findings, case.mix.table, workload)
+    found = grading.conclude(case, tested, Remainder(left, places, operator))
+    found = _with_python_lines(found, case, workload)
     if reference and ahead:
         theirs = _workload(lab, reference, case)
         swapped = _investigation(request, lab, reference, target, case, ahead, theirs)
         reasons = search.explain_gap(swapped)
-        findings += target_faster.findings(case, reasons, swapped.gaps.open, swapped.gaps.unsure)
+        found += target_faster.conclude(case, reasons, swapped.gaps.open, swapped.gaps.unsure)
         unclosed += swapped.gaps.certain()
     not_tested = [*notes.not_tested, *grading.unsettled(tested)]
-    explained = sum(finding.share or 0 for finding in findings)
+    explained = sum(conclusion.evidence.share or 0 for conclusion in found)
     if unsure := gaps.unsure & set(gaps.open):
         noisy = wording.kernel_listing(sorted(unsure), 3)
         not_tested.append(f"whether a gap remains on {noisy} (inconclusive)")
@@ -174,29 +194,30 @@ def _conclude(
         not_tested.append(
             f"the other {1 - explained:.0%} of the gap (too small to tell from noise)"
         )
-    ruled_out = [*grading.ruled_out(tested), *notes.ruled_out]
-    return _Conclusions(findings, ruled_out, not_tested, left=unclosed)
+    ruled_out = [*grading.ruled_out(tested), *(Conclusion(s, RuledOut()) for s in notes.ruled_out)]
+    return Conclusions(found, ruled_out, not_tested, unclosed)
 
 
-def _document(
-    case: Case, reference: Reference, conclusions: _Conclusions, not_measured: Sequence[str]
-) -> Diagnosis:
+def document(case: Case, reference: Reference, learned: Conclusions) -> Diagnosis:
+    """Build the findings and the verdict, and put them in a result."""
+    found = findings.ranked(learned.found, case)
     return Diagnosis(
         format_version=1,
         buildcheck_version=__version__,
-        verdict=verdict.decide(case.results, conclusions.findings, case.on_gpu),
+        verdict=verdict.decide(case.results, found, case.on_gpu),
         target=case.target,
         reference=reference.snapshot,
         match=reference.match,
         kernels=tuple(case.results.values()),
-        findings=grading.rank(
-            account.within_the_whole(conclusions.findings), case.results.get(WORKLOAD)
-        ),
-        ruled_out=tuple(conclusions.ruled_out),
+        findings=found,
+        ruled_out=tuple(findings.finding(each, case) for each in learned.ruled_out),
         operators=pasted.table(case.target, case.reference),
-        hotspots=conclusions.hotspots,
+        hotspots=learned.hotspots,
         margin=case.margin,
-        not_measured=(*not_measured, *conclusions.not_tested),
-        not_alike=sides.not_alike(case.target, reference.snapshot, conclusions.sides),
-        sides=conclusions.sides,
+        not_measured=tuple(learned.not_measured),
+        not_alike=sides.not_alike(case.target, reference.snapshot, learned.sides),
+        sides=learned.sides,
+        breakdowns=learned.breakdowns,
+        outputs=learned.outputs,
+        serving=learned.serving,
     )

@@ -1,9 +1,9 @@
-"""From the names in a request to the two builds that they stand for."""
+"""Resolves the names in a request to the target and the reference, and examines both."""
 
 import contextlib
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -15,42 +15,43 @@ from buildcheck.errors import TargetError
 from buildcheck.facts import catalogue, text_target
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis, Match
-from buildcheck.privacy import secrets
 from buildcheck.profiles import pasted
 from buildcheck.progress import Progress
 from buildcheck.targets import spec
 from buildcheck.targets.launch import Launch
 from buildcheck.targets.machines.connections import Machines
 from buildcheck.targets.machines.machine import NoRoom
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.request import Request, SideRequest, parse_sides
 from buildcheck.targets.wheels.cache import Cache, default_root
 from buildcheck.targets.wheels.store import NotCached, Store
 from buildcheck.targets.workloads.script import Module, Script
+from buildcheck.targets.workloads.spec import UsersCode
+from buildcheck.timing.budget import Budget
 from buildcheck.timing.lab import Lab
-from buildcheck.timing.workloads.identifying import NotSteered
+from buildcheck.timing.workloads.identifying import OverrideIgnored
 
 
 @dataclass(frozen=True)
 class Examined:
-    """One side. Only a live one can be timed."""
+    """Holds one examined side. Only a live one can be timed."""
 
     snapshot: Snapshot
-    live: MxnetSide | None = None
+    live: Side | None = None
     saved: Diagnosis | None = None  # the whole result that the facts came from
     beside: Snapshot | None = None  # the faster build that the same post shows
 
     @property
-    def running(self) -> MxnetSide | None:
+    def running(self) -> Side | None:
         return None if self.snapshot.failure else self.live
 
 
 @dataclass(frozen=True)
 class Reference:
-    """What the target is compared with."""
+    """Holds the build that the target is compared with, and why it is not timed, if it is not."""
 
     snapshot: Snapshot | None = None
-    live: MxnetSide | None = None
+    live: Side | None = None
     match: Match | None = None
     why_not_timed: str | None = None
 
@@ -74,9 +75,10 @@ def _device_obstacle(build: Snapshot, request: Request) -> str | None:
 
 
 def _posted_reference(build: Snapshot) -> Reference | None:
-    """Of a wheel that a post merely names, the catalogue knows more than the post does."""
+    """Make a post's faster build the reference. Look up a wheel that the post merely names."""
     if not (build.pasted and build.pasted.kinds == ("package",)):
         return Reference(build, why_not_timed="the reference: it is a record, not a live build")
+    # The catalogue knows more about that wheel than the post does.
     stored = catalogue.find(build.distribution or "")
     if stored is None or stored not in catalogue.alike(build):
         return None
@@ -85,7 +87,7 @@ def _posted_reference(build: Snapshot) -> Reference | None:
 
 
 def case_of(target: Examined, reference: Reference) -> Case:
-    """The causes compare a build only with one of its own framework."""
+    """Make the Case. Omit a reference of another framework, which the causes cannot compare."""
     theirs, same_work = reference.snapshot, True
     if target.live and reference.live and (workload := target.live.launch.workload):
         same_work = workload.does_the_work_of(reference.live.launch.workload or workload)
@@ -95,14 +97,11 @@ def case_of(target: Examined, reference: Reference) -> Case:
 
 
 class Examiner:
-    """Starts a machine's agent only when a live build needs it."""
+    """Examines the two sides. It starts a machine's agent only when a live build needs it."""
 
     def __init__(self, request: Request, progress: Progress, machines: Machines) -> None:
         store = Store(Cache(default_root()), request.offline, progress)
-        self.lab = Lab(store, progress, request.margin, request.budget)
-        workloads = filter(None, [request.workload, request.against_workload])
-        self.passed_values = [workload.named_values() for workload in workloads]
-        self.environs: list[Mapping[str, str]] = list(self.passed_values)
+        self.lab = Lab(store, progress, request.margin, Budget(request.budget))
         self._request, self._launcher = request, Launcher(request, self.lab, machines)
         self._target, self._against = parse_sides(request)
 
@@ -132,9 +131,9 @@ class Examiner:
         side = self.lab.observe(launch)
         if side.snapshot.process and side.snapshot.process.pid:
             side = self.lab.with_server_sampled(side)
-        self.environs += [os.environ, launch.machine.environ, side.launch.environ]
+        request.secrets.add(os.environ, launch.machine.environ, side.launch.environ)
         if not request.for_others:  # the user's own programs open these paths
-            self.environs = [secrets.without_folders(one, side.snapshot) for one in self.environs]
+            request.secrets.spare_folders(side.snapshot)
         return Examined(side.snapshot, side)
 
     def target(self) -> Examined:
@@ -148,9 +147,10 @@ class Examiner:
             return dataclasses.replace(found, snapshot=replace(found.snapshot, gpu_arch=arch))
         return found
 
-    def _in_another_framework(self, target: MxnetSide) -> Reference | None:
-        """No wheel is the reference of another framework, which a variable may choose."""
+    def _in_another_framework(self, target: Side) -> Reference | None:
+        """Give the reference if either side runs another framework, or else None."""
         against = self._against
+        # No wheel is the reference of another framework. A variable may choose the framework.
         if against.env != self._target.env and not target.launch.original:
             named = dataclasses.replace(self._target, env=against.env)
             launch = self._launcher.launch(named, "reference")
@@ -192,14 +192,14 @@ class Examiner:
                 raise
             why = "the wheel: --offline was given, and the cache lacks it or what it needs"
             return Reference(stored.build, None, match, why)
-        except (NoRoom, NotSteered) as error:
+        except (NoRoom, OverrideIgnored) as error:
             if stored is None:
                 raise
             return Reference(stored.build, None, match, f"the wheel: {error}")
         return self._timed(other, target.live, match)
 
-    def _timed(self, other: Examined, target: MxnetSide | None, match: Match | None) -> Reference:
-        """With its live side, if that can be timed beside the target."""
+    def _timed(self, other: Examined, target: Side | None, match: Match | None) -> Reference:
+        """Make the Reference, with its live side only if that can be timed beside the target."""
         if other.live and other.live.launch.other:
             match = None
         if other.live and target:
@@ -217,14 +217,9 @@ class Examiner:
 @contextlib.contextmanager
 def examining(request: Request, progress: Progress) -> Iterator[Examiner]:
     access = request.access
-    if request.workload and request.workload.protected:  # a container can make no overlay
+    if isinstance(request.workload, UsersCode) and not access.allowed.writes:
+        # A container can make no overlay.
         mounts = tuple(dataclasses.replace(mount, writable=False) for mount in access.mounts)
         access = dataclasses.replace(access, mounts=mounts)
-    with Machines(access, request.timeout, progress) as machines:
-        examiner = Examiner(request, progress, machines)
-        with contextlib.closing(examiner.lab.workload_runs):
-            try:
-                yield examiner
-            except TargetError as error:  # it may quote a command, which may print its arguments
-                error.args = (secrets.without_values(str(error), examiner.passed_values),)
-                raise
+    with Machines(access, request.effective_timeout, progress) as machines:
+        yield Examiner(request, progress, machines)

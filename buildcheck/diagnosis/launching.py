@@ -1,4 +1,4 @@
-"""From a named side to how it is started. Only a trial run tells what its workload uses."""
+"""Works out how to start a named side. Only a trial run shows what its workload uses."""
 
 import os
 import sys
@@ -10,23 +10,23 @@ from buildcheck.targets.launch import Launch
 from buildcheck.targets.machines import remote
 from buildcheck.targets.machines.connections import Machines
 from buildcheck.targets.request import Request, SideRequest
-from buildcheck.targets.resolve import Resolver
+from buildcheck.targets.resolve import Resolver, package_alone
 from buildcheck.targets.wheels.store import Store
-from buildcheck.targets.workloads.program import Program, Steering
+from buildcheck.targets.workloads.program import LibraryOverride, Program
 from buildcheck.targets.workloads.spec import UsersCode
 from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads import identifying
 
 
 def launch_of(named: SideRequest, machines: Machines, store: Store) -> Launch:
-    """How to start a live build, on its machine, which this opens."""
+    """Open a live build's machine, and work out how to start the build there."""
     machine = machines.open(named.place, named.python)
     resolver = Resolver(machine, store, named.environment)
     if isinstance(named.spec, spec.OfCommand):
         return Launch(machine, "", sys.executable, changes=named.env)
     if isinstance(named.spec, spec.Running):
-        holder = processes.running(named.spec.pid, machine.scratch)
-        launch = replica.of(holder, resolver, holder.at_start, named.env)
+        mxnet_process = processes.running(named.spec.pid, machine.scratch)
+        launch = replica.of(mxnet_process, resolver, mxnet_process.at_start, named.env)
         return replace(launch, spec=f"pid:{named.spec.pid}")
     assert isinstance(named.spec, spec.Live | remote.Remote)
     python = machines.python(machine, named.python)
@@ -35,7 +35,7 @@ def launch_of(named: SideRequest, machines: Machines, store: Store) -> Launch:
 
 
 def beside(named: SideRequest, target: Launch) -> SideRequest:
-    """A wheel or a build gets the interpreter of a target's process, and a server's variables."""
+    """Give a wheel or a build the Python of the target's process, and a server's variables."""
     in_any_python = isinstance(named.spec, spec.PipWheel | spec.WheelFile | spec.Build)
     if not target.original or named.place or not in_any_python:
         return named
@@ -61,7 +61,7 @@ class Launcher:
         runs, resolver = self.lab.workload_runs, Resolver(launch.machine, self.lab.store)
         if isinstance(workload, Program):
             if not isinstance(named.spec, spec.OfCommand):
-                workload = replace(workload, steering=self._steering(launch))
+                workload = replace(workload, library_override=self._library_override(launch))
             launch = replace(launch, workload=workload)
             return identifying.of_command(
                 runs, launch, resolver, role, may_lack_mxnet=request.against_workload is not None
@@ -79,7 +79,7 @@ class Launcher:
             )
         return launch
 
-    def _steering(self, launch: Launch) -> Steering:
+    def _library_override(self, launch: Launch) -> LibraryOverride:
         library, package = launch.library, launch.package_root and f"{launch.package_root}/mxnet"
         if not library:
             seen = self.lab.observe(launch).snapshot
@@ -89,5 +89,5 @@ class Launcher:
                 f"{launch.spec} has no MXNet that loads, to give to the command; "
                 "`buildcheck inspect` says why"
             )
-        root = package and replica.package_alone(package, launch.machine)
-        return Steering(os.path.realpath(library), root)
+        root = package and package_alone(package, launch.machine)
+        return LibraryOverride(os.path.realpath(library), root)

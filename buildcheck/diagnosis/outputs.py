@@ -1,9 +1,8 @@
-"""Whether two builds give the same outputs for one model, with the same weights and input."""
+"""Tells whether two builds give the same outputs for a model, with equal weights and input."""
 
-from buildcheck.model.results import Finding
 from buildcheck.model.serving import Outputs
 from buildcheck.targets.launch import Worker, WorkerFailed
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.replies import ModelOutputs, OutputValues
 from buildcheck.targets.workloads.model import Model
 
@@ -12,7 +11,7 @@ TOLERANCE, LOW_PRECISION_TOLERANCE = 5e-3, 5e-2
 
 
 def _error(ours: OutputValues, theirs: OutputValues) -> float:
-    """Over the values that are finite on both sides."""
+    """Give the largest difference, relative to each output's largest value. Skip NaN and inf."""
     errors = [0.0]
     for one, other in zip(ours, theirs, strict=True):
         pairs = [(a, b) for a, b in zip(one, other, strict=True) if a is not None and b is not None]
@@ -48,7 +47,7 @@ def judge(ours: ModelOutputs, theirs: ModelOutputs, on_gpu: bool = False) -> Out
     return Outputs("differ", f"{apart}, where rounding explains {tolerance:.1%}", error, tolerance)
 
 
-def computed(model: Model, side: MxnetSide) -> ModelOutputs:
+def computed(model: Model, side: Side) -> ModelOutputs:
     launch = side.launch
     with Worker(launch) as worker:
         worker.load()
@@ -56,24 +55,10 @@ def computed(model: Model, side: MxnetSide) -> ModelOutputs:
         return worker.call("model_outputs", ModelOutputs, device=launch.device, **arguments)
 
 
-def compare(model: Model, target: MxnetSide, reference: MxnetSide | None) -> Outputs:
+def compare(model: Model, target: Side, reference: Side | None) -> Outputs:
     if reference is None:
         return Outputs("not-compared", "there is no second build")
     try:
         return judge(computed(model, target), computed(model, reference), target.launch.on_gpu)
     except WorkerFailed as failed:
         return Outputs("not-compared", failed.failure.message)
-
-
-def finding(outputs: Outputs) -> Finding:
-    return Finding(
-        code="outputs-differ",
-        kind="blocker",
-        grade="observed",
-        summary="The two builds give different outputs for this model",
-        details=(f"With the same weights and input, {outputs.reason}.",),
-        fix=(
-            "find out which one is right before you deploy: `buildcheck diagnose` without "
-            "--model checks each against NumPy",
-        ),
-    )

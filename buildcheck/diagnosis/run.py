@@ -1,4 +1,4 @@
-"""The pipeline: targets, facts, timing, experiments, findings."""
+"""Runs a diagnosis from start to end: targets, facts, timing, experiments, findings."""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,24 +8,18 @@ from msgspec.structs import replace
 from buildcheck import wording
 from buildcheck.causes.base import Case
 from buildcheck.causes.build import gpu
-from buildcheck.diagnosis import model_checks
-from buildcheck.diagnosis.conclusions import (
-    explain,
-    from_facts,
-    kernels_that_ran,
-    without_experiments,
-)
+from buildcheck.diagnosis import conclusions, model_checks
+from buildcheck.diagnosis.conclusions import Conclusions, from_facts
 from buildcheck.diagnosis.examination import Examined, Reference, case_of, examining
-from buildcheck.diagnosis.experiments import throughput
+from buildcheck.diagnosis.experiments import grading, throughput
 from buildcheck.model import kernels
 from buildcheck.model.facts import Host
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.process import HoldingProcess
-from buildcheck.model.results import Diagnosis, KernelResult, WarmUp
-from buildcheck.privacy import secrets
+from buildcheck.model.results import Diagnosis, KernelResult, ThroughputRow, WarmUp
 from buildcheck.progress import Progress, silent
 from buildcheck.targets import shell
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.request import NOT_BESIDE_A_SERVER, Request, timed_kernels
 from buildcheck.timing.bench.statistics import MAX_PAIRS, MAX_PAIRS_FOR_BUDGET, MAX_PAIRS_FOR_LIMIT
 from buildcheck.timing.lab import Lab
@@ -36,7 +30,7 @@ ON_GPU = "`buildcheck diagnose --device gpu`"
 
 
 def inspect(request: Request, progress: Progress = silent) -> Diagnosis:
-    """Facts, and differences from the reference. Nothing is timed."""
+    """Collect the facts, and the differences from the reference. Nothing is timed."""
     with examining(request, progress) as examiner:
         target = examiner.target()
         reference = examiner.reference(target, timing=False)
@@ -45,12 +39,11 @@ def inspect(request: Request, progress: Progress = silent) -> Diagnosis:
     if target.running and gpu.usable(case):
         untimed += f", and {ON_GPU} on the GPU"
     document = from_facts(case, reference, untimed)
-    command = shell.repeating("inspect", request)
-    return secrets.scrubbed(replace(document, command=command), examiner.environs)
+    return replace(document, command=shell.repeating("inspect", request))
 
 
 def diagnose(request: Request, progress: Progress = silent) -> Diagnosis:
-    """Compare, measure, prove and prescribe. A saved result is given back as it is."""
+    """Compare the builds, time them, prove causes and give fixes. Return a saved result as is."""
     names = timed_kernels(request)
     with examining(request, progress) as examiner:
         target = examiner.target()
@@ -62,8 +55,7 @@ def diagnose(request: Request, progress: Progress = silent) -> Diagnosis:
             document = from_facts(facts, reference, why)
         else:
             document = measure(request, examiner.lab, target, reference, names)
-    command = shell.repeating("diagnose", request)
-    return secrets.scrubbed(replace(document, command=command), examiner.environs)
+    return replace(document, command=shell.repeating("diagnose", request))
 
 
 def _why_not_running(target: Examined) -> str:
@@ -71,7 +63,7 @@ def _why_not_running(target: Examined) -> str:
 
 
 def obstacle(request: Request, target: Examined, facts: Case) -> str | None:
-    """Why the target cannot be timed, if it cannot."""
+    """Say why the target cannot be timed, if it cannot."""
     if not target.running:
         return _why_not_running(target)
     return gpu.obstacle(facts) if request.device != "cpu" else None
@@ -85,10 +77,10 @@ def measure(
     names: Sequence[str],
     limit: float | None = None,
 ) -> Diagnosis:
-    """Times a target that has no `obstacle`, and explains the times.
+    """Time a target that has no `obstacle`, and explain the times.
 
-    With a `limit`, it times until each kernel is known to be above or below that ratio, and runs
-    no experiment. The caller then says what was not measured.
+    With a `limit`, time until each kernel is known to be above or below that ratio, and run no
+    experiment. The caller then says what was not measured.
     """
     target = examined.running
     assert target
@@ -96,62 +88,58 @@ def measure(
     sides = [target, reference.live] if reference.live else [target]
     warm_up = _warm_up(lab, target, reference.live) if facts.on_gpu else ()
     meter = lab.meter(target)
-    max_pairs = MAX_PAIRS_FOR_BUDGET if lab.budget else MAX_PAIRS
+    max_pairs = MAX_PAIRS_FOR_BUDGET if lab.budget.seconds else MAX_PAIRS
     if limit:
         max_pairs = MAX_PAIRS_FOR_LIMIT
     results = lab.compare(sides, names, "Timing", limit=limit, max_pairs=max_pairs)
-    facts = dataclasses.replace(facts, messages=lab.workload_runs.warnings_of(target))
+    messages = lab.workload_runs.warnings_of(target)
+    case = dataclasses.replace(facts, results=results, messages=messages, margin=lab.margin)
+    speed: tuple[ThroughputRow, ...] = ()
     if limit:
-        case = dataclasses.replace(facts, results=results)
-        document = without_experiments(case, reference)
+        learned = Conclusions(grading.conclude(case))
     else:
-        document = _investigate(request, lab, sides, reference, facts, results)
-        document = replace(document, warm_up=warm_up)
-    document = replace(
-        document,
-        workload=lab.workload_runs.describe(sides),
-        noise=meter.describe(),
+        left_out = _left_out(request, reference, facts, results, target.machine.host)
+        case = _with_profile(lab, sides, case, left_out)
+        learned = conclusions.explain(request, lab, target, reference.live, case, left_out)
+        wanted = request.experiments and not request.workload and not case.on_gpu
+        if wanted and conclusions.kernels_that_ran(case) and not lab.spent:
+            speed = throughput.measure(lab, target, request.keep_env)
+    # Serving a model is outside the budget, and its runs are not those that were timed.
+    workload, noise, spent = lab.workload_runs.describe(sides), meter.describe(), lab.spent
+    learned = model_checks.add(request, lab, target, reference.live, case, learned)
+    return replace(
+        conclusions.document(case, reference, learned),
+        operators=case.mix.table,
+        throughput=speed,
+        warm_up=() if limit else warm_up,
+        workload=workload,
+        noise=noise,
         device=request.device,
-        budget=lab.budget,
-        budget_spent=lab.spent,
+        budget=lab.budget.seconds,
+        budget_spent=spent,
+        failed_runs=tuple(dict.fromkeys(lab.workload_runs.failures)),
     )
-    return model_checks.add(request, lab, target, reference.live, document)
 
 
-def _warm_up(lab: Lab, target: MxnetSide, reference: MxnetSide | None) -> tuple[WarmUp, ...]:
-    """The first use of a GPU may compile every kernel, which fills the driver's cache."""
+def _warm_up(lab: Lab, target: Side, reference: Side | None) -> tuple[WarmUp, ...]:
+    """Time each side's first use of the GPU, which may compile every kernel into a cache."""
     first = [lab.warm_up(target, "target")]
     if reference:
         first.append(lab.warm_up(reference, "reference"))
     return tuple(filter(None, first))
 
 
-def _investigate(
-    request: Request,
-    lab: Lab,
-    sides: Sequence[MxnetSide],
-    reference: Reference,
-    facts: Case,
-    results: dict[str, KernelResult],
-) -> Diagnosis:
-    """What follows the timings in a diagnosis: the profile, the experiments and the throughput."""
-    target = sides[0]
-    left_out = _left_out(request, reference, facts, results, target.machine.host)
-    mix = OperatorMix()
-    if WORKLOAD in results:
-        results[WORKLOAD] = _on_the_target_at_least(lab, target, results[WORKLOAD])
-        mix = _profile(lab, sides, results[WORKLOAD], left_out)
-    case = dataclasses.replace(facts, results=results, mix=mix, margin=lab.margin)
-    document = explain(request, lab, target, reference, case, left_out)
-    wanted = (
-        kernels_that_ran(case) and request.experiments and not case.on_gpu and not request.workload
-    )
-    speed = throughput.measure(lab, target, request.keep_env) if wanted and not lab.spent else ()
-    return replace(document, operators=mix.table, throughput=speed)
+def _with_profile(lab: Lab, sides: Sequence[Side], case: Case, left_out: list[str]) -> Case:
+    """Add a workload's operator table to the case, or to `left_out` why there is none."""
+    if WORKLOAD not in case.results:
+        return case
+    timed = _on_the_target_at_least(lab, sides[0], case.results[WORKLOAD])
+    mix = _profile(lab, sides, timed, left_out)
+    return dataclasses.replace(case, results={**case.results, WORKLOAD: timed}, mix=mix)
 
 
-def _on_the_target_at_least(lab: Lab, target: MxnetSide, timed: KernelResult) -> KernelResult:
-    """A workload's own causes need no second build, so one that fails there does not stop them."""
+def _on_the_target_at_least(lab: Lab, target: Side, timed: KernelResult) -> KernelResult:
+    """Time the target alone if the reference fails, since a workload's own causes need no other."""
     if timed.target_samples.failure or not timed.reference_samples.failure:
         return timed
     alone = lab.compare([target], [WORKLOAD], "Timing")[WORKLOAD]
@@ -159,7 +147,7 @@ def _on_the_target_at_least(lab: Lab, target: MxnetSide, timed: KernelResult) ->
 
 
 def _profile(
-    lab: Lab, sides: Sequence[MxnetSide], timed: KernelResult, left_out: list[str]
+    lab: Lab, sides: Sequence[Side], timed: KernelResult, left_out: list[str]
 ) -> OperatorMix:
     if timed.target_samples.failure or not timed.target_samples.seconds:
         return OperatorMix()

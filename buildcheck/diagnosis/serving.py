@@ -7,26 +7,26 @@ from dataclasses import dataclass, field
 from statistics import median
 
 from buildcheck import wording
-from buildcheck.causes.settings.threads import set_threads
+from buildcheck.causes.base import Change, variables_arrived
+from buildcheck.causes.settings.threads import BLAS_THREADS, set_threads
+from buildcheck.causes.workload.models import worker_threads
+from buildcheck.diagnosis.findings import Conclusion, Observed, Proven
 from buildcheck.model.facts import Host
 from buildcheck.model.kernels import WORKLOAD
-from buildcheck.model.results import Experiment, Finding, KernelResult
+from buildcheck.model.results import DEFAULT_MARGIN, Experiment, KernelResult
 from buildcheck.model.serving import Serving, ServingRow
-from buildcheck.targets import shell
 from buildcheck.targets.launch import Changes
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.replies import Block
 from buildcheck.timing.bench import paired
 from buildcheck.timing.workloads.pool import Run
 
 SWEEPS, MAX_PAIRS = 2, 6
-# A BLAS with a pool of its own follows OMP_NUM_THREADS, unless one of these overrides it.
-BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
 
 @dataclass(frozen=True)
 class Setting:
-    side: MxnetSide
+    side: Side
     threads: int | None
     changes: Changes
     runs: list[Run] = field(default_factory=list)  # every run so far, for its row of the table
@@ -34,13 +34,14 @@ class Setting:
 
 @dataclass(frozen=True)
 class Sweep:
-    target: MxnetSide
-    reference: MxnetSide | None
+    target: Side
+    reference: Side | None
     workers: int
     batch: int
     kept: frozenset[str]
     command: str
     serve: Callable[[Setting], Run]
+    margin: float = DEFAULT_MARGIN
 
     @property
     def host(self) -> Host:
@@ -48,7 +49,7 @@ class Sweep:
 
     @property
     def share(self) -> int:
-        """The most threads that each worker can have without competing for a CPU."""
+        """Give the most threads that each worker can have without competing for a CPU."""
         return max(1, self.host.usable_cpus // self.workers)
 
     def variables(self, threads: int) -> dict[str, str | None]:
@@ -57,7 +58,7 @@ class Sweep:
         return set_threads(build, threads) | overrides
 
     def settings(self) -> list[Setting]:
-        """As it is set; then the counts that fit, and the one that suits a lone process."""
+        """List what to time: as set, counts that fit or suit a lone process, and the reference."""
         present = self.target.snapshot.openmp.threads
         found = [Setting(self.target, present, {})]
         if present and not self.kept & set(self.variables(1)):
@@ -72,7 +73,7 @@ class Sweep:
 
 @dataclass
 class _Pool:
-    """A pool's whole life is one block, so that only one pool holds memory at a time."""
+    """Times a pool's whole life as one block, so that only one pool holds memory at a time."""
 
     sweep: Sweep
     setting: Setting
@@ -126,61 +127,51 @@ def _row(sweep: Sweep, setting: Setting) -> ServingRow:
     )
 
 
-def _finding(sweep: Sweep, best: Setting, result: KernelResult) -> Finding | None:
-    """Too many threads are a fact worth a note, even where noise hides what they cost."""
-    present, cpus = sweep.target.threads, wording.count(sweep.host.usable_cpus, "usable CPU")
-    crowded, proven = present > sweep.share, result.status == "slower"
+def _conclusion(sweep: Sweep, best: Setting, result: KernelResult) -> Conclusion | None:
+    """Conclude on the best count. Too many threads get a note even if noise hides their cost."""
+    crowded, proven = sweep.target.threads > sweep.share, result.status == "slower"
     if not proven and not (crowded and result.status == "inconclusive"):
         return None
     assert best.threads
-    each = f"{wording.count(sweep.workers, 'worker')} with {wording.count(present, 'thread')} each"
-    if crowded:
-        code, summary = "threads-oversubscribed", f"{each} compete for {cpus}"
-    elif best.threads > present:
-        code, summary = "threads-underused", f"{each} leave some of {cpus} idle"
-    else:
-        code, summary = "threads-oversubscribed", f"{each} serve less than with {best.threads}"
-    unsure = f"OMP_NUM_THREADS={best.threads} fits, but its gain could not be told from the noise."
-    return Finding(
-        code=code,
-        kind="note" if not proven else "slowdown" if crowded else "tuning",
-        grade="proven" if proven else "observed",
-        summary=summary,
-        subjects=tuple(best.changes),
-        kernels=(WORKLOAD,),
-        details=() if proven else (unsure,),
-        fix=shell.applying(best.changes, sweep.target.sources),
-        experiment=Experiment(
-            change=f"serving on {wording.count(best.threads, 'thread')} a worker",
-            side="target",
-            takes_away=False,
-            outcome="proven" if proven else "inconclusive",
-            confirmation=f"each worker started with OMP_NUM_THREADS={best.threads}",
-            command=sweep.command,
-            kernels=(result,),
-        ),
-        gain=result.ratio if proven else None,
-        settings=dict(best.changes) if proven else {},
+    description = f"serving on {wording.count(best.threads, 'thread')} a worker"
+    change = Change("target", description, best.changes, variables_arrived(best.changes))
+    suspect = worker_threads(sweep.target, sweep.workers, crowded, best.threads, change)
+    experiment = Experiment(
+        change=description,
+        side="target",
+        takes_away=False,
+        outcome="proven" if proven else "inconclusive",
+        confirmation=f"each worker started with OMP_NUM_THREADS={best.threads}",
+        command=sweep.command,
+        kernels=(result,),
     )
+    if proven:
+        return Conclusion(suspect, Proven(experiment=experiment))
+    unsure = f"OMP_NUM_THREADS={best.threads} fits, but its gain could not be told from the noise."
+    evidence = Observed(kind="note", kernels=(WORKLOAD,), experiment=experiment, remarks=(unsure,))
+    return Conclusion(suspect, evidence)
 
 
-def measure(sweep: Sweep) -> tuple[Serving, Finding | None]:
+def measure(sweep: Sweep) -> tuple[Serving, Conclusion | None]:
     settings, pools = sweep.settings(), _Pools(sweep)
     paired.sample(settings, pools, paired.Plan({WORKLOAD: WORKLOAD}, max_pairs=SWEEPS))
     as_set = settings[0]
     fitting = [one for one in settings if one.changes and (one.threads or 1) <= sweep.share]
     best = max(fitting, key=_speed, default=as_set)
-    finding = None
+    conclusion = None
     if fitting and (sweep.target.threads > sweep.share or _speed(best) > _speed(as_set)):
-        # On new runs: those that chose the best would flatter it.
-        proof = paired.Plan({WORKLOAD: WORKLOAD}, max_pairs=MAX_PAIRS)
-        finding = _finding(sweep, best, paired.compare([as_set, best], pools, proof)[WORKLOAD])
+        # Prove it on new runs: those that chose the best would overstate its gain.
+        pairs = MAX_PAIRS * paired.patience(sweep.margin)
+        proof = paired.Plan({WORKLOAD: WORKLOAD}, max_pairs=pairs, margin=sweep.margin)
+        conclusion = _conclusion(
+            sweep, best, paired.compare([as_set, best], pools, proof)[WORKLOAD]
+        )
     rows = [_row(sweep, setting) for setting in settings]
     serving = Serving(
         workers=sweep.workers,
         usable_cpus=sweep.host.usable_cpus,
         batch=sweep.batch,
         rows=tuple(sorted(rows, key=lambda row: (row.side != "target", row.threads or 0))),
-        threads=best.threads if finding else as_set.threads,
+        threads=best.threads if conclusion else as_set.threads,
     )
-    return serving, finding
+    return serving, conclusion

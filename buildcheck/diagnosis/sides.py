@@ -1,4 +1,4 @@
-"""Each side by itself, where an operator table cannot compare them, and what is not alike."""
+"""Describes each side's work where no operator table compares them, and lists differences."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -10,7 +10,7 @@ from buildcheck.model.results import Difference
 from buildcheck.model.workload import SideWork
 from buildcheck.profiles import native
 from buildcheck.profiles.native import NativeProfile
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.timing.workloads.profiling import Counts
 from buildcheck.timing.workloads.schedule import FirstRun
 
@@ -19,7 +19,7 @@ UNSET = "unset"
 
 
 def _layout(shape: Sequence[int | None]) -> str | None:
-    """Only an image's can be told from its shape."""
+    """Infer NCHW or NHWC from an input's shape. Only an image's layout can be told that way."""
     if len(shape) != 4:
         return None
     first, last = ((size or 0) <= MOST_CHANNELS for size in (shape[1], shape[3]))
@@ -30,7 +30,7 @@ def _layout(shape: Sequence[int | None]) -> str | None:
 
 def work(
     role: Literal["target", "reference"],
-    side: MxnetSide,
+    side: Side,
     seconds: float,
     first: FirstRun | None,
     counts: Counts | None,
@@ -87,7 +87,7 @@ def _differences(
 def not_alike(
     target: Snapshot, reference: Snapshot | None, sides: Sequence[SideWork]
 ) -> tuple[Difference, ...]:
-    """Only what is known on both sides."""
+    """List how the sides differ in work, resources and settings, where both values are known."""
     found: list[Difference] = []
     if len(sides) == 2:
         found += _differences(*map(_of_the_work, sides))

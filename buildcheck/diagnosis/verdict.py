@@ -1,4 +1,4 @@
-"""The one word that sums up a diagnosis."""
+"""Decides the verdict, the one word that sums up a diagnosis."""
 
 from collections.abc import Mapping, Sequence
 

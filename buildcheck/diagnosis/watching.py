@@ -1,4 +1,4 @@
-"""Watches each side of a workload by itself, with the runs that the experiments have not made."""
+"""Profiles each side of a workload by itself, making the runs that the experiments did not."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,15 +6,17 @@ from functools import cached_property
 
 from buildcheck import wording
 from buildcheck.causes.base import Case
+from buildcheck.causes.workload import other_work
 from buildcheck.causes.workload.timed import TimedWorkload
-from buildcheck.diagnosis import sides, unlike
-from buildcheck.diagnosis.experiments.samples import Samples
+from buildcheck.diagnosis import sides
+from buildcheck.diagnosis.findings import Conclusion, Measured
+from buildcheck.model.breakdowns import Breakdown
 from buildcheck.model.kernels import WORKLOAD
-from buildcheck.model.results import Finding
 from buildcheck.model.workload import SideWork
-from buildcheck.profiles import places
+from buildcheck.profiles import breakdowns, places
 from buildcheck.profiles.native import NativeProfile
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
+from buildcheck.timing.gap_samples import GapSamples
 from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads import profiling
 from buildcheck.timing.workloads.runs import ROLES
@@ -23,15 +25,15 @@ from buildcheck.timing.workloads.runs import ROLES
 @dataclass
 class Watch:
     lab: Lab
-    target: MxnetSide
-    reference: MxnetSide | None
+    target: Side
+    reference: Side | None
     case: Case
     workload: TimedWorkload
-    samples: Samples | None
+    samples: GapSamples | None
 
     @cached_property
-    def _timed(self) -> list[tuple[MxnetSide, float]]:
-        """The sides that ran, with their seconds."""
+    def _timed(self) -> list[tuple[Side, float]]:
+        """List the sides that ran, with their seconds."""
         pace, ratio = self.workload.pace, self.case.results[WORKLOAD].ratio
         if self.reference and ratio:
             return [(self.target, pace), (self.reference, pace / ratio)]
@@ -45,7 +47,7 @@ class Watch:
     def _profiles(self) -> list[NativeProfile] | None:
         if self.samples and WORKLOAD in self.samples.found:
             return self.samples.profiles.get(WORKLOAD)
-        samples = Samples(self.lab, self.target, self.reference or self.target)
+        samples = GapSamples(self.lab, self.target, self.reference or self.target)
         slowest = {WORKLOAD: max(seconds for _, seconds in self._timed)}
         return samples.take([side for side, _ in self._timed], slowest).get(WORKLOAD)
 
@@ -70,7 +72,17 @@ class Watch:
             for index, (side, seconds) in enumerate(self._timed)
         )
 
-    def gap(self) -> Finding:
+    def breakdowns(self) -> Iterator[Breakdown]:
+        """Divide the workload's time along each axis that was watched. This starts no new run."""
+        if table := self.case.mix.table:
+            device = self.target.launch.device
+            yield breakdowns.by_operator(table, "gpu:0" if device == "gpu" else device)
+        sampled = self._wanted or (self.samples and WORKLOAD in self.samples.found)
+        if sampled and self._profiles:
+            yield breakdowns.by_library(self._profiles, [seconds for _, seconds in self._timed])
+
+    def gap(self) -> Conclusion:
+        """Conclude on a gap between two programs, which no experiment closed."""
         behind = (self.case.results[WORKLOAD].ratio or 1) > 1
         order = (0, 1) if behind else (1, 0)
         (slower, seconds), (faster, _) = (self._timed[index] for index in order)
@@ -87,7 +99,9 @@ class Watch:
         elif faster.launch.other:
             own = profiling.operators(self.lab.workload_runs, [slower], [seconds])
             table = None if isinstance(own, str) else own
-        return unlike.finding(slower, faster, behind, found, table, self.sides)
+        suspect = other_work.suspect(slower, faster, behind, found, table, self.sides)
+        evidence = Measured(kind="slowdown" if behind else "note", kernels=(WORKLOAD,))
+        return Conclusion(suspect, evidence)
 
     def not_seen(self) -> Iterator[str]:
         if not self._wanted:

@@ -1,4 +1,4 @@
-"""The slow compiler flags that a library's own bytes show, joined with those of its build file."""
+"""Finds the slow compiler flags in a library's bytes, and joins them with its build file's."""
 
 import re
 from collections.abc import Iterator
@@ -20,21 +20,6 @@ Level = Literal["size", "light", "full"]
 PROLOGUE = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?(?:[\x53\x55]|\x41[\x54-\x57]|\x48[\x81\x83]\xec)")
 ALIGNED_ABOVE, UNALIGNED_BELOW = 0.8, 0.3  # by chance, one function in 8 or 16 is aligned
 ENOUGH_FUNCTIONS = 60
-HOOKS = {
-    "__asan_init": "-fsanitize=address",
-    "__hwasan_init": "-fsanitize=hwaddress",
-    "__tsan_init": "-fsanitize=thread",
-    "__msan_init": "-fsanitize=memory",
-    "__ubsan_handle_": "-fsanitize=undefined",
-    "__gcov_init": "--coverage",
-    "mcount": "-pg",
-    "_mcount": "-pg",
-    "__gnu_mcount_nc": "-pg",
-    "__fentry__": "-pg",
-    "__cyg_profile_func_enter": "-finstrument-functions",
-    "_ZNK11__gnu_debug": "-D_GLIBCXX_DEBUG",
-    "_ZSt21__glibcxx_assert_fail": "-D_GLIBCXX_ASSERTIONS",
-}
 MARKED: dict[Marker, tuple[FlagEffect, tuple[str, ...]]] = {
     Marker.GCOV: ("coverage", ("--coverage", "-fprofile-generate")),
     Marker.LLVM_PROFILE: ("coverage", ("-fprofile-instr-generate", "-fprofile-generate")),
@@ -45,7 +30,7 @@ TRACEABLE = re.compile(r"-fsanitize=.*(address|thread|memory).*|-pg|-finstrument
 
 
 def _by_shape(mxnet: Binary) -> tuple[Level | None, str]:
-    """GCC aligns functions from -O2 on, and clang from -O1 on. Neither does at -Os."""
+    """Infer the -O level. GCC aligns functions from -O2 on, clang from -O1 on, neither at -Os."""
     unoptimised = mxnet.unoptimised_share
     if unoptimised is None or unoptimised > OPTIMISED_BELOW:
         return None, ""
@@ -71,17 +56,17 @@ def _by_shape(mxnet: Binary) -> tuple[Level | None, str]:
 
 
 def _instrumented(mxnet: Binary) -> Iterator[SlowFlag]:
-    for prefix, flag in HOOKS.items():
-        name = next((name for name in mxnet.hooks or () if name.startswith(prefix)), None)
-        if name and (effect := compiler_flags.effect(flag)):
-            yield SlowFlag(effect, (flag,), f"{mxnet.name} imports {name}")
+    for effect, row in compiler_flags.EFFECTS.items():
+        for prefix, flag in row.hooks.items():
+            if name := next((name for name in mxnet.hooks or () if name.startswith(prefix)), None):
+                yield SlowFlag(effect, (flag,), f"{mxnet.name} imports {name}")
     for marker, (effect, names) in MARKED.items():
         if mxnet.holds(marker):
             yield SlowFlag(effect, names, f'{mxnet.name} holds "{marker.value}"')
 
 
 def _recorded(mxnet: Binary) -> list[SlowFlag]:
-    """What every C++ file was compiled with, among those whose command line was read."""
+    """List the slow flags that all the recorded command lines of C++ files share."""
     lines = [
         compiler_flags.slow([Given(flag) for flag in compiler_flags.flags_in(producer)])
         for producer in mxnet.producers
@@ -103,7 +88,7 @@ def _refuted(flag: SlowFlag, mxnet: Binary, level: Level | None, shown: list[Slo
 
 
 def _joined(stated: list[SlowFlag], shown: list[SlowFlag]) -> tuple[SlowFlag, ...]:
-    """A stated flag has its exact name, and the binary's evidence goes with it."""
+    """Merge the lists. A flag in both keeps its stated name, and gains the other's evidence."""
     flags = []
     for flag in stated:
         same = next((other for other in shown if _alike(flag, other)), None)
@@ -124,7 +109,7 @@ def _alike(flag: SlowFlag, other: SlowFlag) -> bool:
 def decide(
     mxnet: Binary, build: BuildFile, trusted: bool
 ) -> tuple[tuple[SlowFlag, ...] | None, tuple[str, ...]]:
-    """The binary wins. Gives the flags, and the build file's options that it contradicts."""
+    """Return the slow flags, and the build file's options that the binary contradicts."""
     level, evidence = _by_shape(mxnet)
     shown = list(_instrumented(mxnet))
     if level == "size":

@@ -5,19 +5,28 @@ from collections.abc import Sequence
 from os.path import basename, dirname, join
 from typing import Literal
 
+from msgspec import Struct
+
+from buildcheck import tables
 from buildcheck.facts.binary import Binary, Marker
 from buildcheck.facts.survey import LoadedBlas, Process, Survey
 from buildcheck.model.facts import Blas
 
-VENDOR_SYMBOLS = {
-    "flexiblas_get_version": "flexiblas",
-    "openblas_get_config": "openblas",
-    "MKL_Get_Version_String": "mkl",
-    "bli_info_get_version_str": "blis",
-    "ATL_buildinfo": "atlas",
-    "ATL_sgemm": "atlas",
-    "armplversion": "armpl",
-}
+
+class Vendor(Struct, frozen=True, forbid_unknown_fields=True):
+    symbols: tuple[str, ...] = ()  # that only its libraries define
+    libraries: tuple[str, ...] = ()  # how the names of its files start
+    folders: tuple[str, ...] = ()  # Debian keeps each BLAS in a folder of its own, under one name
+
+
+class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+    vendors: dict[str, Vendor]
+    openblas_kernels: dict[str, frozenset[str]]
+
+
+_TABLE = tables.beside(__file__, _Table)
+VENDORS, KERNEL_NEEDS = _TABLE.vendors, _TABLE.openblas_kernels
+VENDOR_SYMBOLS = {symbol: name for name, row in VENDORS.items() for symbol in row.symbols}
 VENDOR_MARKERS = {
     Marker.OPENBLAS: "openblas",
     Marker.MKL: "mkl",
@@ -34,7 +43,7 @@ REFERENCE_MAX_BYTES = 2 << 20
 
 
 def working_threads(nanoseconds: Sequence[int]) -> int | None:
-    """How many threads did a real part of a matrix product."""
+    """Count the threads that did a real part of a matrix product."""
     busiest = max(nanoseconds, default=0)
     return sum(spent >= 0.3 * busiest for spent in nanoseconds) if busiest else None
 
@@ -86,7 +95,7 @@ def _bound(survey: Survey, process: Process) -> Blas:
 
 
 def _bundled(survey: Survey, mxnet: Binary) -> Blas:
-    """Without a process to ask, only a library shipped beside libmxnet is a safe answer."""
+    """Identify a BLAS shipped beside libmxnet. With no process to ask, no other is certain."""
     for name in mxnet.needed:
         shipped = survey.binary(join(dirname(mxnet.path), name))
         if marked := _by_markers(shipped):

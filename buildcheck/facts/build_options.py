@@ -1,10 +1,13 @@
-"""What MXNet's Make and CMake options mean, release by release. Nothing here opens a file."""
+"""Says what MXNet's Make and CMake options mean, release by release."""
 
 import difflib
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import Struct
+
+from buildcheck import tables
 from buildcheck.facts import compiler_flags
 from buildcheck.model.facts import Blas, BuildSystem, SlowFlag, State
 from buildcheck.model.gpu import GpuCode
@@ -12,20 +15,34 @@ from buildcheck.model.pasted import IgnoredOption
 
 Series = tuple[int, int]
 
-FEATURE_OPTIONS = {
-    "USE_MKLDNN": "mkldnn",
-    "USE_ONEDNN": "mkldnn",
-    "USE_CUDA": "cuda",
-    "USE_CUDNN": "cudnn",
-    "USE_NCCL": "nccl",
-    "USE_S3": "s3",
-    "USE_OPENCV": "opencv",
-    "USE_LIBJPEG_TURBO": "turbojpeg",
-    "USE_OPENMP": "openmp",
-    "USE_LAPACK": "lapack",
-    "USE_DIST_KVSTORE": "dist_kvstore",
-    "USE_INT64_TENSOR_SIZE": "int64",
-}
+
+class Span(Struct, frozen=True, forbid_unknown_fields=True):
+    """The releases whose build files read an option, and what to do in the others."""
+
+    remedy: str
+    since: Series = (0, 0)
+    before: Series = (99, 0)
+    never: bool = False
+
+
+class Option(Struct, frozen=True, forbid_unknown_fields=True):
+    feature: str | None = None  # the one that it switches
+    needs: str | None = None  # it takes effect only if this option is on too
+    read: dict[BuildSystem, Span] = {}  # for a system that is not here, every release reads it
+
+
+class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+    options: dict[str, Option]
+    others: frozenset[str]
+    make_blas: dict[str, str]
+    cmake_blas: dict[str, str]
+
+
+_TABLE = tables.beside(__file__, _Table)
+FEATURE_OPTIONS = {name: row.feature for name, row in _TABLE.options.items() if row.feature}
+KNOWN_OPTIONS = _TABLE.others | {name for name in _TABLE.options if name.startswith("USE_")}
+MAKE_BLAS, CMAKE_BLAS = _TABLE.make_blas, _TABLE.cmake_blas
+MAKE_BLAS_VALUES = frozenset({*MAKE_BLAS, "blas", "perfblas", "NONE"})
 OPTION_NAME = (
     r"USE_\w{1,60}|BLAS|DEBUG|CMAKE_BUILD_TYPE|CUDA_ARCH(?:_LIST|_NAME)?|MXNET_CUDA_ARCH"
     rf"|ENABLE_TESTCOVERAGE|{compiler_flags.FLAG_LISTS}"
@@ -34,80 +51,12 @@ STATES: dict[str, State] = {
     **dict.fromkeys(("1", "ON", "TRUE", "YES", "Y"), "on"),
     **dict.fromkeys(("0", "OFF", "FALSE", "NO", "N"), "off"),
 }
-# Real options that set no feature here. Submodules add more, so an unlisted name is no error.
-OTHER_OPTIONS = frozenset(
-    "USE_" + name
-    for name in """
-    ANTLR AOCL ASAN AZURE BLAS CCACHE CPP_PACKAGE CUBLAS CUDA_PATH CUTENSOR CXX14_IF_AVAILABLE F16C
-    FATBIN_COMPRESSION GLOG GPERFTOOLS GPERFTOOLS_PATH GPERFTOOLS_STATIC GPROF HDFS INTEL_PATH
-    INTGEMM JEMALLOC JEMALLOC_PATH JEMALLOC_STATIC LAPACKE_INTERFACE LAPACK_PATH
-    LIBJPEG_TURBO_PATH LLVM MIOPEN MKL MKL2017 MKL2017_EXPERIMENTAL MKLML MKLML_MKL
-    MKL_EXPERIMENTAL MKL_IF_AVAILABLE MKL_LAYERNORM MKL_PATH MXNET_LIB_NAMING NCCL_PATH NNPACK NVML
-    NVTX OLDCMAKECUDA OPENCL OPENCV_INC_PATH OPENCV_LIB_PATH OPENGL OPERATOR_TUNING PLUGINS_WARPCTC
-    PLUGIN_CAFFE PROFILER ROCBLAS ROCM SIGNAL_HANDLER SPLIT_ARCH_DLL SSE STATIC_MKL TENSORRT
-    THREADED_ENGINE TVM_OP VTUNE
-    """.split()
-)
-KNOWN_OPTIONS = frozenset({*FEATURE_OPTIONS, *OTHER_OPTIONS})
-MAKE_BLAS = {"openblas": "openblas", "atlas": "atlas", "mkl": "mkl", "apple": "apple"}
-MAKE_BLAS_VALUES = frozenset({*MAKE_BLAS, "blas", "perfblas", "NONE"})
-CMAKE_BLAS = {
-    "Open": "openblas", "open": "openblas", "Atlas": "atlas", "atlas": "atlas", "MKL": "mkl",
-    "mkl": "mkl", "apple": "apple", "armpl": "armpl", "ArmPL": "armpl",
-}  # fmt: skip
-# An option that takes effect only with another.
-NEEDS = {"USE_CUDNN": "USE_CUDA", "USE_NCCL": "USE_CUDA", "USE_LIBJPEG_TURBO": "USE_OPENCV"}
-
-
-@dataclass(frozen=True)
-class _Span:
-    """The releases whose build files read an option, and what to do in the others."""
-
-    remedy: str
-    since: Series = (0, 0)
-    before: Series = (99, 0)
-
-
-def _never(remedy: str) -> _Span:
-    return _Span(remedy, before=(0, 0))
-
-
-SPANS: dict[BuildSystem, dict[str, _Span]] = {
-    "make": {
-        "USE_MKLDNN": _Span("upgrade to MXNet 1.2 or later", since=(1, 2)),
-        "USE_ONEDNN": _never("write USE_MKLDNN"),
-        "USE_INT64_TENSOR_SIZE": _Span("upgrade to MXNet 1.5 or later", since=(1, 5)),
-        "USE_TENSORRT": _Span("upgrade to MXNet 1.3 or later", since=(1, 3)),
-        "BLAS": _never("write USE_BLAS, as in USE_BLAS=openblas"),
-        "CMAKE_BUILD_TYPE": _never("write DEBUG=0 or DEBUG=1"),
-        "MXNET_CUDA_ARCH": _never("give CUDA_ARCH nvcc's -gencode flags"),
-        "USE_ASAN": _never("put -fsanitize=address in ADD_CFLAGS and ADD_LDFLAGS"),
-        "USE_GPROF": _never("put -pg in ADD_CFLAGS"),
-        "ENABLE_TESTCOVERAGE": _Span("upgrade to MXNet 1.4 or later", since=(1, 4)),
-        "CMAKE_C_FLAGS": _never("write ADD_CFLAGS"),
-        "CMAKE_CXX_FLAGS": _never("write ADD_CFLAGS"),
-    },
-    "cmake": {
-        "USE_MKLDNN": _Span("use 1.2 to 1.9, or -DUSE_ONEDNN from the 2.0 betas", (1, 2), (2, 0)),
-        "USE_ONEDNN": _Span("write -DUSE_MKLDNN", since=(2, 0)),
-        "USE_NCCL": _Span("build with Make, or upgrade to MXNet 1.2 or later", since=(1, 2)),
-        "USE_LIBJPEG_TURBO": _Span("build with Make and USE_LIBJPEG_TURBO=1", since=(2, 0)),
-        "USE_INT64_TENSOR_SIZE": _Span("upgrade to MXNet 1.5 or later", since=(1, 5)),
-        "USE_TENSORRT": _Span("upgrade to MXNet 1.3 or later", since=(1, 3)),
-        "USE_BLAS": _Span("write -DBLAS, as in -DBLAS=Open", since=(1, 5)),
-        "DEBUG": _never("write -DCMAKE_BUILD_TYPE=Release or Debug"),
-        "CUDA_ARCH": _never("write -DMXNET_CUDA_ARCH (-DCUDA_ARCH_LIST before 1.6)"),
-        "MXNET_CUDA_ARCH": _Span("write -DCUDA_ARCH_LIST", since=(1, 6)),
-        "CUDA_ARCH_LIST": _Span("write -DMXNET_CUDA_ARCH", before=(1, 6)),
-        "CUDA_ARCH_NAME": _Span("write -DMXNET_CUDA_ARCH", before=(1, 6)),
-        "USE_ASAN": _Span("upgrade to MXNet 1.4 or later", since=(1, 4)),
-        "ENABLE_TESTCOVERAGE": _Span("upgrade to MXNet 1.4 or later", since=(1, 4)),
-        "ADD_CFLAGS": _never("write -DCMAKE_C_FLAGS, which MXNet also uses for C++"),
-        "CMAKE_CXX_FLAGS": _Span("write -DCMAKE_C_FLAGS, which replaces it", since=(1, 5)),
-    },
-    "unknown": {},
-}
 TITLES = {"make": "Makefile", "cmake": "CMake build"}
+
+
+def option(name: str) -> Option:
+    """Look an option up. One without a row gets the defaults."""
+    return _TABLE.options.get(name, Option())
 
 
 @dataclass(frozen=True)
@@ -119,7 +68,7 @@ class _Objection:
 
 @dataclass(frozen=True)
 class BuildOptions:
-    """What a build was asked for. `series` is MXNet's major and minor version, if known."""
+    """Holds the options that a build was given. `series` is MXNet's major and minor version."""
 
     system: BuildSystem = "unknown"
     options: dict[str, str] = field(default_factory=dict)
@@ -132,7 +81,7 @@ class BuildOptions:
         )
 
     def claims(self) -> dict[str, tuple[str, State]]:
-        """For each feature, the option that decides its state, and that state."""
+        """Map each feature to the option that decides its state, and that state."""
         claims: dict[str, tuple[str, State]] = {}
         for name, feature in {**FEATURE_OPTIONS, "DEBUG": "debug"}.items():
             if objection := self._objections.get(name):
@@ -145,9 +94,9 @@ class BuildOptions:
         kind = self._effective("CMAKE_BUILD_TYPE")
         if kind is not None and "$" not in kind:  # every other type, and none, is optimised
             claims["debug"] = f"CMAKE_BUILD_TYPE={kind}", "on" if kind == "Debug" else "off"
-        flag, option = compiler_flags.level(self._command_line())
-        if option and option != "CMAKE_BUILD_TYPE":  # it follows MXNet's own -O
-            claims["debug"] = self._written(option), "on" if flag == "-O0" else "off"
+        flag, giver = compiler_flags.level(self._command_line())
+        if giver and giver != "CMAKE_BUILD_TYPE":  # it follows MXNet's own -O
+            claims["debug"] = self._written(giver), "on" if flag == "-O0" else "off"
         return claims
 
     def slow_flags(self, source: str) -> tuple[SlowFlag, ...]:
@@ -192,17 +141,19 @@ class BuildOptions:
     def is_read(self, name: str) -> bool:
         if self.system == "make" and self.series and self.series >= (2, 0):
             return False
-        span = SPANS[self.system].get(name)
+        span = option(name).read.get(self.system)
         if span is None:
             return True
+        if span.never:
+            return False
         if self.series:
             return span.since <= self.series < span.before
         # An option dates itself, but for the one that people carry over from Make to CMake 1.x.
-        return span.since < span.before and name != "USE_LIBJPEG_TURBO"
+        return name != "USE_LIBJPEG_TURBO"
 
     @property
     def _needs_mkl_option(self) -> bool:
-        """Without USE_MKL_IF_AVAILABLE these erase USE_MKLDNN. From 1.5 it is only a default."""
+        """Tell whether USE_MKLDNN is erased without USE_MKL_IF_AVAILABLE, as from 1.2 to 1.4."""
         return self.system == "cmake" and self.series in ((1, 2), (1, 3), (1, 4))
 
     @cached_property
@@ -216,7 +167,7 @@ class BuildOptions:
         return {name: objection for name, objection in found.items() if objection}
 
     def _misspelt(self, name: str) -> _Objection | None:
-        if name in KNOWN_OPTIONS or name in SPANS["make"] or name in SPANS["cmake"]:
+        if name in KNOWN_OPTIONS or name in _TABLE.options:
             return None
         if name == "USE_OPENBLAS":
             return _Objection("MXNet has no such option", "choose the BLAS with USE_BLAS")
@@ -233,12 +184,12 @@ class BuildOptions:
         if self.system == "make" and self.series and self.series >= (2, 0):
             gone = _Objection("the 2.0 releases have no Makefile", "pass the options to cmake")
             return gone if self.state(name) == "on" else None
-        span, title = SPANS[self.system][name], TITLES[self.system]
+        span, title = option(name).read[self.system], TITLES[self.system]
         if name == "USE_MKLDNN" and self.series and self.series >= span.before:
             return _Objection("MXNet 2.0 renamed it in its first beta", "write -DUSE_ONEDNN")
         if self.state(name) == "off" and name not in ("USE_ONEDNN", "USE_INT64_TENSOR_SIZE"):
             return None  # it asks for what happens anyway
-        if span.since >= span.before:
+        if span.never:
             return _Objection(f"MXNet's {title} has no such option", span.remedy)
         if self.series is None:
             return _Objection(f"the {title} has no such option before MXNet 2.0", span.remedy)
@@ -266,7 +217,7 @@ class BuildOptions:
         return None
 
     def _overruled(self, name: str) -> _Objection | None:
-        needed = NEEDS.get(name)
+        needed = option(name).needs
         if name == "USE_MKLDNN" and self._needs_mkl_option:
             needed = "USE_MKL_IF_AVAILABLE"
         if needed and self.state(name) == "on" and self.state(needed) == "off":
@@ -285,7 +236,7 @@ def _ascending(capabilities: set[str]) -> tuple[str, ...]:
 
 
 def parse_gencode(flags: str) -> GpuCode | None:
-    """nvcc's flags, as in -gencode arch=compute_70,code=[sm_70,compute_70]."""
+    """Read the GPU code from flags such as -gencode arch=compute_70,code=[sm_70,compute_70]."""
     if "$" in flags or not re.search(r"-gencode|--generate-code", flags):
         return None
     outputs = re.sub(r"arch=compute_\d+", "", flags)

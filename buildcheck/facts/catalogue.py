@@ -1,4 +1,4 @@
-"""The captured official wheels, and which of them a build should be compared with."""
+"""Loads the captured official wheels, and chooses the one to compare a build with."""
 
 from functools import cache
 from importlib import resources
@@ -7,23 +7,13 @@ from typing import Literal
 import msgspec
 from packaging.version import InvalidVersion, Version
 
+from buildcheck import tables
 from buildcheck.model import compatibility
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Match
 
 X86 = "x86_64"
-# From 1.1 to 1.9, the releases that the index has a Linux wheel of, for each CUDA up to 11.0.
-PUBLISHED = {
-    "7.5": "1.1.0 1.2.0 1.2.1",
-    "8.0": "1.1.0 1.2.0 1.2.1 1.3.0 1.3.1 1.4.0 1.4.1 1.5.0",
-    "9.0": "1.1.0 1.2.0 1.2.1 1.3.0 1.3.1 1.4.0 1.4.1 1.5.0 1.5.1 1.6.0",
-    "9.1": "1.1.0 1.2.0 1.2.1",
-    "9.2": "1.2.0 1.2.1 1.3.0 1.3.1 1.4.0 1.4.1 1.5.0 1.5.1 1.6.0 1.7.0",
-    "10.0": "1.3.1 1.4.0 1.4.1 1.5.0 1.5.1 1.7.0 1.8.0 1.9.0",
-    "10.1": "1.4.1 1.5.0 1.5.1 1.6.0 1.7.0 1.8.0 1.9.0 1.9.1",
-    "10.2": "1.6.0 1.7.0 1.8.0 1.9.0 1.9.1",
-    "11.0": "1.8.0 1.9.0 1.9.1",
-}
+PUBLISHED = tables.beside(__file__, dict[str, dict[str, str]])["published"]
 
 
 class OfficialWheel(msgspec.Struct, frozen=True, kw_only=True):
@@ -55,7 +45,7 @@ def every_wheel() -> tuple[OfficialWheel, ...]:
 
 
 def references(architecture: str | None = None) -> tuple[OfficialWheel, ...]:
-    """An unknown architecture is taken for x86-64. Within one, a requirement names one wheel."""
+    """List an architecture's wheels, x86-64's by default. Each has its own requirement."""
     return tuple(w for w in every_wheel() if w.build.architecture == (architecture or X86))
 
 
@@ -64,7 +54,7 @@ def find(requirement: str, architecture: str | None = None) -> OfficialWheel | N
 
 
 def pip_choice(requirement: str, architecture: str | None) -> OfficialWheel | None:
-    """The wheel that `pip:` names on such a machine: its own, or else the one for x86-64."""
+    """Find the wheel that `pip:` names on such a machine: its own, or else the one for x86-64."""
     return find(requirement, architecture) or find(requirement)
 
 
@@ -92,14 +82,14 @@ def _cuda_release(build: Snapshot) -> tuple[int, int, int] | None:
 
 
 def other_system(build: Snapshot) -> str | None:
-    """Only a paste can come from anything but Linux."""
+    """Name the build's system if it is not Linux. Only a paste can come from another."""
     stated = build.pasted and (build.pasted.system or build.pasted.platform)
     system = (stated or "").partition("-")[0]
     return {"Darwin": "macOS", "macOS": "macOS", "Windows": "Windows"}.get(system)
 
 
 def alike(build: Snapshot) -> list[OfficialWheel]:
-    """The wheels that load where the build does: for its architecture, and its CUDA or none."""
+    """List the wheels that load where the build does: for its architecture and its CUDA."""
     if other_system(build):
         return []
     wheels = references(build.architecture)
@@ -130,7 +120,7 @@ def _no_match(build: Snapshot) -> str | None:
 
 
 def _flavour(build: Snapshot, flavours: list[OfficialWheel]) -> OfficialWheel:
-    """A CPU build gets the flavour with MKLDNN. A CUDA build keeps its own MKLDNN state."""
+    """Choose the flavour with MKLDNN for a CPU build. A CUDA build keeps its MKLDNN state."""
     cuda = _cuda_release(build)
     mkldnn = "on" if build.state("cuda") != "on" or build.state("mkldnn") == "on" else "off"
 
@@ -152,7 +142,7 @@ def _flavour(build: Snapshot, flavours: list[OfficialWheel]) -> OfficialWheel:
 
 
 def _absent(build: Snapshot) -> str:
-    """That no wheel exists is said only where the index was asked."""
+    """Say that the wheel is not stored, or, where the index was asked, that none exists."""
     wanted = release(build.version) or (0,)
     if build.state("cuda") != "on":
         kind = f" for {build.architecture}" if build.architecture not in (None, X86) else ""
@@ -167,7 +157,7 @@ def _absent(build: Snapshot) -> str:
 
 
 def _shortfall(build: Snapshot, chosen: OfficialWheel) -> str | None:
-    """Why the wheel is no exact match."""
+    """Say why the wheel is no exact match, if it is not."""
     cuda, theirs = _cuda_release(build), _cuda_release(chosen.build)
     if _release_of(chosen) != release(build.version):
         return _absent(build)

@@ -1,35 +1,28 @@
-"""Which compiler flags cost speed, and which of them MXNet's build options lead to."""
+"""Says which compiler flags cost speed, and which of them MXNet's build options lead to."""
 
 import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from msgspec import Struct
+
+from buildcheck import tables
 from buildcheck.model.facts import FlagEffect, SlowFlag
 
-EFFECTS: dict[FlagEffect, str] = {
-    "size": r"-O[sz]",
-    "light": r"-O[1g]?",
-    "sanitizer": r"-fsanitize=[a-z,-]{0,200}[a-z]",
-    "coverage": r"--coverage|-fprofile-arcs|-fprofile-(?:instr-)?generate",
-    "profiling": r"-pg|-finstrument-functions",
-    "checked-containers": r"-D_GLIBCXX_DEBUG",
-    "assertions": r"-D_GLIBCXX_ASSERTIONS",
-    "no-inlining": r"-fno-inline",
-    "no-vectors": r"-fno-(?:tree-)?vectorize",
-}
+
+class Effect(Struct, frozen=True, forbid_unknown_fields=True):
+    phrase: str  # it follows "Compiled" in a finding
+    flags: str  # a pattern for those that have this effect
+    cancelled_by: tuple[str, ...] = ()
+    hooks: dict[str, str] = {}  # the start of an imported symbol, and the flag that it shows
+
+
+EFFECTS = tables.beside(__file__, dict[FlagEffect, Effect])
+CANCELS = {flag: name for name, row in EFFECTS.items() for flag in row.cancelled_by}
 LEVEL = r"-O(?:fast|[0-3sgz])?"
-CANCELS: dict[str, FlagEffect] = {
-    "-fno-sanitize=all": "sanitizer",
-    "-U_GLIBCXX_DEBUG": "checked-containers",
-    "-U_GLIBCXX_ASSERTIONS": "assertions",
-    "-finline": "no-inlining",
-    "-ftree-vectorize": "no-vectors",
-    "-fvectorize": "no-vectors",
-}
 CHEAP_SANITIZERS = {"leak", "safe-stack", "cfi"}  # they add next to nothing to a loop
-_FLAG = re.compile(
-    rf"""(?<![^\s"'])({"|".join([LEVEL, *EFFECTS.values(), *CANCELS])})(?:=[^\s"']*)?(?![\w-])"""
-)
+_ANY = "|".join([LEVEL, *(row.flags for row in EFFECTS.values()), *CANCELS])
+_FLAG = re.compile(rf"""(?<![^\s"'])({_ANY})(?:=[^\s"']*)?(?![\w-])""")
 _UNEXPANDED = re.compile(r"""(?s).*(?<![^\s"'])\$""")
 
 # The options that hold flags, and those that stand for one.
@@ -54,7 +47,7 @@ class Given(NamedTuple):
 
 
 def flags_in(text: str) -> list[str]:
-    """Those that bear on speed. A variable that follows an -O may hold another."""
+    """List the flags that bear on speed. Skip an -O that a later variable may override."""
     unexpanded = _UNEXPANDED.match(text)
     sure_from = unexpanded.end() if unexpanded else 0
     return [
@@ -69,7 +62,7 @@ def is_list(option: str) -> bool:
 
 
 def trimmed(options: Mapping[str, str]) -> dict[str, str]:
-    """Lists of flags also hold paths and definitions, which do not belong in a record."""
+    """Keep only the flags that bear on speed in each list. Its paths must not be recorded."""
     kept = {}
     for name, value in options.items():
         if not is_list(name):
@@ -80,7 +73,7 @@ def trimmed(options: Mapping[str, str]) -> dict[str, str]:
 
 
 def command_line(options: Mapping[str, str], switched_on: Iterable[str]) -> list[Given]:
-    """In the order of every release from 1.0 to 2.0. `options` are those that the build reads."""
+    """List the flags that these options give, in the order of every release from 1.0 to 2.0."""
 
     def listed(name: str) -> list[Given]:
         return [Given(flag, name) for flag in flags_in(options.get(name, ""))]
@@ -98,18 +91,18 @@ def command_line(options: Mapping[str, str], switched_on: Iterable[str]) -> list
 
 
 def level(line: Iterable[Given]) -> Given:
-    """The last -O wins."""
+    """Find the -O that counts, which is the last."""
     return [Given("-O0"), *(given for given in line if re.fullmatch(LEVEL, given.flag))][-1]
 
 
 def effect(flag: str) -> FlagEffect | None:
     if set(flag.removeprefix("-fsanitize=").split(",")) <= CHEAP_SANITIZERS:
         return None
-    return next((name for name, pattern in EFFECTS.items() if re.fullmatch(pattern, flag)), None)
+    return next((name for name, row in EFFECTS.items() if re.fullmatch(row.flags, flag)), None)
 
 
 def slow(line: list[Given]) -> list[tuple[FlagEffect, Given]]:
-    """What is left when later flags have overridden earlier ones. -O0 is the feature `debug`."""
+    """List the slow flags that no later one overrides. -O0 is left to the feature `debug`."""
     found: list[tuple[FlagEffect, Given]] = []
     for given in [level(line), *(one for one in line if not re.fullmatch(LEVEL, one.flag))]:
         if given.flag in CANCELS:
@@ -120,7 +113,7 @@ def slow(line: list[Given]) -> list[tuple[FlagEffect, Given]]:
 
 
 def asked_for(line: list[Given], options: Mapping[str, str], source: str) -> tuple[SlowFlag, ...]:
-    """`source` opens the evidence, as in "config.mk sets"."""
+    """List the slow flags that an option gives. `source` opens the evidence: "config.mk sets"."""
     return tuple(
         SlowFlag(name, (flag,), f"{source} {option}={options[option]}", option)
         for name, (flag, option) in dict.fromkeys(slow(line))

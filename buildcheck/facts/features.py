@@ -4,31 +4,23 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from buildcheck import tables
 from buildcheck.facts.binary import OPTIMISED_BELOW, UNOPTIMISED_ABOVE, Binary, Marker
 from buildcheck.model.facts import FEATURE_TITLES, Feature, State
 
-FEATURE_FLAGS = {
-    "MKLDNN": "mkldnn",
-    "ONEDNN": "mkldnn",
-    "CUDA": "cuda",
-    "CUDNN": "cudnn",
-    "NCCL": "nccl",
-    "OPENCV": "opencv",
-    "OPENMP": "openmp",
-    "LAPACK": "lapack",
-    "DIST_KVSTORE": "dist_kvstore",
-    "INT64_TENSOR_SIZE": "int64",
-    "DEBUG": "debug",
-    "CPU_SSE3": "sse3",
-    "CPU_SSE4_2": "sse4_2",
-    "CPU_AVX": "avx",
-    "CPU_AVX2": "avx2",
-    "F16C": "f16c",
-}
-_NO_IMAGES = "opencv", "a build without OpenCV decodes no images"
-NEEDS = {"libjpeg_turbo": _NO_IMAGES, "jpeg_simd": _NO_IMAGES, "turbojpeg": _NO_IMAGES}
+
+class Signs(Struct, frozen=True, forbid_unknown_fields=True):
+    flags: tuple[str, ...] = ()  # of the feature API
+    definitions: tuple[str, ...] = ()  # for the compiler; each is absent, or 0, without the feature
+    libraries: tuple[str, ...] = ()  # only their presence tells: any may also be linked statically
+
+
+SIGNS = tables.beside(__file__, dict[str, Signs])
+FEATURE_FLAGS = {flag: name for name, signs in SIGNS.items() for flag in signs.flags}
+NEED_OPENCV = ("libjpeg_turbo", "jpeg_simd", "turbojpeg")
 
 
 @dataclass(frozen=True)
@@ -50,7 +42,7 @@ def _off(evidence: str) -> Feature:
 
 
 def _doubt(known: Evidence, flag: str, on: bool) -> str | None:
-    """Why the flag cannot be believed."""
+    """Say why the flag cannot be believed, if it cannot."""
     if flag == "OPENMP" and not on:
         if known.release:
             after_1_5 = known.release >= (1, 6)
@@ -129,7 +121,7 @@ def _int64(known: Evidence) -> Feature | None:
 
 
 def _debug(known: Evidence, mxnet: Binary, flag: Feature | None) -> Feature | None:
-    """The DEBUG flag says only that assertions are on, so it cannot show the lack of -O."""
+    """Judge by the machine code. The DEBUG flag says only that assertions are on."""
     share = mxnet.unoptimised_share
     if share is None:
         return flag if flag and flag.state == "off" else None
@@ -151,11 +143,11 @@ def _opencv(known: Evidence, mxnet: Binary, flag: Feature | None) -> Feature | N
 
 
 def implied(features: Mapping[str, Feature]) -> dict[str, Feature]:
-    """What follows for features that are still unknown, whatever showed the others."""
+    """Add what follows for features that are still unknown, whatever showed the others."""
     derived = dict(features)
-    for name, (needed, evidence) in NEEDS.items():
-        if features[name].state == "unknown" and features[needed].state == "off":
-            derived[name] = _off(evidence)
+    for name in NEED_OPENCV:
+        if features[name].state == "unknown" and features["opencv"].state == "off":
+            derived[name] = _off("a build without OpenCV decodes no images")
     return derived
 
 
@@ -183,7 +175,7 @@ def _cython(binding: str | None) -> Feature | None:
 
 
 def decide(known: Evidence) -> dict[str, Feature]:
-    """Without a binary, only the features that a flag or the release settles; with one, all."""
+    """Decide every feature, or without a binary only those that a flag or the release settles."""
     flags, mxnet = _by_flags(known), known.binary
     if int64 := _int64(known):
         flags["int64"] = int64
@@ -229,7 +221,7 @@ def decide(known: Evidence) -> dict[str, Feature]:
 
 
 def opencv_options(opencv: Binary | None) -> dict[str, str]:
-    """The lines of OpenCV's embedded build summary that bear on speed."""
+    """Read the lines of OpenCV's embedded build summary that bear on speed."""
     wanted = ("Configuration", "Baseline", "Dispatched code generation", "Parallel framework",
               "Intel IPP", "JPEG")  # fmt: skip
     options = {}

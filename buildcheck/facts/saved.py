@@ -12,6 +12,7 @@ import msgspec
 
 from buildcheck import files
 from buildcheck.errors import TargetError
+from buildcheck.facts import saved_text
 from buildcheck.model.pick import Pick
 from buildcheck.model.results import Diagnosis
 from buildcheck.probes.core import limits
@@ -20,12 +21,12 @@ FORMAT_VERSION = 1
 MAX_BYTES, MAX_VALUES, MAX_MEMBERS = 32 << 20, 500_000, 1000
 ZIP, ZIP_ENTRY = (b"PK\x03\x04", b"PK\x05\x06"), b"PK\x01\x02"
 NEXT_STEP = "give a .json or .zip that `buildcheck report` or --json wrote"
-# The other methods unpack without a bound, however little is asked for.
+# Other compression methods can unpack without limit, however few bytes are read.
 BOUNDED_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 class SavedPick(TargetError):
-    """A result of `pick` names no one build. Only `report` has a use for it."""
+    """Raised for a saved result of `pick`, which names no one build. Only `report` uses it."""
 
     def __init__(self, name: str, pick: Pick) -> None:
         super().__init__(
@@ -35,7 +36,7 @@ class SavedPick(TargetError):
 
 
 def resembles(data: bytes) -> bool:
-    """For input whose name says nothing, such as a pipe."""
+    """Tell whether data looks like a saved result, for input with no file name, such as a pipe."""
     start = data[:4096].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff \t\r\n")
     if start.startswith(b"{"):
         return b'"format_version"' in data.translate(None, b"\0")
@@ -47,7 +48,7 @@ def _unzipped(data: bytes) -> bytes:
     if data.count(ZIP_ENTRY) > MAX_MEMBERS:  # opening it would list them all
         raise limits.PastLimit(f"is over the limit of {MAX_MEMBERS:,} files")
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        # One that was packed again may have a folder, and macOS's "._" twins.
+        # A repacked archive may have a folder, and macOS's "._" metadata files.
         members = [
             member
             for member in archive.infolist()
@@ -77,6 +78,7 @@ def _converted(data: bytes, name: str) -> Diagnosis:
             f"{name} has format_version {version}, and this buildcheck reads only "
             f"{FORMAT_VERSION}; upgrade buildcheck"
         )
+    saved_text.add_values(document)
     if version and "candidates" in document:
         raise SavedPick(name, msgspec.convert(document, Pick))
     return msgspec.convert(document, Diagnosis)

@@ -138,6 +138,7 @@ class Survey(Struct, frozen=True):
     sha256: str | None = None
     host_mark: str | None = None  # the same wherever one kernel, and so one set of CPUs, is shared
     cure: Cure | None = None
+    protect_as: str | None = None  # names a stray file that the import runs
 
     def binary(self, path: str) -> Binary:
         """The library at that path, or an empty Binary if the file is not a whole library."""

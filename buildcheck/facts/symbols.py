@@ -1,31 +1,14 @@
-"""A symbol's readable name, and whose it is."""
+"""Makes a symbol's name readable, and tells which library it belongs to."""
 
 import ctypes
 import re
 from functools import cache
 from typing import Any
 
+from buildcheck import tables
+
 MXNET = "MXNet"
-# By the outermost namespace, or else by the plain name.
-OWNERS = {
-    r"(mxnet|mshadow|nnvm|dmlc|ps|tvm|MX[A-Z]\w+|NN[A-Z]\w+)$": MXNET,
-    r"cv$|cv[A-Z]": "OpenCV",
-    r"mkldnn|dnnl": "MKLDNN",
-    r"cblas_|openblas_|[sd](gemm|gemv|syrk|trmm|trsm)_$": "BLAS",
-    r"LAPACKE_|[sdcz](ge|or|po|sy|tr)[a-z]{2,3}_$": "LAPACK",
-    r"MKL_|mkl_|v[sd][A-Z]": "Intel MKL",
-    r"GOMP_|omp_|__kmpc": "OpenMP runtime",
-    r"_gfortran_": "GCC's Fortran runtime",
-    r"cudnn": "cuDNN",
-    r"nccl": "NCCL",
-    r"cu[A-Z]": "NVIDIA driver",
-    r"_*cu(da|blas|fft|rand|solver|sparse)|nvrtc|nvtx": "CUDA toolkit",
-    r"jpeg_|tj[A-Z]": "libjpeg",
-    r"curl_": "curl",
-    r"zmq_": "ZeroMQ",
-    r"google$": "protobuf",
-    r"std$|__cxa|__gnu_cxx$|__cxxabi": "C++ library",
-}
+OWNERS = tables.beside(__file__, dict[str, str])
 WITH_ARTICLE = ("BLAS", "OpenMP runtime", "NVIDIA driver", "CUDA toolkit", "C++ library")
 NAMESPACES = re.compile(r"^(mxnet::(op::)?(mxnet_op::)?|mshadow::(expr::)?)")
 LONGEST_SHOWN = 80
@@ -43,7 +26,7 @@ def _runtime() -> Any:
 
 
 def demangled(name: str) -> str:
-    """Unchanged if it is no C++ name, or this system has no C++ library to ask."""
+    """Demangle a C++ name, if it is one and this system has a C++ library to ask."""
     if not re.fullmatch(rf"_Z[\w.$]{{1,{MAX_MANGLED}}}", name, re.ASCII) or not _runtime():
         return name
     demangle = getattr(_runtime(), "__cxa_demangle")
@@ -64,7 +47,7 @@ def _without_brackets(text: str) -> str:
 
 @cache
 def shortened(name: str) -> str:
-    """A function's name without its types, MXNet's namespaces or the compiler's suffixes."""
+    """Strip a function's name of its types, MXNet's namespaces and the compiler's suffixes."""
     readable = demangled(name).replace("(anonymous namespace)::", "")
     if readable == name:
         return name.partition("@")[0].partition(".")[0][:LONGEST_SHOWN] or name
@@ -92,4 +75,4 @@ def _outermost(name: str) -> str:
 
 def owner(name: str) -> str | None:
     outermost = _outermost(name)
-    return next((who for pattern, who in OWNERS.items() if re.match(pattern, outermost)), None)
+    return next((who for who, pattern in OWNERS.items() if re.match(pattern, outermost)), None)

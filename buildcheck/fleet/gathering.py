@@ -2,20 +2,17 @@
 
 import dataclasses
 import os
-import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildcheck import __version__, wording
+from buildcheck import wording
 from buildcheck.diagnosis.launching import launch_of
 from buildcheck.errors import BuildcheckError, PasteError
-from buildcheck.facts import collected, pasted, survey, text_target
-from buildcheck.facts.failures import failure_of
+from buildcheck.facts import collected, pasted, text_target
 from buildcheck.fleet.member import Member
 from buildcheck.fleet.node_pool import NodePool
-from buildcheck.model.facts import Snapshot
 from buildcheck.model.results import Diagnosis
 from buildcheck.privacy import secrets
 from buildcheck.targets import spec
@@ -38,10 +35,6 @@ class Source:
         return not isinstance(self.named.spec, spec.Saved | spec.Pasted)
 
 
-def _quiet(text: str) -> str:
-    return secrets.scrubbed_error(text, sys.argv[1:])
-
-
 def from_target(text: str, python: str | None) -> Source:
     """`python` is for the TARGETs that do not name their own."""
     parsed = spec.parse(text)
@@ -59,27 +52,16 @@ def from_host(place: remote.Ssh, python: str | None) -> Source:
     return Source(name, SideRequest(place, python, {}, place))
 
 
-def _scrubbed(build: Snapshot, environs: Iterable[Mapping[str, str]] = ()) -> Snapshot:
-    document = Diagnosis(
-        format_version=1,
-        buildcheck_version=__version__,
-        verdict="not-measured",
-        target=build,
-        reference=None,
-    )
-    return secrets.scrubbed(document, environs).target
-
-
 def _pasted(name: str, path: Path | None, data: bytes) -> Member:
     try:
-        return Member(name, _scrubbed(pasted.read(path, None, data)))
+        return Member(name, pasted.read(path, None, data))
     except PasteError as error:  # in a fleet, most likely the log of a job that failed
         return Member(name, problem=f"{error.cause}; see whether the collector ran there")
 
 
 class Gatherer:
-    def __init__(self, pool: NodePool, store: Store, jobs: int) -> None:
-        self._pool, self._store, self._jobs = pool, store, jobs
+    def __init__(self, pool: NodePool, store: Store, jobs: int, known: secrets.Secrets) -> None:
+        self._pool, self._store, self._jobs, self._secrets = pool, store, jobs, known
         self._seen: set[str] = set()  # one node's lines may be in several logs
         self._launches: dict[Member, tuple[SideRequest, Launch]] = {}
 
@@ -115,14 +97,15 @@ class Gatherer:
 
     def _examine(self, task: tuple[SideRequest, Member]) -> None:
         named, member = task
+        self._secrets.add(os.environ)
         try:
             with self._pool.machines() as machines:
                 side = observe(launch_of(named, machines, self._store))
         except (BuildcheckError, OSError) as error:
-            member.problem = _quiet(str(error))
+            member.problem = str(error)
             return
-        member.snapshot = _scrubbed(side.snapshot, [os.environ, side.launch.environ, side.environ])
-        member.host_mark = side.host_mark
+        self._secrets.add(side.launch.machine.environ, side.launch.environ, side.environ)
+        member.snapshot, member.host_mark = side.snapshot, side.host_mark
         self._launches[member] = named, side.launch
 
     def gather(self, sources: Sequence[Source]) -> list[Member]:
@@ -147,14 +130,8 @@ class Gatherer:
                     machine = machines.open(named.place, named.python)
                     timing = time_node(dataclasses.replace(launch, machine=machine))
             except (BuildcheckError, OSError) as error:
-                member.untimed = _quiet(str(error))
+                member.untimed = str(error)
                 continue
-            if timing.stopped:
-                # What it said as it failed may quote its variables.
-                failure = failure_of(timing.stopped)
-                environs = [machine.environ, launch.environ]
-                said = _scrubbed(Snapshot(spec="", failure=failure), environs).failure
-                timing = survey.Timing(stopped={"error": said.message if said else ""})
             member.timings += (timing,)
 
     def time(self, members: Iterable[Member], step: str, one_by_one: bool = False) -> None:

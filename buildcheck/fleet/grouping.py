@@ -25,16 +25,16 @@ class Alike:
 
     @property
     def standing(self) -> tuple[bool, bool, int]:
-        """Neither a broken build nor a paste is a yardstick, however many there are."""
+        """Rank this group as a baseline. Size counts only after being unbroken and not pasted."""
         return not self.build.failure, not self.build.pasted, len(self.members)
 
 
 def _findings(build: Snapshot, against: Snapshot) -> tuple[Finding, ...]:
-    return grading.rank(list(grading.grade(Case(build, against), (), {})))
+    return grading.findings_of(Case(build, against))
 
 
 def _peculiar(build: Snapshot, against: Snapshot) -> tuple[Finding, ...]:
-    """What is found in one build against the other, and not in that other itself."""
+    """List the findings for `build` against another, except those that the other has too."""
     shared = {(f.code, f.kind, f.subjects) for f in _findings(against, against)}
     return tuple(f for f in _findings(build, against) if (f.code, f.kind, f.subjects) not in shared)
 
@@ -52,7 +52,7 @@ def _effect(findings: Sequence[Finding], advantages: Sequence[Finding]) -> Effec
 def _compared(ours: Alike, usual: Alike) -> Group:
     findings = _peculiar(ours.build, usual.build)
     advantages = tuple(f for f in _peculiar(usual.build, ours.build) if f.kind != "note")
-    if ours.build.failure:  # whatever else it is, it is not faster, and its other facts are few
+    if ours.build.failure:  # a broken build is never faster, and few of its facts are known
         own = _findings(ours.build, ours.build)
         findings, advantages = tuple(f for f in own if f.kind == "blocker"), ()
     return Group(
@@ -67,7 +67,7 @@ def _compared(ours: Alike, usual: Alike) -> Group:
 
 
 def _yardstick(sets: Sequence[Alike]) -> Alike:
-    """The largest. A tie goes to the one that the others fall behind, or else know less than."""
+    """Choose the baseline group by `standing`. Ties go to the faster, then the better known."""
     top = max(alike.standing for alike in sets)
     tied = [alike for alike in sets if alike.standing == top]
     best, *others = sorted(tied, key=lambda alike: -alike.traits.known)
@@ -78,7 +78,7 @@ def _yardstick(sets: Sequence[Alike]) -> Alike:
 
 
 def group(members: Sequence[Member]) -> list[tuple[Group, Alike]]:
-    """The yardstick first; then by effect and size."""
+    """Group the nodes that are alike. List the baseline first, then by effect and size."""
     by_traits: dict[traits.Traits, Alike] = {}
     for member in members:
         if build := member.snapshot:

@@ -1,4 +1,4 @@
-"""Which nodes are slower than the nodes that are like them. docs/fleet.md gives the reasons."""
+"""Finds the nodes that are slower than others like them. docs/machines.md gives the reasons."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ Blocks = Mapping[str, tuple[float, ...]]
 
 
 def simultaneous(members: Iterable[Member]) -> set[str]:
-    """The nodes that were timed while another on their host was. One host has one clock."""
+    """Find the nodes that were timed at the same time on one host, and so by one clock."""
     by_host: dict[str, list[tuple[float, float, str]]] = defaultdict(list)
     for member in members:
         if member.host_mark:
@@ -46,7 +46,8 @@ def _blocks(member: Member) -> Blocks:
 
 
 def _disturbance(member: Member, shared: set[str]) -> str | None:
-    """Time that a hypervisor takes is no disturbance: it is the throttling that is looked for."""
+    """Say what disturbed a node's timing, or return None."""
+    # Time that a hypervisor takes does not count: it is the throttling that we look for.
     if member.name in shared:
         return SHARED
     build, others = member.snapshot, min(timing.other_cores for timing in _sound(member))
@@ -59,7 +60,7 @@ def _disturbance(member: Member, shared: set[str]) -> str | None:
 
 
 def _lower_quartile(values: Iterable[float]) -> float:
-    """The pace of the healthy nodes, even if most are throttled."""
+    """Return the lower quartile: the healthy nodes' pace, even if most nodes are throttled."""
     ordered = sorted(values)
     return ordered[(len(ordered) - 1) // 4]
 
@@ -71,10 +72,11 @@ def _untimed(member: Member) -> Pace:
 
 
 def judge(peers: Sequence[Member], shared: set[str]) -> dict[str, Pace]:
-    """Noise only adds time. So a node is slower only if its very best block is well behind the
-    usual block of its peers, and on a par only if its best is close to their best.
+    """Judge each node's speed against its peers.
 
-    Throttling slows every kernel. One alone can lag for seconds on a healthy virtual machine.
+    Noise only adds time. So a node is slower only if its best block is well behind its peers' usual
+    block, and on a par only if its best is close to their best. It must be behind in every kernel:
+    throttling slows them all, but one can lag for seconds on a healthy virtual machine.
     """
     timed = {member.name: blocks for member in peers if (blocks := _blocks(member))}
     if len(peers) == 1:

@@ -1,11 +1,11 @@
-"""`buildcheck fleet`, top to bottom: gather, group, time, decide."""
+"""Runs `buildcheck fleet`: gathers the nodes' facts, groups them, times them and decides."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from buildcheck import __version__, wording
+from buildcheck import wording
 from buildcheck.errors import TargetError
 from buildcheck.fleet import gathering, grouping, hostfile, pace, traits
 from buildcheck.fleet.gathering import Gatherer, Source
@@ -13,12 +13,14 @@ from buildcheck.fleet.grouping import Alike
 from buildcheck.fleet.member import Member
 from buildcheck.fleet.node_pool import NodePool
 from buildcheck.model.fleet import Fleet, FleetVerdict, Node, Pace
+from buildcheck.privacy.secrets import Secrets
 from buildcheck.progress import Progress, silent
 from buildcheck.targets import spec
 from buildcheck.targets.machines.remote import Access
 from buildcheck.targets.request import DEFAULT_TIMEOUT
 from buildcheck.targets.wheels.cache import Cache, default_root
 from buildcheck.targets.wheels.store import Store
+from buildcheck.version import __version__
 
 # Under the ten logins at once that sshd admits by default, since a jump host sees them all.
 DEFAULT_JOBS = 8
@@ -37,10 +39,11 @@ class FleetRequest:
     timeout: float = DEFAULT_TIMEOUT
     offline: bool = False
     access: Access = field(default_factory=Access)
+    secrets: Secrets = field(default_factory=Secrets, compare=False)
 
 
 def _sources(request: FleetRequest, progress: Progress) -> list[Source]:
-    """Every name is checked before anything is started. One that is given twice is one node."""
+    """List the request's nodes without duplicates. Check every name before anything starts."""
     sources = [gathering.from_target(text, request.python) for text in request.targets]
     if request.hostfile:
         hosts = hostfile.read(Path(os.path.expanduser(request.hostfile)), request.hostfile_numbers)
@@ -70,7 +73,7 @@ def _measure(gatherer: Gatherer, sets: Sequence[Alike]) -> dict[str, Pace]:
     members = [member for alike in comparable for member in alike.members]
     gatherer.time(members, "Timing")
     first = paces(sets)
-    # A passing load, or virtual machines on one host, can slow a node once. These run alone.
+    # A passing load, or VMs on one host, can slow a node once. Time these again, alone if few.
     doubted = [member for member in members if first[member.name].status != "on-par"]
     gatherer.time(doubted, "Timing the doubtful nodes again", len(doubted) <= MOST_ONE_BY_ONE)
     return paces(sets)
@@ -102,7 +105,8 @@ def _missing(members: Sequence[Member], expected: int | None) -> list[Member]:
 def compare(request: FleetRequest, progress: Progress = silent) -> Fleet:
     sources = _sources(request, progress)
     pool = NodePool(request.access, request.timeout, progress)
-    gatherer = Gatherer(pool, Store(Cache(default_root()), request.offline), request.jobs)
+    store = Store(Cache(default_root()), request.offline)
+    gatherer = Gatherer(pool, store, request.jobs, request.secrets)
     members = gatherer.gather(sources)
     members += _missing(members, request.expect)
     grouped = grouping.group(members)

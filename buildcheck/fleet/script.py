@@ -1,11 +1,11 @@
-"""Writes the collector: the probes, what to ask with them and what to keep quiet, as one file."""
+"""Writes the collector: one file with the probes, their questions and the rules for secrets."""
 
 import json
 
-from buildcheck import __version__
 from buildcheck.facts import collected, survey
 from buildcheck.privacy import secrets
 from buildcheck.targets.machines.machine import sources
+from buildcheck.version import __version__
 
 OPENING = f'''#!/usr/bin/env python
 {collected.SCRIPT_MARK} {__version__}
@@ -31,7 +31,7 @@ if __name__ == "__main__":
 
 
 def _literal(text: str) -> str:
-    """Line for line, so that whoever is asked to run it can read it."""
+    """Write text as a Python literal, line by line, so that whoever runs it can read it."""
     return "(\n" + "".join(f" {line!a}\n" for line in text.splitlines(keepends=True)) + ")"
 
 

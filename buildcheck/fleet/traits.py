@@ -36,7 +36,7 @@ class Traits:
 
 
 def _blockers(build: Snapshot) -> Fact:
-    findings = grading.grade(Case(build, None), (), {})
+    findings = grading.findings_of(Case(build, None))
     blockers = sorted({finding.code for finding in findings if finding.kind == "blocker"})
     return Fact("blocker", "blocker", ", ".join(blockers) or (None if build.pasted else "none"))
 
@@ -59,7 +59,7 @@ def of(build: Snapshot) -> Traits:
 
 
 def differences(ours: Traits, usual: Traits) -> tuple[Difference, ...]:
-    """Only where both are known."""
+    """List the facts and variables that differ, among those that are known for both."""
     found = [
         Difference(fact.title, fact.value, other.value)
         for fact, other in zip(ours.facts, usual.facts, strict=True)
@@ -76,7 +76,7 @@ def differences(ours: Traits, usual: Traits) -> tuple[Difference, ...]:
 
 
 def unknown(ours: Traits, usual: Traits) -> tuple[str, ...]:
-    """What only one of the two states."""
+    """List the titles of the facts that are known for only one of the two."""
     pairs = zip(ours.facts, usual.facts, strict=True)
     titles = [fact.title for fact, other in pairs if (fact.value is None) != (other.value is None)]
     if (ours.variables is None) != (usual.variables is None):
@@ -85,7 +85,7 @@ def unknown(ours: Traits, usual: Traits) -> tuple[str, ...]:
 
 
 def conflict(everyone: list[Traits]) -> bool:
-    """Whether any two surely differ."""
+    """Tell whether any two nodes differ in something that is known for both."""
     columns = [*zip(*([fact.value for fact in one.facts] for one in everyone), strict=True)]
     columns.append(tuple(one.variables for one in everyone))
     return any(len(set(column) - {None}) > 1 for column in columns)

@@ -1,1 +1,1 @@
-"""`buildcheck check`: a policy, the rules that it asks for, and the run that judges them."""
+"""Implements `buildcheck check`: reads a policy, gathers evidence and applies the rules."""

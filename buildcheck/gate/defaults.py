@@ -1,47 +1,35 @@
-"""The rules that every check applies. They judge facts and findings, and start nothing."""
+"""Holds the rules that every check applies. They judge facts and findings, and run nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from os.path import basename
 
 from buildcheck import wording
 from buildcheck.gate import gpu
-from buildcheck.gate.points import Point, failing, noting
+from buildcheck.gate.points import Point, blockers, fix_for, found, noting, of_findings
+from buildcheck.model import causes
 from buildcheck.model.differences import serving_vendor
 from buildcheck.model.facts import FEATURE_TITLES, Snapshot
+from buildcheck.model.remedies import running
 from buildcheck.model.results import Diagnosis, Finding
+from buildcheck.model.variables import MKLDNN_SWITCH, ONEDNN_SWITCH
 
-LIBRARY_CODES = ("library-missing", "symbol-undefined", "wrong-architecture")
-INSTALL_CODES = ("wheels-overlap", "library-shadowed")
 # The lacks that are known to cost speed. The TurboJPEG reader is not one: OpenCV on libjpeg-turbo
 # runs the same decoder.
-SPEED_FEATURES = {
-    "mkldnn": "mkldnn-missing",
-    "openmp": "openmp-missing",
-    "jpeg_simd": "jpeg-slow",
-    "cudnn": "cudnn-missing",
-}
+SPEED_FEATURES = ("mkldnn", "openmp", "jpeg_simd", "cudnn")
 SWITCHES = {
-    "mkldnn": {"MXNET_MKLDNN_ENABLED", "MXNET_ONEDNN_ENABLED"},
+    "mkldnn": {MKLDNN_SWITCH, ONEDNN_SWITCH},
     "jpeg_simd": {"JSIMD_FORCENONE"},
 }
 
 
-def found(result: Diagnosis, *codes: str) -> list[Finding]:
-    return [finding for finding in result.findings if finding.code in codes]
-
-
-def fix_for(result: Diagnosis, *codes: str) -> tuple[str, ...]:
-    return tuple(fix for finding in found(result, *codes) for fix in finding.fix)
-
-
 def switched_off(result: Diagnosis, feature: str) -> Finding | None:
-    """The variable that keeps a feature from being used, although the build has it."""
-    switches = SWITCHES.get(feature, set())
-    return next((f for f in found(result, "env-slowdown") if switches & set(f.subjects)), None)
+    """Give the finding, if any, on a variable that switches off a feature which the build has."""
+    switches, slowing = SWITCHES.get(feature, set()), found(result, causes.ENV_SLOWDOWN)
+    return next((finding for finding in slowing if switches & set(finding.subjects)), None)
 
 
 def _ran(build: Snapshot) -> bool:
-    """Whether it was seen to load. Pasted text shows that only by holding the feature list."""
+    """Tell whether the build was seen to load. In pasted text, only a feature list shows that."""
     return build.failure is None and bool(build.flags if build.pasted else build.library)
 
 
@@ -64,33 +52,18 @@ def serving_text(build: Snapshot) -> str:
     return f"GEMM runs on {build.blas.title}" + ("" if where == "unknown" else f" ({where})")
 
 
-def _owner(finding: Finding) -> str:
-    """The rule that a blocker fails. Every one has an owner, whatever its code."""
-    if finding.code in LIBRARY_CODES:
-        return "libraries"
-    if finding.code in INSTALL_CODES:
-        return "install"
-    if finding.code in gpu.CODES:
-        return "gpu"
-    wrong = finding.code in ("wrong-result", "outputs-differ")
-    return "results" if wrong or finding.kernels else "imports"
-
-
-def _blockers(result: Diagnosis, rule: str) -> list[Point]:
-    return [failing(f) for f in result.findings if f.kind == "blocker" and _owner(f) == rule]
-
-
 def _imports(result: Diagnosis) -> Iterator[Point]:
     target = result.target
-    if blockers := _blockers(result, "imports"):
-        yield from blockers
+    yield from of_findings(result.findings, "imports")
+    if failed := blockers(result, "imports"):
+        yield from failed
     elif failure := target.failure or target.unbridged_failure:
-        causes = [p for rule in ("libraries", "install", "gpu") for p in _blockers(result, rule)]
-        code = causes[0].code if causes else "import-failed"
+        reasons = [p for rule in ("libraries", "install", "gpu") for p in blockers(result, rule)]
+        code = reasons[0].code if reasons else causes.IMPORT_FAILED
         yield Point("fail", "MXNet does not import", code, (failure.message,))
     elif target.shadow and target.shadow.by == "script":
         text = f"`import mxnet` finds {target.shadow.found} in MXNet's place"
-        yield Point("fail", text, "library-shadowed")
+        yield Point("fail", text, causes.LIBRARY_SHADOWED)
     elif _ran(target):
         yield Point("pass", " ".join(filter(None, ["MXNet", target.version, "imports"])))
         if target.bridged:
@@ -102,10 +75,10 @@ def _imports(result: Diagnosis) -> Iterator[Point]:
 
 def _libraries(result: Diagnosis) -> Iterator[Point]:
     target, linking = result.target, result.target.linking
-    yield from (noting(f) for f in found(result, *LIBRARY_CODES) if f.kind != "blocker")
+    yield from of_findings(result.findings, "libraries")
     unresolved = linking.missing or linking.undefined or linking.foreign or linking.damaged
-    if blockers := _blockers(result, "libraries"):
-        yield from blockers
+    if failed := blockers(result, "libraries"):
+        yield from failed
     elif _ran(target) or (linking.complete and not unresolved):
         yield Point("pass", "Its libraries resolve")
     else:
@@ -116,9 +89,10 @@ def _install(result: Diagnosis) -> Iterator[Point]:
     target = result.target
     # A variable that names another library is a usual way to run one's own build.
     chosen = target.shadow and target.shadow.by in ("MXNET_LIBRARY_PATH", "LD_LIBRARY_PATH")
-    for finding in found(result, *INSTALL_CODES):
-        meant = chosen and finding.code == "library-shadowed" and finding.kind != "blocker"
-        yield noting(finding) if meant else failing(finding)
+    meant = [f for f in found(result, causes.LIBRARY_SHADOWED) if chosen and f.kind != "blocker"]
+    yield from blockers(result, "install")
+    yield from map(noting, meant)
+    yield from of_findings((f for f in result.findings if f not in meant), "install")
     if target.pasted or target.library_size is None:
         yield Point("undecided", f"Unknown what else is installed: {why_unknown(target)}")
     else:
@@ -128,13 +102,14 @@ def _install(result: Diagnosis) -> Iterator[Point]:
 def _results(result: Diagnosis) -> Iterator[Point]:
     checked = result.target.checked_kernels
     failures = {name: failure for name, failure in checked.items() if failure}
-    blockers = _blockers(result, "results")
-    yield from blockers
+    failed = blockers(result, "results")
+    yield from failed
+    yield from of_findings(result.findings, "results")
     reported = {name for f in result.findings if f.kind == "blocker" for name in f.kernels}
     for name, failure in failures.items():
         if name not in reported:
-            code = "wrong-result" if failure.kind == "wrong-result" else "import-failed"
-            fix = (f"look closer: buildcheck diagnose --kernels {name}",)
+            code = causes.WRONG_RESULT if failure.kind == "wrong-result" else causes.IMPORT_FAILED
+            fix = (running(f"buildcheck diagnose --kernels {name}", "look closer: "),)
             yield Point("fail", f"The kernel {name} fails: {failure.message}", code, fix=fix)
     outputs = result.outputs
     if outputs and outputs.status == "not-compared":
@@ -144,48 +119,47 @@ def _results(result: Diagnosis) -> Iterator[Point]:
         if outputs and outputs.status == "same":
             text += ", and with the reference on the model"
         yield Point("pass", text)
-    elif not checked and not blockers:
+    elif not checked and not failed:
         why = why_unknown(result.target, "this result records none")
         yield Point("undecided", f"No kernel was checked: {why}")
 
 
 def _optimised(result: Diagnosis) -> Iterator[Point]:
-    for finding in found(result, "compile-flags"):
-        costly = set(finding.subjects) != {"-D_GLIBCXX_ASSERTIONS"}
-        yield failing(finding) if costly else noting(finding)
-    yield from map(noting, found(result, "build-file-differs"))
+    harmless = [f for f in result.findings if set(f.subjects) == {"-D_GLIBCXX_ASSERTIONS"}]
+    yield from map(noting, harmless)
+    yield from of_findings((f for f in result.findings if f not in harmless), "optimised")
     state = result.target.state("debug")
-    if state == "on":
-        yield from map(failing, found(result, "debug-build"))
-    elif state == "off":
+    if state == "off":
         clear = result.target.slow_flags == ()
         yield Point("pass", "Not a debug build" + ("; no slow flag was found" if clear else ""))
-    else:
-        yield unknown_feature(result.target, "debug", "debug-build")
+    elif state == "unknown":
+        yield unknown_feature(result.target, "debug", causes.code_for("debug"))
 
 
 def _blas(result: Diagnosis) -> Iterator[Point]:
     vendor, text = serving_vendor(result.target), serving_text(result.target)
+    slow = causes.BLAS_SLOW
     if vendor == "reference":
-        evidence = (result.target.blas.evidence,)
-        yield Point("fail", text, "blas-slow", evidence, fix_for(result, "blas-slow"))
+        yield Point("fail", text, slow, (result.target.blas.evidence,), fix_for(result, slow))
     elif vendor is None:
-        yield Point("undecided", text, "blas-slow")
+        yield Point("undecided", text, slow)
     elif vendor == "flexiblas":
-        yield Point("undecided", f"{text}, which may hand it to the reference BLAS", "blas-slow")
+        yield Point("undecided", f"{text}, which may hand it to the reference BLAS", slow)
     else:
         yield Point("pass", text)
-        yield from map(noting, found(result, "blas-slow", "blas-wrong-kernel"))
+        yield from map(noting, found(result, slow))
+    yield from of_findings(result.findings, "blas")
 
 
 def _compared_features(target: Snapshot) -> Sequence[str]:
-    """A build without OpenCV has no codec to be slow, and one without CUDA no use for cuDNN."""
+    """List the speed features to compare: the JPEG codec needs OpenCV, and cuDNN needs CUDA."""
     needs = {"jpeg_simd": "opencv", "cudnn": "cuda"}
     return [n for n in SPEED_FEATURES if n not in needs or target.state(needs[n]) != "off"]
 
 
 def _features(result: Diagnosis) -> Iterator[Point]:
     target, reference, match = result.target, result.reference, result.match
+    yield from of_findings(result.findings, "features")
     if reference is None:
         if target.version is None:
             yield Point("undecided", "No wheel can be matched: this build's version is unknown")
@@ -200,7 +174,7 @@ def _features(result: Diagnosis) -> Iterator[Point]:
         return
     yield Point("pass", "It lacks no speed-relevant feature of the reference")
     for name in _compared_features(target):
-        code, ours, theirs = SPEED_FEATURES[name], target.state(name), reference.state(name)
+        code, ours, theirs = causes.code_for(name), target.state(name), reference.state(name)
         title = FEATURE_TITLES[name]
         if theirs == "off":
             continue
@@ -212,8 +186,7 @@ def _features(result: Diagnosis) -> Iterator[Point]:
         elif ours == "off":
             yield Point("undecided", f"No {title}; whether the reference has it is unknown", code)
         elif switch := switched_off(result, name):
-            yield Point("fail", switch.summary, switch.code, fix=switch.fix)
-    yield from map(noting, found(result, "opencv-missing"))
+            yield Point("fail", switch.summary, switch.code, fix=switch.remedies)
     if match and not match.exact:
         yield Point("note", f"The wheel is {match.reason}")
 

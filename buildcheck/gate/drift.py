@@ -1,4 +1,4 @@
-"""--baseline: what has changed since a saved result. Saved timings are never compared."""
+"""Judges --baseline: what has changed since a saved result. Saved timings are never compared."""
 
 from collections.abc import Iterator, Mapping
 
@@ -8,6 +8,7 @@ from buildcheck.gate.points import Point
 from buildcheck.model import differences
 from buildcheck.model.differences import Fact
 from buildcheck.model.facts import FEATURE_TITLES
+from buildcheck.model.remedies import running
 from buildcheck.model.results import Diagnosis
 
 Facts = Mapping[str, Fact]
@@ -26,8 +27,8 @@ NO_ARTICLE = ("version", "commit", "size", "mkldnn_isa", "python", "numpy", *FEA
 VERSION_TITLES = {f"{key}_version": f"version of {title}" for key, title in FEATURE_TITLES.items()}
 BETTER_OFF = ("debug",)
 MOST_UNKNOWN = 3
-ACCEPT = "restore the build, or save a new baseline: buildcheck inspect --json"
-SAVE_AGAIN = "save it again from a working build: buildcheck inspect --json"
+ACCEPT = running("buildcheck inspect --json", "restore the build, or save a new baseline: ")
+SAVE_AGAIN = running("buildcheck inspect --json", "save it again from a working build: ")
 
 
 def _title(fact: Fact) -> str:
@@ -40,10 +41,11 @@ def _change_text(old: Fact, new: Fact, article: str) -> str:
 
 
 def _changes(then: Facts, now: Facts) -> list[tuple[Fact, Fact]]:
-    """Of what the baseline states. A feature's version counts only while its state is the same."""
+    """Pair the old and new value of each fact that the baseline states and that has changed."""
     keys = list(LIBRARIES)
     for name in FEATURE_TITLES:
         if then[name].value is not None:
+            # A feature's version counts only while its state is the same.
             keys.append(f"{name}_version" if then[name] == now[name] else name)
     return [(then[key], now[key]) for key in keys if then[key].value not in (None, now[key].value)]
 
@@ -60,20 +62,20 @@ def _point(old: Fact, new: Fact) -> Point:
 def _changed(result: Diagnosis, baseline: Diagnosis, then: Facts, now: Facts) -> Iterator[Point]:
     changes = _changes(then, now)
     unknown = [_title(new) for _, new in changes if new.value is None]
-    in_one_line = len(unknown) > MOST_UNKNOWN  # as when MXNet does not run: it has one cause
+    in_one_line = len(unknown) > MOST_UNKNOWN  # as when MXNet does not run: one cause for all
     for old, new in changes:
         if new.value is not None or not in_one_line:
             yield _point(old, new)
     for name in defaults.SWITCHES:
         switch = defaults.switched_off(result, name)
         if switch and then[name].value == "on" and not defaults.switched_off(baseline, name):
-            yield Point("fail", f"{switch.summary}, unlike then", fix=switch.fix)
+            yield Point("fail", f"{switch.summary}, unlike then", fix=switch.remedies)
     if in_one_line:
         yield Point("undecided", f"Known then and unknown now: {wording.listing(unknown, 4)}")
 
 
 def _not_compared(baseline: Diagnosis, then: Facts, now: Facts) -> Iterator[Point]:
-    """What is known now and was not then. A baseline from a build that ran lacks only details."""
+    """Report the facts that are known now, and that the baseline does not state."""
     keys = (*LIBRARIES, *FEATURE_TITLES)
     titles = [_title(now[key]) for key in keys if now[key].value and then[key].value is None]
     listed, build = wording.listing(titles, 4), baseline.target
@@ -81,7 +83,7 @@ def _not_compared(baseline: Diagnosis, then: Facts, now: Facts) -> Iterator[Poin
         source = "pasted text" if build.pasted else "a build that did not run"
         text = f"The baseline is of {source}, and does not state: {listed}"
         yield Point("undecided", text, fix=(SAVE_AGAIN,))
-    elif titles:
+    elif titles:  # a baseline from a build that ran lacks only details
         yield Point("note", f"The baseline does not state: {listed}")
 
 

@@ -1,4 +1,4 @@
-"""What the gate is asked to enforce. Flags, files and the Python API are validated alike."""
+"""Builds the policy that the gate enforces. Flags, files and the API are validated alike."""
 
 import difflib
 import math
@@ -11,20 +11,17 @@ from pathlib import Path
 from typing import Any
 
 from buildcheck import wording
-from buildcheck.causes import EXPLANATIONS
 from buildcheck.errors import BuildcheckError
 from buildcheck.facts.blas import VENDOR_SYMBOLS
-from buildcheck.gate import policy_file
+from buildcheck.gate import defaults, policy_file
 from buildcheck.model import kernels
+from buildcheck.model.causes import every_cause
 from buildcheck.model.facts import FEATURE_TITLES
 
 BLAS = "blas="
 VENDORS = (*dict.fromkeys(VENDOR_SYMBOLS.values()), "reference")
 ALIASES = {"onednn": "mkldnn", "dnnl": "mkldnn"}
-RULE_NAMES = (
-    "imports", "libraries", "install", "results", "optimised", "blas", "features", "gpu",
-    "max-slowdown", "baseline",
-)  # fmt: skip
+RULE_NAMES = (*defaults.RULES, "max-slowdown", "baseline")
 
 
 @dataclass(frozen=True)
@@ -36,6 +33,8 @@ class Policy:
     kernels: tuple[str, ...] = ()
     against: str | None = None
     baseline: str | None = None
+    allow_writes: bool = False
+    allow_network: bool = False
     file: Path | None = None
 
 
@@ -62,7 +61,7 @@ def _feature(name: str) -> str:
 
 def _waiver(name: str) -> str:
     otherwise = f"give a code from `buildcheck explain`, or one of {', '.join(RULE_NAMES)}"
-    return _known(name.lower(), [*EXPLANATIONS, *RULE_NAMES], "finding code or rule", otherwise)
+    return _known(name.lower(), [*every_cause(), *RULE_NAMES], "finding code or rule", otherwise)
 
 
 def _kernel(name: str) -> str:
@@ -99,6 +98,12 @@ def _path(value: object) -> str:
     return text
 
 
+def _switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise BuildcheckError(f"{value!r} is not a switch; write true or false, without quotes")
+    return value
+
+
 READERS: dict[str, Callable[[object], object]] = {
     "require": partial(_names, _feature),
     "forbid": partial(_names, _feature),
@@ -107,6 +112,8 @@ READERS: dict[str, Callable[[object], object]] = {
     "kernels": partial(_names, _kernel),
     "against": _path,
     "baseline": _path,
+    "allow-writes": _switch,
+    "allow-network": _switch,
 }
 
 
@@ -149,8 +156,9 @@ def _check_consistent(policy: Policy) -> None:
 
 
 def resolve(flags: Mapping[str, object], named_file: object = None) -> Policy:
-    """`flags` has the keys of a policy file. One that is not None replaces the file's."""
-    given = _validated({key: value for key, value in flags.items() if value is not None})
+    """Build the policy from its file and `flags`, which have the same keys and override it."""
+    off = [key for key in flags if READERS.get(key) is _switch and not flags[key]]
+    given = _validated({k: v for k, v in flags.items() if v is not None and k not in off})
     file = policy_file.find() if named_file is None else policy_file.named(_path(named_file))
     inherited = _from_file(file) if file else {}
     policy = Policy(**inherited | given, file=file.path if file else None)

@@ -4,10 +4,11 @@ import difflib
 import io
 import os
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from buildcheck import files
 from buildcheck.errors import BuildcheckError
@@ -30,16 +31,12 @@ class PolicyFile:
 
 
 def _parse(path: Path) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
         text = files.decode(files.read(path, LIMIT))
         text = io.StringIO(text, newline=None).read()  # any line ends
         if _DEEP_KEY.search(text):
             raise limits.too_deep()
-        document: dict[str, Any] = limits.within_nesting(tomllib.loads, text)
+        document: dict[str, Any] = limits.within_nesting(msgspec.toml.decode, text)
     except OSError as error:
         raise BuildcheckError(
             f"cannot read the policy {path} ({error.strerror}); name a TOML file with --policy"
@@ -48,13 +45,13 @@ def _parse(path: Path) -> dict[str, Any]:
         raise BuildcheckError(
             f"{path} {problem} for a policy; put the rules in a file of their own, for --policy"
         ) from None
-    except ValueError as error:  # besides TOMLDecodeError, a number of thousands of digits
+    except (msgspec.DecodeError, ValueError) as error:  # the second is for thousands of digits
         raise BuildcheckError(f"{path} is not valid TOML ({error}); mend that line") from error
     return document
 
 
 def _table(path: Path, document: dict[str, Any]) -> dict[str, Any] | None:
-    """A table that was nearly named right must not pass for no policy."""
+    """Give the [tool.buildcheck] table, or None. Raise on a misspelt name, lest it go unread."""
     tools = document.get("tool")
     tools = tools if isinstance(tools, dict) else {}
     if isinstance(table := tools.get(TABLE), dict):
@@ -87,7 +84,7 @@ def named(text: str) -> PolicyFile:
 
 
 def _in_folder(folder: Path) -> PolicyFile | None:
-    """A policy that would be passed over is an error: its rules would silently not apply."""
+    """Read the folder's policy, if any. Raise if one would be skipped and silently not apply."""
     if os.path.lexists(hidden := folder / f".{OWN}"):
         raise BuildcheckError(f"{hidden} is not read; rename it {OWN}, or name it with --policy")
     paths = filter(os.path.lexists, (folder / OWN, folder / SHARED))
@@ -100,7 +97,7 @@ def _in_folder(folder: Path) -> PolicyFile | None:
 
 
 def find() -> PolicyFile | None:
-    """The nearest one, from here up to the root of the Git checkout, if this is in one."""
+    """Find the nearest policy: in the working folder, or above it within its Git checkout."""
     try:
         folders = [Path.cwd(), *Path.cwd().parents]
     except FileNotFoundError:

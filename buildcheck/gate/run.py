@@ -1,4 +1,4 @@
-"""The check: gather the evidence that a policy needs, then apply its rules."""
+"""Runs the check: gathers the evidence that a policy needs, then applies its rules."""
 
 import os
 import shlex
@@ -15,9 +15,9 @@ from buildcheck.gate import defaults, demands, drift, points, speed
 from buildcheck.gate.policy import Policy
 from buildcheck.model.gate import Gate
 from buildcheck.model.results import Diagnosis
-from buildcheck.privacy import secrets
 from buildcheck.progress import Progress, silent
 from buildcheck.targets import shell
+from buildcheck.targets.machines.remote import Allowed
 from buildcheck.targets.request import Request, parse_sides
 from buildcheck.targets.workloads.model import Model
 
@@ -32,7 +32,7 @@ def _baseline(name: str) -> Diagnosis:
 
 
 def _with_saved_blockers(result: Diagnosis, request: Request) -> Diagnosis:
-    """A kernel that failed while it was timed left no trace in the facts."""
+    """Restore a saved result's kernel blockers: a failure during timing is not in the facts."""
     record = request.record(parse_sides(request)[0].spec)
     if not isinstance(record, Diagnosis):
         return result
@@ -65,14 +65,14 @@ def judge(
     baseline: Diagnosis | None = None,
     untimed: str | None = None,
 ) -> Gate:
-    """`untimed` says why --max-slowdown has no timings, if it has none."""
+    """Apply every rule to the result. `untimed` says why --max-slowdown has no timings, if so."""
     made: dict[str, Iterable[points.Point]] = {
         name: rule(result) for name, rule in defaults.RULES.items()
     }
     made |= {f"require {name}": [demands.judge(result, name, True)] for name in policy.require}
     made |= {f"forbid {name}": [demands.judge(result, name, False)] for name in policy.forbid}
-    if baseline:
-        made["baseline"] = drift.judge(result, baseline)
+    if baseline:  # redact the result too, as the baseline was when it was saved
+        made["baseline"] = drift.judge(request.secrets.removed(result), baseline)
     if limit := policy.max_slowdown:
         diagnose = shell.repeating("diagnose", request)
         made["max-slowdown"] = speed.judge(result, limit, bool(request.kernels), diagnose, untimed)
@@ -86,7 +86,7 @@ def judge(
 
 
 def check(request: Request, policy: Policy, progress: Progress = silent) -> Diagnosis:
-    """The policy has the last word on the reference and the kernels: it holds the flags too."""
+    """Run the check. The policy includes the flags, so it sets the reference and the kernels."""
     if request.device != "cpu" and not policy.max_slowdown:
         raise BuildcheckError("--device chooses where to time, but nothing is; add --max-slowdown")
     if request.workload and not policy.max_slowdown:
@@ -94,9 +94,17 @@ def check(request: Request, policy: Policy, progress: Progress = silent) -> Diag
     if isinstance(request.workload, Model) and request.workload.workers:
         raise BuildcheckError("check times one process; leave --workers out, or run diagnose")
     timed = policy.kernels if policy.max_slowdown else ()
+    allowed = Allowed(policy.allow_writes, policy.allow_network)
     request = replace_fields(
-        request, against=policy.against, kernels=timed, as_deployed=True, for_others=True
+        request,
+        against=policy.against,
+        kernels=timed,
+        access=replace_fields(request.access, allowed=allowed),
+        as_deployed=True,
+        for_others=True,
     )
+    request.secrets.add(os.environ, request.env, request.against_env)
+    request.secrets.add_words(policy.against or "")
     baseline = _baseline(policy.baseline) if policy.baseline else None
     if policy.max_slowdown:
         result, untimed = speed.measure(request, policy.max_slowdown, progress)
@@ -105,7 +113,4 @@ def check(request: Request, policy: Policy, progress: Progress = silent) -> Diag
         speed.require_mxnet(result.target)  # a saved result may be another framework's
     result = _with_saved_blockers(result, request)
     gate = judge(result, policy, request, baseline, untimed)
-    # The command and the rules quote the request, the policy and the baseline, unscrubbed so far.
-    changes = ({n: v for n, v in env.items() if v} for env in (request.env, request.against_env))
-    judged = replace(result, gate=gate, command=_command(request, policy))
-    return secrets.scrubbed(judged, [os.environ, *changes])
+    return replace(result, gate=gate, command=_command(request, policy))

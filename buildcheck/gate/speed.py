@@ -1,4 +1,4 @@
-"""--max-slowdown: time the target against its reference until the limit is settled."""
+"""Judges --max-slowdown: times the target against its reference until the limit is settled."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -10,15 +10,19 @@ from buildcheck.diagnosis import run
 from buildcheck.diagnosis.conclusions import without_experiments
 from buildcheck.diagnosis.examination import case_of, examining
 from buildcheck.errors import TargetError
+from buildcheck.gate import inherited
 from buildcheck.gate.points import Point
 from buildcheck.model import kernels
+from buildcheck.model.causes import ENV_SLOWDOWN
 from buildcheck.model.facts import Snapshot
-from buildcheck.model.results import Diagnosis, KernelResult
-from buildcheck.privacy import secrets
+from buildcheck.model.remedies import running
+from buildcheck.model.results import Diagnosis, Inherited, KernelResult
 from buildcheck.progress import Progress
 from buildcheck.targets.request import Request, timed_kernels
 from buildcheck.timing.bench import paired
 from buildcheck.timing.bench.statistics import MAX_PAIRS_FOR_LIMIT
+
+NOISY = "run it again on an idle machine; a ratio close to the limit may never settle"
 
 
 def require_mxnet(build: Snapshot) -> None:
@@ -27,7 +31,7 @@ def require_mxnet(build: Snapshot) -> None:
 
 
 def measure(request: Request, limit: float, progress: Progress) -> tuple[Diagnosis, str | None]:
-    """The result; and if nothing could be timed, what was not and why."""
+    """Time the target against the limit. Give the result, and why nothing was timed, if so."""
     names: Sequence[str] = timed_kernels(request)
     names = names if request.kernels else kernels.deciding(names)
     with examining(request, progress) as examiner:
@@ -44,12 +48,14 @@ def measure(request: Request, limit: float, progress: Progress) -> tuple[Diagnos
             document = without_experiments(facts, reference, [untimed])
         else:
             document = run.measure(request, examiner.lab, target, reference, names, limit)
+            assert target.live and reference.live
+            without = inherited.measure(
+                examiner.lab, target.live, reference.live, document.kernels, limit, request.keep_env
+            )
+            document = replace(document, inherited=tuple(without))
     other_device = "operators on the CPU" if facts.on_gpu else "GPUs"
     left_out = (untimed or "the other kernels", other_device, "the network")
-    result = replace(document, not_measured=left_out, device=request.device)
-    if untimed:  # it may quote an error of the machine, whose variables only the examiner knows
-        [untimed] = secrets.scrubbed(document, examiner.environs).not_measured
-    return secrets.scrubbed(result, examiner.environs), untimed
+    return replace(document, not_measured=left_out, device=request.device), untimed
 
 
 def _takes(timed: KernelResult) -> str:
@@ -72,13 +78,61 @@ def _untimed(result: Diagnosis, timed: KernelResult, named: bool) -> Point:
     return Point("undecided", text, fix=("choose kernels that both sides run, with --kernels",))
 
 
+def _without(result: Diagnosis, group: Inherited, limit: float) -> Iterator[Point]:
+    """Judge the target against the reference without these variables."""
+    values = result.target.variables
+    shown = wording.listing(f"{n}={values[n]}" if values.get(n) else n for n in group.variables)
+    against = f"the reference without {shown}"
+    standings = paired.standings(group.kernels, limit, MAX_PAIRS_FOR_LIMIT)
+    for timed in sorted(group.kernels, key=lambda timed: -(timed.ratio or 0)):
+        standing, reason = standings.get(timed.name), (timed.reason or "").partition("\n")[0]
+        untimed = f"{kernels.title(timed.name)} was not timed against {against} ({reason})"
+        if standing == "above":
+            text = f"Against {against}, {_takes(timed)}, over {limit:g}x"
+            yield Point("fail", text, ENV_SLOWDOWN, fix=group.remedies)
+        elif standing == "open" and "above" not in standings.values():
+            text = f"Against {against}, {_takes(timed)}: not told apart from {limit:g}x"
+            yield Point("undecided", text, ENV_SLOWDOWN, fix=(NOISY,))
+        elif timed.target_samples.failure:
+            yield Point("fail", untimed)
+        elif timed.reference_samples.failure:  # the variables are needed
+            yield Point("note", untimed)
+        elif standing is None:
+            yield Point("undecided", untimed, ENV_SLOWDOWN, fix=group.remedies)
+    if set(standings.values()) == {"below"}:
+        yield Point("note", f"It is also within {limit:g}x of {against}")
+
+
+def _shielded(result: Diagnosis, group: Inherited) -> Iterator[Point]:
+    """Yield an undecided point for each known slowdown by a variable that could not be cleared."""
+    for finding in result.findings:
+        names = [name for name in finding.subjects if name in group.variables]
+        if names and finding.kind == "slowdown":
+            why = f"--keep-env or the workload itself keeps {wording.listing(names)} on both sides"
+            text = f"{finding.summary}, and its cost was not timed"
+            yield Point("undecided", text, ENV_SLOWDOWN, (why,), finding.remedies)
+
+
 def judge(
     result: Diagnosis, limit: float, named: bool, diagnose: str, untimed: str | None
 ) -> Iterator[Point]:
-    """`named` kernels all count. `diagnose` is the command that would find a slowdown's cause."""
+    """Judge the timings against the limit.
+
+    With `named`, the user chose the kernels, so all of them count. `diagnose` is the command that
+    would find a slowdown's cause.
+    """
     if not result.kernels:
         yield Point("undecided", f"Not measured: {untimed or 'speed'}")
         return
+    if (workload := result.workload) and workload.refused:
+        text = f"{workload.title} ran without {wording.listing(workload.refused, 3)}"
+        if workload.keeps_trying:
+            fix = ("add --allow-network, or switch off what it sends",)
+            yield Point("undecided", f"{text}, and kept trying: it may skip its work", fix=fix)
+        else:
+            yield Point("note", f"{text}, which it tried to reach")
+    for group in result.inherited:
+        yield from _without(result, group, limit) if group.kernels else _shielded(result, group)
     results = {timed.name: timed for timed in result.kernels}
     judged = [results[name] for name in (results if named else kernels.deciding(results))]
     standings = paired.standings(result.kernels, limit, MAX_PAIRS_FOR_LIMIT)
@@ -87,12 +141,12 @@ def judge(
     above = [timed for timed in worst_first if standings[timed.name] == "above"]
     unsettled = [timed for timed in worst_first if standings[timed.name] == "open"]
     if above:
-        fix = (f"find the cause: {diagnose}",)
-        yield from (Point("fail", f"{_takes(t)}, over {limit:g}x", fix=fix) for t in above)
+        find = running(diagnose, "find the cause: ")
+        yield from (Point("fail", f"{_takes(t)}, over {limit:g}x", fix=(find,)) for t in above)
     elif unsettled:
         if result.noise:
             yield Point("note", f"Meanwhile {result.noise}")
-        fix = ("run it again on an idle machine; a ratio close to the limit may never settle",)
+        fix = (NOISY,)
         for timed in unsettled:
             yield Point("undecided", f"{_takes(timed)}: not told apart from {limit:g}x", fix=fix)
     elif [timed.name for timed in worst_first] == [kernels.WORKLOAD]:

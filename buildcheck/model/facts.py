@@ -1,4 +1,4 @@
-"""What is known about one MXNet build and the machine that it runs on."""
+"""Records what is known about one MXNet build and the machine that it runs on."""
 
 from typing import Literal
 
@@ -7,6 +7,18 @@ from msgspec import Struct
 from buildcheck.model.cpus import Cpus
 from buildcheck.model.gpu import GpuCode, Gpus
 from buildcheck.model.linking import Instructions, Linking, Shadow
+from buildcheck.model.marks import (
+    Code,
+    CpuModel,
+    ErrorText,
+    Foreign,
+    HostName,
+    Keyword,
+    Public,
+    Sentence,
+    Spec,
+    UserName,
+)
 from buildcheck.model.pasted import Paste
 from buildcheck.model.process import HoldingProcess
 
@@ -46,28 +58,28 @@ FEATURE_TITLES = {
 
 class Feature(Struct, frozen=True):
     state: State
-    evidence: str
-    version: str | None = None
+    evidence: Sentence
+    version: Public | None = None
 
 
 class SlowFlag(Struct, frozen=True):
     """A compiler flag that costs speed. It has several names if the evidence fits each of them."""
 
     effect: FlagEffect
-    names: tuple[str, ...]
-    evidence: str
-    option: str | None = None  # the build option that gives it
+    names: tuple[Foreign, ...]
+    evidence: Sentence
+    option: Foreign | None = None  # the build option that gives it
 
 
 class Blas(Struct, frozen=True):
     """The library that serves libmxnet's matrix products, whatever it was compiled against."""
 
-    vendor: str = "unknown"
-    evidence: str = "nothing identifies it"
+    vendor: Keyword = "unknown"
+    evidence: Sentence = "nothing identifies it"
     linkage: Literal["static", "dynamic", "unknown"] = "unknown"
-    library: str | None = None
-    version: str | None = None
-    kernel: str | None = None
+    library: Foreign | None = None
+    version: Public | None = None
+    kernel: Keyword | None = None
     threading: Literal["openmp", "pthreads", "none", "unknown"] = "unknown"
     threads: int | None = None
 
@@ -82,7 +94,7 @@ class Blas(Struct, frozen=True):
 
 
 class OpenMP(Struct, frozen=True):
-    runtimes: tuple[str, ...] = ()
+    runtimes: tuple[Foreign, ...] = ()
     threads: int | None = None
 
 
@@ -96,11 +108,11 @@ class NumaNode(Struct, frozen=True):
 
 
 class Host(Struct, frozen=True):
-    system: str
-    release: str
-    machine: str
-    cpu_model: str | None
-    cpu_flags: tuple[str, ...]
+    system: Public
+    release: Public
+    machine: Public
+    cpu_model: CpuModel | None
+    cpu_flags: tuple[Code, ...]
     logical_cpus: int
     physical_cores: int | None
     allowed_cpus: int
@@ -110,13 +122,13 @@ class Host(Struct, frozen=True):
     memory_available_bytes: int | None
     memory_limit_bytes: int | None
     load_average: float
-    name: str | None = None
-    user: str | None = None
-    home: str | None = None
-    distribution: str | None = None
-    kernel_build: str | None = None
-    libc: str | None = None
-    cpu_details: dict[str, str] = {}  # lscpu's lines
+    name: HostName | None = None
+    user: UserName | None = None
+    home: Foreign | None = None
+    distribution: Public | None = None
+    kernel_build: Foreign | None = None
+    libc: Public | None = None
+    cpu_details: dict[Foreign, Foreign] = {}  # lscpu's lines
     allowed_sockets: int | None = None
     numa_nodes: tuple[NumaNode, ...] = ()
 
@@ -134,18 +146,18 @@ class Host(Struct, frozen=True):
 
 
 class Interpreter(Struct, frozen=True):
-    compiler: str
-    build: str
+    compiler: Public
+    build: Foreign
     bits: int
-    pip_version: str | None
-    pip_folder: str | None
+    pip_version: Public | None
+    pip_folder: Foreign | None
 
 
 class VariableSource(Struct, frozen=True):
     """What sets or unsets a variable after the shell. "start-up" is Python code of unknown file."""
 
     by: Literal["wrapper", "pth", "sitecustomize", "usercustomize", "start-up", "launcher", "code"]
-    path: str | None = None
+    path: Foreign | None = None
 
     @property
     def title(self) -> str:
@@ -162,63 +174,67 @@ class Failure(Struct, frozen=True):
     """Why a process gave no answer."""
 
     kind: Literal["absent", "error", "crash", "hang", "no-operator", "wrong-load", "wrong-result"]
-    message: str
-    frames: tuple[str, ...] = ()  # of its traceback, innermost last; never the source text
+    message: ErrorText
+    frames: tuple[ErrorText, ...] = ()  # of its traceback, innermost last; never the source text
+    signal: Keyword | None = None  # that killed it, as in SIGSEGV
+    # The parts of `message` that the program wrote, and not buildcheck. Null is all of it.
+    quoted: tuple[ErrorText, ...] | None = None
+    places: tuple[ErrorText, ...] = ()  # that `message` lists, each as "FILE, line N: SOURCE"
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
-    spec: str
-    version: str | None = None
+    spec: Spec
+    version: Public | None = None
     origin: Origin = "unknown"
-    official_wheel: str | None = None
-    distribution: str | None = None
-    features: dict[str, Feature] = {}
+    official_wheel: Public | None = None
+    distribution: Public | None = None
+    features: dict[Keyword, Feature] = {}
     blas: Blas = Blas()
     openmp: OpenMP = OpenMP()
     mkldnn_active: bool | None = None
-    mkldnn_isa: str | None = None
-    opencv_options: dict[str, str] = {}
-    flags: dict[str, bool] = {}
-    compiler: str | None = None
-    commit: str | None = None
-    architecture: str | None = None
+    mkldnn_isa: Foreign | None = None
+    opencv_options: dict[Foreign, Foreign] = {}
+    flags: dict[Keyword, bool] = {}
+    compiler: Public | None = None
+    commit: Public | None = None
+    architecture: Public | None = None
     build_system: BuildSystem = "unknown"
-    build_file: str | None = None
-    build_options: dict[str, str] = {}
-    contradicted_options: tuple[str, ...] = ()
-    library: str | None = None
-    package: str | None = None
-    python: str | None = None
-    python_version: str | None = None
-    numpy_version: str | None = None
-    bridged: tuple[str, ...] = ()
-    variables: dict[str, str | None] = {}
-    changed_variables: tuple[str, ...] = ()  # by --env or --unset-env
+    build_file: Foreign | None = None
+    build_options: dict[Foreign, Foreign] = {}
+    contradicted_options: tuple[Foreign, ...] = ()
+    library: Foreign | None = None
+    package: Foreign | None = None
+    python: Foreign | None = None
+    python_version: Public | None = None
+    numpy_version: Public | None = None
+    bridged: tuple[Keyword, ...] = ()
+    variables: dict[Foreign, Foreign | None] = {}
+    changed_variables: tuple[Foreign, ...] = ()  # by --env or --unset-env
     host: Host | None = None
     failure: Failure | None = None
     unbridged_failure: Failure | None = None
     interpreter: Interpreter | None = None
     library_size: int | None = None
-    checked_kernels: dict[str, Failure | None] = {}  # run once and compared with NumPy
+    checked_kernels: dict[Keyword, Failure | None] = {}  # run once and compared with NumPy
     linking: Linking = Linking()
     instructions: Instructions | None = None
-    overlapping: tuple[str, ...] = ()  # the distributions that all claim mxnet/
-    installed_as: str | None = None  # the one that does, whatever became of its files
+    overlapping: tuple[Foreign, ...] = ()  # the distributions that all claim mxnet/
+    installed_as: Foreign | None = None  # the one that does, whatever became of its files
     shadow: Shadow | None = None
     gpu_code: GpuCode | None = None
-    cuda_libraries: tuple[str, ...] = ()  # as loaded
+    cuda_libraries: tuple[Foreign, ...] = ()  # as loaded
     gpus: Gpus | None = None
-    gpu_arch: str | None = None  # asked about with --gpu-arch, in place of the GPUs that are there
+    gpu_arch: Foreign | None = None  # from --gpu-arch, in place of the GPUs that are there
     pasted: Paste | None = None
     slow_flags: tuple[SlowFlag, ...] | None = None  # None: unknown
-    variable_sources: dict[str, VariableSource] = {}
-    breaking_variables: tuple[str, ...] = ()  # without these, the failed import works
-    stray_modules: tuple[str, ...] = ()  # files that the failed import finds in a module's place
-    limits: dict[str, int] = {}  # as ulimit sets them, in bytes or as a count
-    conda_packages: tuple[str, ...] = ()  # those that make up this MXNet, if conda installed it
-    nvrtc_version: str | None = None  # as loaded
+    variable_sources: dict[Foreign, VariableSource] = {}
+    breaking_variables: tuple[Foreign, ...] = ()  # without these, the failed import works
+    stray_modules: tuple[Foreign, ...] = ()  # files that the failed import took for modules
+    limits: dict[Foreign, int] = {}  # as ulimit sets them, in bytes or as a count
+    conda_packages: tuple[Foreign, ...] = ()  # those that make up this MXNet, if conda installed it
+    nvrtc_version: Foreign | None = None  # as loaded
     framework: Framework | None = "mxnet"  # null for a command that loads no MXNet
-    framework_facts: dict[str, str] = {}  # how another framework says that it was built
+    framework_facts: dict[Foreign, Foreign] = {}  # how another framework says that it was built
     process: HoldingProcess | None = None  # the other facts are those of its replica
 
     def state(self, feature: str) -> State:
@@ -231,7 +247,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 
     @property
     def installed(self) -> bool:
-        """Whether its package lies where pip put it."""
+        """Say whether its package lies where pip put it."""
         return "-packages/" in (self.package or "")
 
     @property

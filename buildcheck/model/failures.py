@@ -1,4 +1,4 @@
-"""Reads a failure's signal and exception. A saved result holds only its message."""
+"""Reads what MXNet and Python say in a failure's message."""
 
 import re
 from typing import NamedTuple
@@ -14,8 +14,7 @@ class Raised(NamedTuple):
 def signal_of(failure: Failure) -> str | None:
     if "Segmentation fault" in failure.message:  # MXNet's own handler says so, and exits
         return "SIGSEGV"
-    found = re.match(r"killed by (SIG\w+)", failure.message)
-    return found[1] if found else None
+    return failure.signal
 
 
 def exception_of(failure: Failure) -> Raised:

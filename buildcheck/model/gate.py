@@ -1,19 +1,23 @@
-"""The outcome of `buildcheck check`."""
+"""Records the outcome of `buildcheck check`, rule by rule."""
 
 from typing import Literal
 
 from msgspec import Struct
 
+from buildcheck.model.marks import Advice, Code, Foreign, Keyword, Sentence, Summary
+from buildcheck.model.remedies import Remedy
+
 RuleStatus = Literal["pass", "fail", "undecided", "skipped", "ignored"]
 
 
 class Rule(Struct, frozen=True, kw_only=True):
-    name: str
+    name: Keyword
     status: RuleStatus
-    summary: str
-    details: tuple[str, ...] = ()
-    fix: tuple[str, ...] = ()
-    codes: tuple[str, ...] = ()  # of the findings that keep it from passing, ignored or not
+    summary: Summary
+    details: tuple[Sentence, ...] = ()
+    fix: tuple[Advice, ...] = ()
+    codes: tuple[Code, ...] = ()  # of the findings that keep it from passing, ignored or not
+    remedies: tuple[Remedy, ...] = ()  # `fix` is their text
 
     @property
     def blocks(self) -> bool:
@@ -26,14 +30,14 @@ class Rule(Struct, frozen=True, kw_only=True):
 class Gate(Struct, frozen=True, kw_only=True):
     outcome: Literal["pass", "fail", "undecided"]
     rules: tuple[Rule, ...] = ()
-    policy_file: str | None = None
+    policy_file: Foreign | None = None
 
     @property
     def passed(self) -> bool:
         return self.outcome == "pass"
 
     def __bool__(self) -> bool:
-        """So that `assert result.gate` cannot pass a gate that did not."""
+        """Make `assert result.gate` fail unless the gate passed."""
         return self.passed
 
     @property
@@ -49,6 +53,6 @@ class Gate(Struct, frozen=True, kw_only=True):
         return f"{word}: of {len(statuses)} rules, {', '.join(counts)}."
 
     def __repr__(self) -> str:
-        """Prose, because pytest shows the repr of an assertion's message."""
+        """List the blocking rules in prose, since pytest shows the repr of a failed assertion."""
         blocking = (f"{r.status} {r.name}: {r.explained()}" for r in self.rules if r.blocks)
         return "\n".join([self.headline, *(text.replace("\n", "\n  ") for text in blocking)])

@@ -1,8 +1,10 @@
-"""Where the time went: one row for each operator, on one side or on both."""
+"""Records the time of each operator, on one side or on both."""
 
 from typing import Literal
 
 from msgspec import Struct
+
+from buildcheck.model.marks import OperatorText, Sentence
 
 Phase = Literal["forward", "backward", "both"]
 RowKind = Literal["operator", "fused", "bulk", "outside"]
@@ -14,14 +16,14 @@ class OperatorCost(Struct, frozen=True):
 
     seconds: float = 0.0
     calls: float = 0.0
-    names: tuple[str, ...] = ()  # as this side's profiler wrote them
+    names: tuple[OperatorText, ...] = ()  # as this side's profiler wrote them
 
 
 class OperatorRow(Struct, frozen=True, kw_only=True):
-    name: str
+    name: OperatorText
     phase: Phase
     kind: RowKind
-    operators: tuple[str, ...] = ()  # several where either side fused or bulked them
+    operators: tuple[OperatorText, ...] = ()  # several where either side fused or bulked them
     target: OperatorCost
     reference: OperatorCost | None = None  # null in a one-sided table
     share: float | None = None  # of the gap; null when there is none. One-sided: of the time
@@ -36,8 +38,8 @@ class OperatorRow(Struct, frozen=True, kw_only=True):
 class OperatorTable(Struct, frozen=True, kw_only=True):
     """Rows come largest share first. Each total is the sum of that side's rows."""
 
-    unit: str  # the work that the seconds are for, as in "batch"
+    unit: Sentence  # the work that the seconds are for, as in "batch"
     target_seconds: float
     reference_seconds: float | None = None
     rows: tuple[OperatorRow, ...] = ()
-    notes: tuple[str, ...] = ()
+    notes: tuple[OperatorText, ...] = ()

@@ -1,13 +1,26 @@
-"""Timings, experiments and findings: the document that `--json` prints."""
+"""Defines the document that `--json` prints: timings, experiments and findings."""
 
 from typing import Literal
 
 from msgspec import Struct
 
+from buildcheck.model.breakdowns import Breakdown
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.gate import Gate
 from buildcheck.model.hotspots import Hotspot
+from buildcheck.model.marks import (
+    Advice,
+    Code,
+    Command,
+    Foreign,
+    Keyword,
+    NotMeasured,
+    Public,
+    Sentence,
+    Summary,
+)
 from buildcheck.model.operators import OperatorTable
+from buildcheck.model.remedies import Remedy
 from buildcheck.model.serving import Outputs, Serving
 from buildcheck.model.workload import SideWork, WorkloadRun
 
@@ -25,18 +38,18 @@ class Samples(Struct, frozen=True):
 
     seconds: tuple[tuple[float, ...], ...] = ()
     busy_cores: float | None = None
-    skipped: str | None = None
+    skipped: Foreign | None = None
     failure: Failure | None = None
 
 
 class KernelResult(Struct, frozen=True, kw_only=True):
-    name: str
-    family: str
+    name: Code
+    family: Code
     status: Status
     ratio: float | None = None
     low: float | None = None
     high: float | None = None
-    reason: str | None = None
+    reason: Sentence | None = None
     target_samples: Samples = Samples()
     reference_samples: Samples = Samples()
     hidden_gap: float | None = None  # if --margin or --budget left it open: how large it may be
@@ -45,36 +58,39 @@ class KernelResult(Struct, frozen=True, kw_only=True):
 class Experiment(Struct, frozen=True, kw_only=True):
     """One change, timed afresh. Each kernel's ratio is its time with the suspect over without."""
 
-    change: str
+    change: Sentence
     side: Literal["target", "reference"]
     takes_away: bool  # it slows the side that was ahead, rather than helping the one behind
     outcome: Outcome
-    confirmation: str
-    command: str
+    confirmation: Sentence
+    command: Command
     kernels: tuple[KernelResult, ...] = ()
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    code: str
+    code: Code
     kind: Kind
     grade: Grade
-    summary: str
-    subjects: tuple[str, ...] = ()
-    kernels: tuple[str, ...] = ()
-    fix: tuple[str, ...] = ()
+    summary: Summary
+    subjects: tuple[Foreign, ...] = ()
+    kernels: tuple[Code, ...] = ()
+    fix: tuple[Advice, ...] = ()
     experiment: Experiment | None = None
-    details: tuple[str, ...] = ()
+    details: tuple[Sentence, ...] = ()
     share: float | None = None
     gain: float | None = None
-    settings: dict[str, str | None] = {}
+    settings: dict[Foreign, Foreign | None] = {}
+    remedies: tuple[Remedy, ...] = ()  # `fix` is their text
+    code_names: tuple[Foreign, ...] = ()  # the workload's packages and loaders that its text names
+    costs_little: bool = False  # the workload's timing shows so, and the summary says how little
 
 
 class Match(Struct, frozen=True):
     """Which official wheel was chosen as the reference, and why."""
 
-    wheel: str | None
+    wheel: Public | None
     exact: bool
-    reason: str
+    reason: Sentence
 
 
 class ThroughputRow(Struct, frozen=True):
@@ -97,14 +113,23 @@ class WarmUp(Struct, frozen=True):
 class Difference(Struct, frozen=True):
     """One way in which the sides were not alike. Null is unknown."""
 
-    what: str
-    target: str | None
-    reference: str | None
+    what: Foreign
+    target: Foreign | None
+    reference: Foreign | None
+
+
+class Inherited(Struct, frozen=True, kw_only=True):
+    """Variables that both sides get, and the target's times over the reference's without them."""
+
+    variables: tuple[Foreign, ...]
+    fix: tuple[Advice, ...] = ()
+    kernels: tuple[KernelResult, ...] = ()  # empty if --keep-env or the workload holds them
+    remedies: tuple[Remedy, ...] = ()  # `fix` is their text
 
 
 class Diagnosis(Struct, frozen=True, kw_only=True):
     format_version: Literal[1]
-    buildcheck_version: str
+    buildcheck_version: Public
     verdict: Verdict
     target: Snapshot
     reference: Snapshot | None
@@ -115,12 +140,12 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     throughput: tuple[ThroughputRow, ...] = ()
     outputs: Outputs | None = None  # of a model
     serving: Serving | None = None
-    noise: str | None = None
-    not_measured: tuple[str, ...] = ()
-    device: str = "cpu"  # where the kernels ran
+    noise: Sentence | None = None
+    not_measured: tuple[NotMeasured, ...] = ()
+    device: Keyword = "cpu"  # where the kernels ran
     warm_up: tuple[WarmUp, ...] = ()
-    command: str | None = None  # the one that repeats this run
-    redacted: tuple[str, ...] = ()  # the kinds of thing that were removed
+    command: Command | None = None  # the one that repeats this run
+    redacted: tuple[Code, ...] = ()  # the kinds of thing that were removed
     gate: Gate | None = None
     operators: OperatorTable | None = None  # where the workload's time went
     workload: WorkloadRun | None = None
@@ -130,3 +155,6 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     budget_spent: bool = False
     not_alike: tuple[Difference, ...] = ()  # of two frameworks, commands or processes
     sides: tuple[SideWork, ...] = ()  # of a command, or where a side is another framework
+    inherited: tuple[Inherited, ...] = ()  # of `check --max-slowdown`
+    breakdowns: tuple[Breakdown, ...] = ()  # of a workload
+    failed_runs: tuple[Failure, ...] = ()  # of a workload, in the experiments too; each way once

@@ -1,15 +1,17 @@
-"""A model's outputs on the two builds, and its speed when several processes serve it."""
+"""Records a model's outputs on two builds, and its speed when several processes serve it."""
 
 from typing import Literal
 
 from msgspec import Struct
+
+from buildcheck.model.marks import Sentence
 
 
 class Outputs(Struct, frozen=True):
     """`error` is the largest difference, over the largest value of that output."""
 
     status: Literal["same", "differ", "not-compared"]
-    reason: str | None = None
+    reason: Sentence | None = None
     error: float | None = None
     tolerance: float | None = None
 

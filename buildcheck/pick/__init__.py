@@ -1,1 +1,1 @@
-"""Races wheels and settings against what the user runs today."""
+"""Times wheels and settings against the user's current set-up, and picks the fastest."""

@@ -1,110 +1,137 @@
-"""From a race, finished or not, to the ranking and the commands in its document."""
+"""Turns a selection, finished or not, into the ranking and the commands of pick's result."""
 
 from collections.abc import Iterable, Iterator
 
 from buildcheck import wording
-from buildcheck.causes import fixes
-from buildcheck.model.pick import Candidate, Choice, PickVerdict, Placing
+from buildcheck.causes import fixes, rebuilding
+from buildcheck.model import pick
+from buildcheck.model.facts import Snapshot
+from buildcheck.model.pick import Choice, PickVerdict, Placing
+from buildcheck.model.remedies import Remedy
 from buildcheck.pick import releases, vetting
-from buildcheck.pick.race import ROUNDS_TO_TIE, Race
-from buildcheck.pick.standings import Entry, Standings
+from buildcheck.pick.candidates import Candidate
+from buildcheck.pick.ranking import Ranking
+from buildcheck.pick.selection import ROUNDS_TO_TIE, Selection
 from buildcheck.targets import shell
+from buildcheck.targets.observe import Side
 from buildcheck.targets.resolve import BACKPORTS, DEPENDENCIES
 
 ORDER: tuple[Placing, ...] = ("best", "tied", "slower", "dropped", "failed")
 
 
-def _figures(race: Race, standings: Standings, entry: Entry) -> tuple[float | None, ...]:
-    if entry is race.today:
+def _figures(
+    selection: Selection, ranking: Ranking, candidate: Candidate
+) -> tuple[float | None, ...]:
+    if candidate is selection.current:
         return 1.0, 1.0, 1.0
-    return standings.interval(entry) if entry in standings.scores else (None, None, None)
+    return ranking.interval(candidate) if candidate in ranking.scores else (None, None, None)
 
 
-def _placing(race: Race, standings: Standings, entry: Entry) -> tuple[Placing, str | None]:
-    if entry is race.winner:
+def _status(
+    selection: Selection, ranking: Ranking, candidate: Candidate
+) -> tuple[Placing, str | None]:
+    if candidate is selection.winner:
         return "best", None
-    if entry.failure:
-        return "failed", entry.failure.message.partition("\n")[0]
-    if not entry.logs:
+    if candidate.failure:
+        return "failed", candidate.failure.message.partition("\n")[0]
+    if not candidate.log_times:
         return "dropped", "the race ended before it was timed"
-    if entry is race.today:
+    if candidate is selection.current:
         return "slower", None
-    if len(entry.logs) >= ROUNDS_TO_TIE:
-        if race.winner is race.today and standings.scores[entry] <= race.tie:
+    if len(candidate.log_times) >= ROUNDS_TO_TIE:
+        if selection.winner is selection.current and ranking.scores[candidate] <= selection.tie:
             return "tied", "not shown to beat today's set-up by the margin"
-        if entry in race.front:
+        if candidate in selection.leaders:
             return "tied", "no smaller a change than the best"
-        if standings.hope(entry) > standings.scores[race.winner]:
+        if ranking.best_case(candidate) > ranking.scores[selection.winner]:
             return "slower", None
-    return "dropped", f"left the race after {wording.count(len(entry.logs), 'round')}"
+    return "dropped", f"left the race after {wording.count(len(candidate.log_times), 'round')}"
 
 
-def candidates(race: Race, settled: bool = True) -> tuple[Candidate, ...]:
-    """Those that were timed or failed, and any build that was never reached."""
-    standings = race.standings()
+def candidates(selection: Selection, settled: bool = True) -> tuple[pick.Candidate, ...]:
+    """Rank the candidates that were timed or failed, and any build that was never reached."""
+    ranking = selection.ranking()
+    undecided = not settled and selection.winner is selection.current
 
-    def candidate(entry: Entry) -> Candidate:
-        status, reason = _placing(race, standings, entry)
-        ratio, low, high = _figures(race, standings, entry)
-        if not settled and race.winner is race.today and ratio and not entry.failure:
-            behind = status == "slower" and entry is not race.today
+    def record(candidate: Candidate) -> pick.Candidate:
+        status, reason = _status(selection, ranking, candidate)
+        ratio, low, high = _figures(selection, ranking, candidate)
+        if undecided and ratio and not candidate.failure:
+            behind = status == "slower" and candidate is not selection.current
             status, reason = ("slower" if behind else "unsettled"), None
-        return Candidate(
-            wheel=entry.build.wheel,
-            env=entry.env,
+        return pick.Candidate(
+            wheel=candidate.build.wheel,
+            env=candidate.env,
             ratio=ratio,
             low=low,
             high=high,
             status=status,
             reason=reason,
-            rounds=len(entry.logs),
-            failure=entry.failure,
+            rounds=len(candidate.log_times),
+            failure=candidate.failure,
         )
 
-    def rank(one: Candidate) -> tuple[int, float]:
+    def rank(one: pick.Candidate) -> tuple[int, float]:
         group = "slower" if one.status in ("dropped", "unsettled") and one.ratio else one.status
         return ORDER.index(group), one.ratio or 0
 
-    told = (entry for entry in race.entries if entry.logs or entry.failure or not entry.turned)
-    return tuple(sorted(map(candidate, told), key=rank))
+    told = (one for one in selection.candidates if one.log_times or one.failure or not one.changed)
+    return tuple(sorted(map(record, told), key=rank))
 
 
-def in_release_order(race: Race) -> Iterator[Choice]:
-    standings = race.standings()
-    for entry in releases.in_order(race):
-        ratio, low, high = _figures(race, standings, entry)
-        yield Choice(wheel=releases.wheel_of(entry), ratio=ratio, low=low, high=high)
+def in_release_order(selection: Selection) -> Iterator[Choice]:
+    ranking = selection.ranking()
+    for candidate in releases.in_order(selection):
+        ratio, low, high = _figures(selection, ranking, candidate)
+        yield Choice(wheel=releases.wheel_of(candidate), ratio=ratio, low=low, high=high)
 
 
-def confirming_run(race: Race) -> Choice | None:
-    if (found := race.confirming_run) is None or race.front[0].failure:
+def confirming_run(selection: Selection) -> Choice | None:
+    if (found := selection.confirming_run) is None or selection.leaders[0].failure:
         return None
-    entry = race.front[0]
+    leader = selection.leaders[0]
     return Choice(
-        wheel=entry.build.wheel, env=entry.env, ratio=found.ratio, low=found.low, high=found.high
+        wheel=leader.build.wheel, env=leader.env, ratio=found.ratio, low=found.low, high=found.high
     )
 
 
-def verdict(race: Race) -> PickVerdict:
-    if race.winner is not race.today:
+def verdict(selection: Selection) -> PickVerdict:
+    if selection.winner is not selection.current:
         return "change"
-    return "inconclusive" if race.crowded or race.cut_short or race.hidden_gap() else "keep"
+    if selection.crowded or selection.cut_short or selection.hidden_gap():
+        return "inconclusive"
+    return "keep"
 
 
-def fix(race: Race, borrowed: Iterable[str]) -> Iterator[str]:
-    """It was timed with the NumPy that is there, which the wheel's own pins would replace."""
-    today, winner = race.today.side, race.winner
+def _pip_install(python: str, names: Iterable[str]) -> Remedy:
+    pinned = (fixes.OLD_NUMPY if name == "numpy" else name for name in names)
+    return fixes.pip_install(python, *pinned)
+
+
+def _install_dependencies(
+    current: Snapshot, wheel: Side, borrowed: Iterable[str]
+) -> Iterator[Remedy | str]:
+    """Yield the commands that give the wheel what `--no-deps` leaves out."""
+    needed = DEPENDENCIES + (BACKPORTS if rebuilding.release(wheel.snapshot) >= (2,) else ())
+    if rebuilding.from_distribution(current):
+        # The wheel goes into a fresh venv, which has none of the system's packages.
+        on_3_6 = (current.python_version or "").startswith("3.6.")
+        yield _pip_install(f"{fixes.VENV}/bin/python", needed if on_3_6 else DEPENDENCIES)
+        return
+    if names := [name for name in borrowed if name in needed]:
+        yield _pip_install(fixes.python(current), names)
+    if not wheel.launch.borrows_numpy:
+        yield from vetting.numpy_fix(wheel.snapshot)
+
+
+def fix(selection: Selection, borrowed: Iterable[str]) -> Iterator[Remedy | str]:
+    """Yield the steps that give the winner. `--no-deps` keeps the NumPy that it was timed with."""
+    current, winner = selection.current.side, selection.winner
     if wheel := winner.build.wheel:
-        yield f"{fixes.install_wheel(today.snapshot, wheel)} --no-deps"
-        launch = winner.side.launch
-        needed = DEPENDENCIES + (BACKPORTS if fixes.release(winner.side.snapshot) >= (2,) else ())
-        if names := [name for name in borrowed if name in needed]:
-            pinned = ("'numpy<1.24'" if name == "numpy" else name for name in names)
-            yield f"{fixes.python(today.snapshot)} -m pip install {' '.join(pinned)}"
-        if not launch.borrows_numpy:
-            yield from vetting.numpy_fix(winner.side.snapshot)
-        if "MXNET_LIBRARY_PATH" in today.snapshot.variables:
-            yield from shell.applying({"MXNET_LIBRARY_PATH": None}, today.sources)
-        if not (today.snapshot.installed or today.launch.package_root):
+        yield fixes.install_wheel(current.snapshot, wheel, alone=True)
+        yield from _install_dependencies(current.snapshot, winner.side, borrowed)
+        if "MXNET_LIBRARY_PATH" in current.snapshot.variables:
+            yield from shell.applying({"MXNET_LIBRARY_PATH": None}, current.sources)
+        if not (current.snapshot.installed or current.launch.package_root):
             yield "take today's MXNet off PYTHONPATH, or it will hide the wheel"
-    yield from shell.applying(winner.env, today.sources)
+    yield from shell.applying(winner.env, current.sources)

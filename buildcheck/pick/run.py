@@ -1,28 +1,27 @@
-"""The command from start to end: the entrants, the race, the releases and the document."""
+"""Runs `buildcheck pick`: examines the wheels, selects the fastest, and builds the result."""
 
-import contextlib
 import dataclasses
 import shlex
 import warnings
 from collections.abc import Sequence
 
-from buildcheck import __version__, wording
+from buildcheck import wording
 from buildcheck.causes.settings import thread_sweep
 from buildcheck.diagnosis.examination import examining
-from buildcheck.errors import BuildcheckError, TargetError
+from buildcheck.errors import DownloadError, TargetError
 from buildcheck.facts.catalogue import OfficialWheel
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure
 from buildcheck.model.pick import Choice, Pick, Regression
-from buildcheck.pick import entrants, releases, results, vetting
-from buildcheck.pick.heats import BLOCKS, MOST_AT_ONCE, Track, cannot_time_today
-from buildcheck.pick.race import RACING_PART, THREADS, Race
-from buildcheck.pick.standings import Build, Entry
-from buildcheck.privacy import secrets
+from buildcheck.model.remedies import as_remedies, written
+from buildcheck.pick import candidates, releases, results, vetting
+from buildcheck.pick.candidates import THREADS, Build, Candidate
+from buildcheck.pick.rounds import BLOCKS, MOST_AT_ONCE, RoundRunner, cannot_time_current
+from buildcheck.pick.selection import NARROWING_PART, Selection
 from buildcheck.progress import Progress, silent
 from buildcheck.targets import shell
 from buildcheck.targets.launch import Launch
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.request import Request, timed_kernels
 from buildcheck.targets.resolve import Resolver
 from buildcheck.targets.spec import PipWheel
@@ -36,6 +35,7 @@ from buildcheck.timing.workloads.overlap import MEMORY_PART
 from buildcheck.timing.workloads.process import Refused
 from buildcheck.timing.workloads.runs import Runs
 from buildcheck.timing.workloads.schedule import OPERATOR
+from buildcheck.version import __version__
 
 LONG_BLOCK_SECONDS = 0.6
 KERNEL_WORKER_BYTES = 500 << 20
@@ -51,26 +51,26 @@ def _names(request: Request) -> Sequence[str]:
     return names if request.kernels else kernels.deciding(names)
 
 
-def _first_run(runs: Runs, today: MxnetSide) -> None:
-    runs.get_ready([today])
-    if failed := runs.known_failure(today):
+def _first_run(runs: Runs, current: Side) -> None:
+    runs.get_ready([current])
+    if failed := runs.known_failure(current):
         bad_model = isinstance(failed, Refused) and TargetError(failed.reason)
-        raise bad_model or cannot_time_today(failed.failure)
+        raise bad_model or cannot_time_current(failed.failure)
 
 
-def _at_once(today: MxnetSide, runs: Runs) -> int:
-    """As many processes as surely fit. Nothing tells what a GPU or a loader's workers hold."""
+def _at_once(current: Side, runs: Runs) -> int:
+    """Count the processes that fit in memory. With a GPU or a loader's workers, allow two."""
     loaders = (loader for seen in runs.first_runs for loader in seen.loaders)
-    if today.snapshot.state("cuda") == "on" or any(loader.workers for loader in loaders):
+    if current.snapshot.state("cuda") == "on" or any(loader.workers for loader in loaders):
         return 2
-    host = today.machine.host
+    host = current.machine.host
     free = min(filter(None, [host.memory_available_bytes, host.memory_limit_bytes]), default=0)
     each = max((seen.peak_bytes for seen in runs.first_runs), default=0) or KERNEL_WORKER_BYTES
     return max(2, min(MOST_AT_ONCE, int(MEMORY_PART * free / each)))
 
 
 def _blocks(runs: Runs) -> int:
-    """One long block averages interruptions out by itself."""
+    """Count the blocks for each process. One long block averages out interruptions by itself."""
     seconds = runs.schedule.pace * runs.schedule.batches if runs.schedule else 0
     return 1 if seconds >= LONG_BLOCK_SECONDS else BLOCKS
 
@@ -79,11 +79,11 @@ def _launches(
     request: Request,
     fitting: Sequence[OfficialWheel],
     lab: Lab,
-    today: MxnetSide,
+    current: Side,
     left_out: list[str],
 ) -> list[tuple[OfficialWheel, Launch]]:
-    """Every other wheel that fits, in the cache, and run by today's interpreter."""
-    others = [w for w in fitting if w.requirement != today.snapshot.official_wheel]
+    """Fetch each other wheel for the current interpreter. Add to `left_out` why any is missing."""
+    others = [w for w in fitting if w.requirement != current.snapshot.official_wheel]
     absent = [w for w in others if not lab.store.cached(PipWheel(w.name, w.version))]
     if not fitting:
         left_out.append("other wheels: none fits this machine")
@@ -92,131 +92,133 @@ def _launches(
         left_out.append(f"{names}: not in the cache, and --offline was given")
         others = [wheel for wheel in others if wheel not in absent]
     elif absent:
-        warnings.warn(entrants.download_notice(absent), stacklevel=1)  # so it stays on the screen
-    resolver, launches = Resolver(today.machine, lab.store, today.launch.originals_environ), []
+        warnings.warn(candidates.download_notice(absent), stacklevel=1)  # so it stays on the screen
+    resolver, launches = Resolver(current.machine, lab.store, current.launch.originals_environ), []
     env = {name: value for name, value in request.env.items() if name != "MXNET_LIBRARY_PATH"}
     for wheel in others:
+        spec = PipWheel(wheel.name, wheel.version)
         try:
-            launch = resolver.launch(PipWheel(wheel.name, wheel.version), today.launch.python, env)
+            launch = resolver.launch(spec, current.launch.python, env)
         except NoSuchWheel:
             left_out.append(f"{wheel.requirement}: the package index lacks it")
+            continue
+        except DownloadError as error:
+            left_out.append(f"{wheel.requirement}: {error}")
             continue
         launch = dataclasses.replace(launch, device=request.device, workload=request.workload)
         launches.append((wheel, launch))
     return launches
 
 
-def _crowded(race: Race, meter: NoiseMeter) -> list[Entry]:
-    """Spinning threads that share their cores are slow by far more than the share."""
-    cores = race.today.side.machine.host.usable_cores
-    threads = {entry: min(entry.side.threads, cores) for entry in race.entries if entry.logs}
+def _crowded(selection: Selection, meter: NoiseMeter) -> list[Candidate]:
+    """List the candidates whose threads shared cores with other work, which slows them greatly."""
+    cores = selection.current.side.machine.host.usable_cores
+    threads = {one: min(one.side.threads, cores) for one in selection.candidates if one.log_times}
     short = {count for count in set(threads.values()) - {1} if not meter.left_room_for(count)}
-    return [entry for entry, count in threads.items() if count in short]
+    return [one for one, count in threads.items() if count in short]
 
 
-def _caveats(request: Request, runs: Runs, race: Race) -> list[str]:
+def _caveats(request: Request, runs: Runs, selection: Selection) -> list[str]:
     found = []
-    if race.cut_short:
+    if selection.cut_short:
         found.append("some wheels or settings: the budget was spent")
-    if race.crowded:
+    if selection.crowded:
         found.append("what more threads gain on an idle machine: other work shared the cores")
-    if THREADS in race.today.build.knobs:
-        found += thread_sweep.left_out(race.today.side.machine.host)
+    if THREADS in selection.current.build.settings:
+        found += thread_sweep.left_out(selection.current.side.machine.host)
     if isinstance(request.workload, UsersCode):
-        found.append("the script's own results, beyond that they hold no NaN; check your loss")
+        found.append("the script's results, beyond the first that it reads; check your loss")
     if runs.schedule and runs.schedule.marker.startswith(OPERATOR) and not runs.schedule.whole:
         found.append("batches: none was found, and releases may differ in their operator calls")
     return found
 
 
 def pick(request: Request, versions: str = "", progress: Progress = silent) -> Pick:
-    """After Ctrl-C in the race, it gives the standings so far."""
-    entrants.check_versions(versions)
+    """Find the fastest wheel and settings. After Ctrl-C, return the ranking so far."""
+    candidates.check_versions(versions)
     names = _names(request)
     with examining(request, progress) as examiner:
         lab, target, left_out = examiner.lab, examiner.target(), list[str]()
-        if not (today := target.running):
+        if not (current := target.running):
             record = Failure("error", "it is a record, not a live build")
-            raise cannot_time_today((target.live and target.snapshot.failure) or record)
-        if today.launch.other:
+            raise cannot_time_current((target.live and target.snapshot.failure) or record)
+        if current.launch.other:
             raise TargetError(
-                f"the workload runs on {today.snapshot.title}, and pick knows only MXNet's wheels; "
-                "compare two set-ups with `buildcheck diagnose --against`"
+                f"the workload runs on {current.snapshot.title}, and pick knows only MXNet's "
+                "wheels; compare two set-ups with `buildcheck diagnose --against`"
             )
-        if wrong := vetting.miscomputed(today.snapshot):
-            raise cannot_time_today(wrong)
-        runs, fitting = lab.workload_runs, entrants.wheels_for(today.snapshot, versions)
+        if wrong := vetting.miscomputed(current.snapshot):
+            raise cannot_time_current(wrong)
+        runs, fitting = lab.workload_runs, candidates.wheels_for(current.snapshot, versions)
         if request.workload:  # before the downloads, which a script that fails would waste
-            _first_run(runs, today)
-        launches = _launches(request, fitting, lab, today, left_out)
-        resolver = Resolver(today.machine, lab.store)
-        borrowed = resolver.dependencies(today.launch.python) if launches else {}
+            _first_run(runs, current)
+        launches = _launches(request, fitting, lab, current, left_out)
+        resolver = Resolver(current.machine, lab.store)
+        borrowed = resolver.dependencies(current.launch.python) if launches else {}
 
-        def build(wheel: OfficialWheel | None, side: MxnetSide) -> Build:
+        def build(wheel: OfficialWheel | None, side: Side) -> Build:
             kept = request.keep_env | runs.own_variables
             tunable = not (side.launch.on_gpu or side.snapshot.failure)
-            knobs = entrants.knobs(side.snapshot, kept) if tunable else {}
+            settings = candidates.settings(side.snapshot, kept) if tunable else {}
             if wheel is None:
-                return Build(None, side, knobs)
-            return Build(wheel.requirement, side, knobs, entrants.distance(wheel, today.snapshot))
+                return Build(None, side, settings)
+            distance = candidates.distance(wheel, current.snapshot)
+            return Build(wheel.requirement, side, settings, distance)
 
-        builds, vet = [build(None, today)], vetting.Vetter(today, runs)
+        builds, vet = [build(None, current)], vetting.Vetter(current)
         families = {name: kernels.KERNELS[name].family for name in names}
-        track = Track(
-            Entry(builds[0], {}),
+        runner = RoundRunner(
+            Candidate(builds[0], {}),
             runs if request.workload else BuiltInKernels(),
             paired.Plan(families, margin=request.margin, block_seconds=KERNEL_BLOCK_SECONDS),
-            _at_once(today, runs),
+            _at_once(current, runs),
             request.budget,
             progress,
             _blocks(runs),
         )
-        race, meter = Race(track, vet.finalist), lab.meter(today)
-        described, noise, regressions = runs.describe([today]), None, list[Regression]()
+        selection, meter = Selection(runner, vet), lab.meter(current)
+        described, noise, regressions = runs.describe([current]), None, list[Regression]()
         try:
             for done, (wheel, launch) in enumerate(launches):
                 progress("Examining the wheels", done, len(launches))
-                entry = race.entry(build(wheel, vetting.examine(launch, today)), {})
-                entry.failure = vetting.import_failure(entry.side.snapshot)
-                if not entry.failure:
-                    builds.append(entry.build)
-                    entry.failure = vet(entry)
-            race.run(builds)
-            regressions += releases.regressions(race, request)
-            described, noise = runs.describe([today]), meter.describe()
-            race.crowded, interrupted = _crowded(race, meter), False
+                candidate = selection.candidate(build(wheel, vetting.examine(launch, current)), {})
+                candidate.failure = vetting.import_failure(candidate.side.snapshot)
+                if not candidate.failure:
+                    builds.append(candidate.build)
+                    candidate.failure = vet(candidate)
+            selection.run(builds)
+            regressions += releases.regressions(selection, request)
+            described, noise = runs.describe([current]), meter.describe()
+            selection.crowded, interrupted = _crowded(selection, meter), False
         except KeyboardInterrupt:
             interrupted = True
-            with contextlib.suppress(BuildcheckError):
-                if described and described.protection == "copy":  # the agent lists what changed
-                    today.machine.settle()
-                described = runs.describe([today])
+            described = runs.describe([current])
 
-    verdict = "interrupted" if interrupted else results.verdict(race)
-    if verdict == "keep" and left_out and race.entries == [race.today]:
-        verdict = "inconclusive"  # every rival was left out
-    confirmed = results.confirming_run(race)
-    changed = confirmed if race.winner is not race.today else None
+    verdict = "interrupted" if interrupted else results.verdict(selection)
+    if verdict == "keep" and left_out and selection.candidates == [selection.current]:
+        verdict = "inconclusive"  # every other candidate was left out
+    confirmed = results.confirming_run(selection)
+    changed = confirmed if selection.winner is not selection.current else None
     more = [f"--versions {shlex.quote(versions)}"] if versions else []
-    more += [f"--keep-env {shlex.quote(name)}" for name in sorted(request.keep_env)]
-    document = Pick(
+    remedies = as_remedies(results.fix(selection, borrowed))
+    return Pick(
         format_version=1,
         buildcheck_version=__version__,
         verdict=verdict,
         best=changed or Choice(ratio=1.0, low=1.0, high=1.0),
-        candidates=results.candidates(race, settled=verdict in ("change", "keep")),
-        target=today.snapshot,
+        candidates=results.candidates(selection, settled=verdict in ("change", "keep")),
+        target=current.snapshot,
         margin=request.margin,
-        fix=tuple(results.fix(race, borrowed)),
-        hidden_gap=race.hidden_gap() if verdict == "inconclusive" else None,
+        fix=written(remedies),
+        remedies=remedies,
+        hidden_gap=selection.hidden_gap() if verdict == "inconclusive" else None,
         unconfirmed=None if changed else confirmed,
-        releases=tuple(results.in_release_order(race)),
+        releases=tuple(results.in_release_order(selection)),
         regressions=tuple(regressions),
-        kernels=tuple(track.plan.kernels),
+        kernels=tuple(runner.plan.kernels),
         workload=described,
         noise=noise,
-        budget_spent=race.cut_short or track.spent(RACING_PART),
-        not_measured=(*left_out, *sorted(vet.doubts), *_caveats(request, runs, race)),
+        budget_spent=selection.cut_short or runner.spent(NARROWING_PART),
+        not_measured=(*left_out, *sorted(vet.doubts), *_caveats(request, runs, selection)),
         command=shell.repeating("pick", request, more),
     )
-    return secrets.scrubbed(document, examiner.environs)

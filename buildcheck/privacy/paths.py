@@ -34,9 +34,10 @@ def quoted_paths(text: str) -> list[str]:
     return [path for found in QUOTED.finditer(text) for path in whole_paths(found[2])]
 
 
-def _is_public(component: str) -> bool:
+def _is_public(component: str, parent: str) -> bool:
     rest = VARIABLE.sub("", PLACEHOLDER.sub("", component))
-    return vocabulary.well_known(rest) or bool(PUBLIC_HOST.fullmatch(component))
+    known = vocabulary.well_known(rest) or bool(PUBLIC_HOST.fullmatch(component))
+    return known or (parent.endswith("-packages") and vocabulary.public_package(rest))
 
 
 class Paths:
@@ -63,10 +64,11 @@ class Paths:
         if re.fullmatch(r"~.+", name):
             return "~" + stand_in("user", name[1:])
         own_source = SOURCE_FILE.fullmatch(name) and parent and vocabulary.well_known(parent)
-        if _is_public(name) or (last and (LIBRARY.fullmatch(name) or own_source)):
+        if _is_public(name, parent) or (last and (LIBRARY.fullmatch(name) or own_source)):
             return name
-        if ("user", name) in self._placeholders.given:
-            return stand_in("user", name)
+        for kind in ("user", "name"):
+            if (kind, name) in self._placeholders.given:
+                return stand_in(kind, name)
         if last and (extension := EXTENSION.search(name)):
             return stand_in("file", name[: extension.start()]) + extension[0]
         return stand_in("dir", name)

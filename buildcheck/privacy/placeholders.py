@@ -11,6 +11,7 @@ KINDS = {
     "command": "remote commands",
     "dir": "private parts of paths",
     "file": "private parts of paths",
+    "name": "names from your code",
     "address": "addresses",
     "id": "serials and UUIDs",
     "arguments": "the workload's arguments",

@@ -5,53 +5,45 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from buildcheck.privacy import identities, paths, placeholders, strings, vocabulary
+from buildcheck.model import marks
+from buildcheck.privacy import identities, own_code, paths, placeholders, strings, vocabulary
 from buildcheck.privacy.placeholders import PLACEHOLDER, Placeholders
-from buildcheck.privacy.strings import Place, Result
+from buildcheck.privacy.strings import Field, Mark, Result
 from buildcheck.privacy.workloads import Workloads
 
 SHORTEST_NAME, UNMISTAKABLE_NAME = 3, 10
 MOST_PASSES = 8
 DOMAIN = re.compile(r"[.@]([\w-]+\.[A-Za-z]{2,})$")
-NEVER_A_NAME = ("code", "codes", "family", "kernels", "cpu_model", "cpu_flags", "redacted")
-KERNEL_NAMES = (("KernelResult", "name"), ("Hotspot", "kernel"))
+PLACEHOLDER_KINDS: dict[Mark, str] = {marks.UserName: "user", marks.HostName: "host"}
 # Where the time went in Python code, as in load (data/faces.py:12) or my faces.py:12.
 SCRIPT_LINE = re.compile(r"(\S+ \(|\S+ in |)(.+?)((?::\d+|, line \d+).*|(?<=\.py)\b.*)")
 
 
-def _kind_named_at(place: Place) -> str | None:
-    if place.field in ("user", "username"):
-        return "user"
-    if place.field in ("node", "hostname", "host_name") or place[:2] == ("Host", "name"):
-        return "host"
-    return None
-
-
 class _Shapes:
-    """Hides what its field or its form gives away."""
+    """Hides the names, paths and addresses that a string's mark or shape gives away."""
 
-    def __init__(self, stand_ins: Placeholders, found: Sequence[tuple[str, Place]]) -> None:
+    def __init__(self, stand_ins: Placeholders, found: Sequence[tuple[str, Field]]) -> None:
         self._stand_ins = stand_ins
         whole, versions, self._commands = [], set(), []
-        for text, place in found:
-            if text and (kind := _kind_named_at(place)):
+        for text, field in found:
+            if text and (kind := PLACEHOLDER_KINDS.get(field.mark)):
                 stand_ins.of(kind, text)
-            if place.field == "spec" and text.startswith("exec:"):
+            if field.mark == marks.Spec and text.startswith("exec:"):
                 self._commands.append(text)
-            if place.field in strings.IDENTIFYING_FIELDS:
+            if field.mark in strings.PUBLIC:
                 versions.update(identities.IPV4.findall(text))
-            if place.field not in strings.PROSE_FIELDS:
+            if field.mark not in strings.PROSE:
                 whole += paths.whole_paths(text)
             whole += paths.quoted_paths(text)
         self._identities = identities.Identities(stand_ins, versions)
         self._paths = paths.Paths(stand_ins, whole)
 
-    def __call__(self, text: str, place: Place) -> str:
-        if text and (kind := _kind_named_at(place)):
+    def __call__(self, text: str, field: Field) -> str:
+        if text and (kind := PLACEHOLDER_KINDS.get(field.mark)):
             return self._stand_ins.of(kind, text)
-        if place.field == "changed_files":
+        if field.mark == marks.Path:
             return self._paths.hidden_path(text)
-        if place[:2] == ("Hotspot", "function") and (line := SCRIPT_LINE.fullmatch(text)):
+        if field.mark == marks.FunctionName and (line := SCRIPT_LINE.fullmatch(text)):
             return line[1] + self._paths.hidden_path(line[2]) + line[3]
         for spec in self._commands:  # only the spec tells where such a command ends
             hidden = "exec:" + self._stand_ins.of("command", spec.removeprefix("exec:"))
@@ -59,9 +51,9 @@ class _Shapes:
         return self._paths.hidden(self._identities.hidden(text))
 
 
-def _is_telling(kind: str, name: str) -> bool:
-    """Whether a name can be told from the words around it, wherever it stands."""
-    if kind in ("arguments", "error"):  # they were replaced wherever they stood
+def _is_distinctive(kind: str, name: str) -> bool:
+    """Say whether a name is distinctive enough to be replaced wherever it stands."""
+    if kind in ("arguments", "error"):  # already replaced everywhere, by `Workloads`
         return False
     if kind not in ("user", "host"):
         return len(name) >= SHORTEST_NAME and not vocabulary.ordinary(name)
@@ -70,7 +62,7 @@ def _is_telling(kind: str, name: str) -> bool:
 
 
 class _Mentions:
-    """Hides the names that were found by their shape, where they stand alone too."""
+    """Hides every other mention of the names that already have a placeholder."""
 
     def __init__(self, stand_ins: Placeholders) -> None:
         self._names: dict[str, str] = {}
@@ -78,8 +70,10 @@ class _Mentions:
             # A machine also goes by its first label, and a pod by a word of its command.
             short = name.split(".")[:1] if kind == "host" else []
             parts = re.findall(r"\w[\w.-]+", name) if kind == "command" else short
+            if kind == "name" and name.startswith("lib"):  # a linker calls libfoo foo or -lfoo
+                parts = [name[3:], f"l{name[3:]}"]
             for part in (name, *parts):
-                if _is_telling(kind, part):
+                if _is_distinctive(kind, part):
                     self._names.setdefault(part.lower(), stand_in)
         self._stand_ins = stand_ins
         # Once a domain is known to be the user's, so is every host in it.
@@ -102,9 +96,9 @@ class _Mentions:
         kept = [PLACEHOLDER.pattern, r"\[secret\]", r"\$\{?\w+"]
         self._pattern = re.compile("|".join([*kept, *patterns]), re.IGNORECASE)
 
-    def __call__(self, text: str, place: Place) -> str:
-        operator = place.record.startswith("Operator") and "::" not in text  # else a custom one
-        if operator or place.field in NEVER_A_NAME or place[:2] in KERNEL_NAMES:
+    def __call__(self, text: str, field: Field) -> str:
+        operator = field.mark == marks.OperatorText and "::" not in text  # "::" means a custom one
+        if operator or field.mark in (marks.Code, marks.CpuModel):
             return text
         text = self._siblings.sub(lambda found: self._stand_ins.of("host", found[0]), text)
         return self._pattern.sub(lambda found: self._names.get(found[0].lower(), found[0]), text)
@@ -114,12 +108,15 @@ def _one_pass(result: Result) -> Result:
     found = strings.collected(result)
     stand_ins = Placeholders(text for text, _ in found)
     result = strings.changed(result, Workloads(stand_ins, result, found))
-    shaped = strings.changed(result, _Shapes(stand_ins, strings.collected(result)))
+    found = strings.collected(result)
+    for name in own_code.names(result, found):
+        stand_ins.of("name", name)
+    shaped = strings.changed(result, _Shapes(stand_ins, found))
     return strings.changed(shaped, _Mentions(stand_ins))
 
 
 def redacted(result: Result) -> Result:
-    """Repeats until nothing changes, so that redacting a redacted result changes nothing."""
+    """Replace what is private with placeholders. Redacting the outcome again changes nothing."""
     for _ in range(MOST_PASSES):
         before, result = result, _one_pass(result)
         if result == before:

@@ -1,79 +1,68 @@
-"""Removes secrets from a result. No option turns this off."""
+"""Removes secrets from every result, error and progress report. No option turns it off."""
 
+import functools
 import os
 import re
-import shlex
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar, cast
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from buildcheck.model import marks
 from buildcheck.model.facts import Snapshot
+from buildcheck.model.pick import Pick
+from buildcheck.model.results import Diagnosis
 from buildcheck.model.variables import ALLOW_LIST, CLUSTER_PREFIXES, SPEED_PREFIXES
-from buildcheck.privacy import strings, vocabulary
+from buildcheck.privacy import arguments, strings, vocabulary
+from buildcheck.privacy.arguments import Variable
 from buildcheck.privacy.own_words import OwnWords, is_word
-from buildcheck.privacy.strings import Place, Result
+from buildcheck.privacy.strings import Field, Mark, Record
 from buildcheck.probes.core.scrubbing import REMOVED, SECRET_NAME, Scrubber
+from buildcheck.progress import Progress, silent
+
+Told = TypeVar("Told", bound=str | Struct)
 
 KIND = "secrets"
-# What `probes/core/scrubbing.py` cannot import. The collector carries a copy.
+# Passed to `probes/core/scrubbing.py`, which cannot import these. The collector carries a copy.
 RULES = {
     "allowed": sorted(ALLOW_LIST),
     "named_prefixes": SPEED_PREFIXES + CLUSTER_PREFIXES,
     "words": sorted(vocabulary.ORDINARY_WORDS),
     "software": sorted(vocabulary.SOFTWARE),
 }
-SETTING = re.compile(r"(?:--[\w-]+=)?([A-Za-z_]\w*)=(?!=)(.*)", re.DOTALL)
 QUOTED_WORD = re.compile(r"((?<![\w'])'[^']*')")
 
 
-def _settings(words: Iterable[str]) -> list[dict[str, str]]:
-    settings = filter(None, map(SETTING.fullmatch, words))
-    return [{found[1]: found[2]} for found in settings if found[2].strip("${}") != found[1]]
+def _scrubber(variables: Iterable[Variable], facts: Sequence[tuple[str, Field]]) -> Scrubber:
+    texts = [(text, field.mark) for text, field in facts]
+    return Scrubber(texts, list(variables), RULES, strings.PROSE, (*strings.PUBLIC, marks.NodeName))
 
 
-def _remote_words(facts: Sequence[tuple[str, Place]]) -> Iterator[str]:
-    """Of exec: targets, which may set variables that no recorded environment holds."""
-    for text, place in facts:
-        if place.field == "spec" and text.startswith("exec:"):
-            yield from _shell_words(text)
-        elif place.field == "command":
-            for word in _shell_words(text):
-                yield from _shell_words(word) if word.startswith("exec:") else ()
-
-
-def _shell_words(command: str) -> list[str]:
-    try:
-        return shlex.split(command)
-    except ValueError:
-        return command.split()
-
-
-def _scrubber(environs: Iterable[Mapping[str, str]], facts: Sequence[tuple[str, Place]]) -> Any:
-    environs = (*environs, *_settings(_remote_words(facts)))
-    variables = [variable for environ in environs for variable in environ.items()]
-    texts = [(text, place.field) for text, place in facts]
-    return Scrubber(texts, variables, RULES, strings.PROSE_FIELDS, strings.IDENTIFYING_FIELDS)
-
-
-def _scrubbing(
-    environs: Iterable[Mapping[str, str]], facts: Sequence[tuple[str, Place]]
-) -> strings.Change:
-    scrubber = _scrubber(environs, facts)
-    ours = OwnWords(text for text, place in facts if strings.is_foreign(place))
-    sparing: dict[str, Callable[[re.Match[str]], bool]] = {
-        **dict.fromkeys(strings.SENTENCE_FIELDS, ours.outside_quotes),
-        "summary": ours.not_repeated,  # it quotes only what the result holds elsewhere
-        **dict.fromkeys(strings.IDENTIFYING_FIELDS, is_word),
+def _scrubbing(variables: Iterable[Variable], facts: Sequence[tuple[str, Field]]) -> strings.Change:
+    found = set(variables)
+    known = {value for _, value in found}
+    for text, field in set(facts):  # the secrets in a saved result or a policy were never typed
+        if field.mark == marks.Command:
+            found.update(each for each in arguments.of_line(text) if each[1] not in known)
+        elif field.mark == marks.Spec:
+            found.update(arguments.variables([text]))
+    scrubber = _scrubber(found, facts)
+    not_foreign = (*strings.SENTENCES, *strings.PUBLIC, *strings.OWN_NAMES)
+    ours = OwnWords(text for text, field in facts if field.mark not in not_foreign)
+    sparing: dict[Mark, Callable[[re.Match[str]], bool]] = {
+        **dict.fromkeys(strings.SENTENCES, ours.outside_quotes),
+        marks.Summary: ours.not_repeated,
+        **dict.fromkeys(strings.PUBLIC, is_word),
     }
 
-    def scrub(text: str, place: Place) -> str:
-        if text and place.field in ("build_options", "variables") and SECRET_NAME.search(place.key):
+    def scrub(text: str, field: Field) -> str:
+        if text and SECRET_NAME.search(field.key):
             return str(REMOVED)
-        if strings.is_own_name(place):  # a password may be spelt like one, as "debug" is
+        if field.mark in strings.OWN_NAMES:  # a password may equal a name of ours, like "debug"
             return text
-        spared = sparing.get(place.field)
-        if place.field in strings.COMMAND_FIELDS:
+        spared = sparing.get(field.mark)
+        if field.mark in strings.COMMANDS:
             # The shell puts the value back, so the command still runs.
             text = "".join(
                 scrubber.with_names(part, "'\"$%s\"'" if index % 2 else '"$%s"', spared)
@@ -84,31 +73,61 @@ def _scrubbing(
     return scrub
 
 
-def without_folders(environ: Mapping[str, str], build: Snapshot) -> dict[str, str]:
-    """Less the variables that only name a folder on the way to this build."""
-    paths = f"{build.library}\n{build.package}\n{build.python}"
-    return {
-        name: value
-        for name, value in environ.items()
-        if f"/{value}/" not in paths or SECRET_NAME.search(name)
-    }
+class Secrets:
+    """Learns secrets from one command's words and environments, and removes them from output."""
 
+    def __init__(self, words: Iterable[str] = ()) -> None:
+        self._words: list[str] = []
+        self._variables: set[Variable] = set()
+        self._folders: set[Variable] = set()
+        self.add_words(*words)
 
-def scrubbed_error(message: str, arguments: Sequence[str]) -> str:
-    """Without the values of our variables, or of those in `arguments`. Paths stay."""
-    remote = _remote_words([(word, Place(field="spec")) for word in arguments])
-    environs = [os.environ, *_settings([*arguments, *remote])]
-    typed = OwnWords(re.findall(r"\w+", " ".join(arguments)))
-    return str(_scrubber(environs, [(message, Place())]).scrubbed(message, typed.outside_quotes))
+    def add_words(self, *words: str) -> None:
+        self._words += words
+        self._variables.update(arguments.variables(words))
 
+    def add(self, *environs: Mapping[str, str | None]) -> None:
+        self._variables.update([(n, v) for environ in environs for n, v in environ.items() if v])
 
-def without_values(message: str, environs: Iterable[Mapping[str, str]]) -> str:
-    return str(_scrubber(environs, [(message, Place())]).scrubbed(message))
+    def spare_folders(self, build: Snapshot) -> None:
+        """Stop treating as secret the variables that only name a folder in this build's paths."""
+        paths = f"{build.library}\n{build.package}\n{build.python}"
+        self._folders.update(
+            (name, value)
+            for name, value in self._variables
+            if f"/{value}/" in paths and not SECRET_NAME.search(name)
+        )
 
-
-def scrubbed(result: Result, environs: Iterable[Mapping[str, str]]) -> Result:
-    """`environs` are the whole environments of the examined processes."""
-    clean = strings.changed(result, _scrubbing(environs, strings.collected(result)))
-    if clean == result or KIND in clean.redacted:
+    def removed(self, told: Told) -> Told:
+        """Remove the secrets from a result or a message. Paths stay."""
+        if isinstance(told, str):
+            variables = [*self._variables, *os.environ.items(), *arguments.settings(self._words)]
+            typed = OwnWords(re.findall(r"\w+", " ".join(self._words)))
+            scrubber = _scrubber(variables, [(told, Field(marks.Foreign))])
+            return cast(Told, scrubber.scrubbed(told, typed.outside_quotes))
+        scrub = _scrubbing(self._variables - self._folders, strings.collected(told))
+        clean = strings.changed(told, scrub)
+        if clean != told and isinstance(clean, Diagnosis | Pick) and KIND not in clean.redacted:
+            return replace(clean, redacted=(*clean.redacted, KIND))
         return clean
-    return replace(clean, redacted=(*clean.redacted, KIND))
+
+    def way_out(self, work: Callable[[Progress], Record], progress: Progress = silent) -> Record:
+        """Run a command's work, and remove secrets from its progress and its result or error."""
+        removed = functools.cache(self.removed)  # a step is reported often while it is timed
+
+        def report(step: str, done: int = 0, total: int = 0, round_number: int = 0) -> None:
+            progress(removed(step), done, total, round_number)
+
+        try:
+            return self.removed(work(report))
+        except Exception as error:
+            if isinstance(error, OSError) and error.filename:  # which is not among its args
+                error.filename = self.removed(str(error.filename))
+            error.args = tuple(self.removed(a) if isinstance(a, str) else a for a in error.args)
+            error.__cause__ = None  # hides the context too; a traceback shows both unscrubbed
+            raise
+
+
+def scrubbed_error(message: str, words: Sequence[str]) -> str:
+    """Remove secrets from a message that is printed before or after a command's work."""
+    return Secrets(words).removed(message)

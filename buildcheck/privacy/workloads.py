@@ -5,30 +5,31 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 
+from buildcheck.model import marks
+from buildcheck.model.facts import Failure
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.pick import Pick
 from buildcheck.model.results import Diagnosis
 from buildcheck.privacy import strings
 from buildcheck.privacy.placeholders import PLACEHOLDER, Placeholders
-from buildcheck.privacy.strings import Place
+from buildcheck.privacy.strings import Field
 
 UNMISTAKABLE_LINE = 8
 _WORD = r"""(?:'[^']*'|"[^"]*"|[^\s'"])+"""
-# They come last on a command line. Whatever is quoted before them is passed over.
+# The options that name a workload. They come last on a command line; earlier quotes are skipped.
 _NAMING = "--(?:against-)?(?:workload|command) |--model |--module |--step="
 _OPTION = re.compile(rf"(?s)'[^']*'|(?<= )({_NAMING})({_WORD})(?: -- (.*))?")
 _LINES = ("--command ", "--against-command ", "--step=")  # hidden whole
 _COMMON_PROGRAM = re.compile(r"python[\d.]*|java|(ba|da|z)?sh|taskset|numactl")
 _ENDING = re.compile(r"(-symbol)?\.json$|\.py$", re.IGNORECASE)
-_PLACE = re.compile(r"(at .*?, line \d+)(?:: .*)?")
+_PLACE = re.compile(r"(?s)(, line \d+): .*")
+# An exception as Python prints it. MXNet's own stay, and `own_code` hides a private module.
 _RAISED = re.compile(r"([\w.]+): (.*)")
-# What buildcheck itself, or MXNet, says of a run.
-_OURS = re.compile(
-    r"it exited with status \d+$|it gave MXNet nothing|no answer in|the process loaded"
-    r"|it does not import on Python|its outputs differ|(mxnet\.base\.)?MXNetError\b"
+_PUBLIC_ERROR = re.compile(
+    r"(mxnet\.base\.)?MXNetError\b|\w+Error: No module named '?(?:[\w.]|\[\w+\])+'?$"
+    r"|Segmentation fault(: 11)?$"
 )
-_RAISED_IN_BRACKETS = re.compile(r"(?s)(\b\w+(?:Error|Exception): [^\n]*).*(?=\)$)")
-_ENDED = re.compile(r"((?:killed by SIG\w+|exited with status \d+): )(.*)")
+_RAISED_IN_BRACKETS = re.compile(r"(?s)(\b[\w.]+(?:Error|Exception): [^\n]*).*(?=\)$)")
 
 
 def _file_name(word: str) -> str:
@@ -38,20 +39,23 @@ def _file_name(word: str) -> str:
         return word
 
 
-def _is_title(place: Place) -> bool:
-    return place[:2] in (("WorkloadRun", "title"), ("WorkloadRun", "against_title"))
-
-
-def _failures(diagnosis: Diagnosis | Pick) -> Iterator[str]:
-    if isinstance(diagnosis, Pick):
-        for candidate in diagnosis.candidates:
-            yield from candidate.failure.message.splitlines() if candidate.failure else ()
+def _failures(result: Diagnosis | Pick) -> Iterator[Failure]:
+    if isinstance(result, Pick):
+        yield from (candidate.failure for candidate in result.candidates if candidate.failure)
         return
-    experiments = (f.experiment for f in (*diagnosis.findings, *diagnosis.ruled_out))
-    for result in (*diagnosis.kernels, *(k for e in experiments if e for k in e.kernels)):
-        for samples in (result.target_samples, result.reference_samples):
-            if result.name == WORKLOAD and samples.failure:
-                yield from samples.failure.message.splitlines()
+    yield from result.failed_runs
+    experiments = (f.experiment for f in (*result.findings, *result.ruled_out))
+    for timed in (*result.kernels, *(k for e in experiments if e for k in e.kernels)):
+        for samples in (timed.target_samples, timed.reference_samples):
+            if timed.name == WORKLOAD and samples.failure:
+                yield samples.failure
+
+
+def _quoted(failure: Failure) -> Sequence[str]:
+    """List the program's own words in a failure. In doubt, that is every line."""
+    if failure.quoted is None or not all(part in failure.message for part in failure.quoted):
+        return failure.message.splitlines()
+    return failure.quoted
 
 
 class Workloads:
@@ -59,10 +63,10 @@ class Workloads:
         self,
         stand_ins: Placeholders,
         diagnosis: Diagnosis | Pick,
-        found: Sequence[tuple[str, Place]],
+        found: Sequence[tuple[str, Field]],
     ) -> None:
         self._stand_ins = stand_ins
-        commands = (text for text, place in found if place.field in strings.COMMAND_FIELDS)
+        commands = (text for text, field in found if field.mark in strings.COMMANDS)
         named = {
             (option[1], _file_name(option[2]))
             for text in commands
@@ -77,27 +81,25 @@ class Workloads:
             if option != "--model " or _ENDING.search(name)  # else a name in the model zoo
         }
         has_lines = any(option in _LINES for option, _ in named)
-        self._commands = {text for text, place in found if has_lines and _is_title(place)}
+        titles = {text for text, field in found if field.mark == marks.WorkloadTitle}
+        self._commands = titles if has_lines else set()
         words = sorted({word for title in self._commands for word in title.split()})
         self._files |= {w: self._file(w) for w in words if not _COMMON_PROGRAM.fullmatch(w)}
-        lines = sorted(set(filter(None, _failures(diagnosis))), key=lambda x: (-len(x), x))
-        self._lines = {line: self._error(line) for line in lines}
+        failures = list(_failures(diagnosis))
+        lines = {line for failure in failures for line in _quoted(failure) if line}
+        longest_first = sorted(lines, key=lambda line: (-len(line), line))
+        places = sorted((p for failure in failures for p in failure.places), key=len, reverse=True)
+        self._lines = {place: _PLACE.sub(r"\1", place) for place in places}
+        self._lines |= {line: self._error(line) for line in longest_first}
 
     def _file(self, name: str) -> str:
         ending = found[0] if (found := _ENDING.search(name)) else ""
         return self._stand_ins.of("file", name.removesuffix(ending)) + ending
 
     def _error(self, line: str) -> str:
-        """One line of a failure, less its words, which may quote any of the user's data.
-
-        The exception's type and the line number stay. A saved result holds them only as text.
-        """
-        if place := _PLACE.fullmatch(line):
-            return place[1]
-        if _OURS.match(line):
+        """Hide a line that the program wrote, which may quote its data. A built-in type stays."""
+        if _PUBLIC_ERROR.match(line):
             return line
-        if ended := _ENDED.fullmatch(line):
-            return ended[1] + self._error(ended[2])
         raised = _RAISED.fullmatch(line)
         if raised and hasattr(builtins, raised[1]):
             return f"{raised[1]}: {self._stand_ins.of('error', raised[2])}"
@@ -113,7 +115,7 @@ class Workloads:
         return f"{option[1]}{self._files.get(name, option[2])}{passed_on}"
 
     def _title(self, title: str) -> str:
-        """A script's name, or a model's and a word for what it does."""
+        """Hide the script's or model's name in a title, and keep a word such as `inference`."""
         for name, hidden in self._files.items():
             stem, stand_in = _ENDING.sub("", name), _ENDING.sub("", hidden)
             if title == stem or title.startswith((f"{stem} ", f"{stem}.")):
@@ -121,22 +123,23 @@ class Workloads:
                 break
         return " ".join(self._files.get(word, word) for word in title.split(" "))
 
-    def __call__(self, text: str, place: Place) -> str:
+    def __call__(self, text: str, field: Field) -> str:
         if not self._active:
             return text
-        if place.field in strings.COMMAND_FIELDS:
+        if field.mark in strings.COMMANDS:
             text = _OPTION.sub(self._option, text)
         # A side without MXNet has its command's title as its spec.
-        if _is_title(place) or (place.field == "spec" and text in self._commands):
+        is_command = field.mark == marks.Spec and text in self._commands
+        if field.mark == marks.WorkloadTitle or is_command:
             return self._title(text)
-        if place.field not in strings.PROSE_FIELDS:
+        if field.mark not in strings.PROSE:
             return text
         for line, hidden in self._lines.items():
             if len(line) >= UNMISTAKABLE_LINE:
                 text = text.replace(line, hidden)
             elif not PLACEHOLDER.fullmatch(line):
                 text = re.sub(rf"(?m)(?:^|(?<=: )){re.escape(line)}(?=\)?$)", hidden, text)
-        if place.field == "not_measured":  # of a run that left no record of its own
+        if field.mark == marks.NotMeasured:  # it may quote a run that left no failure record
             text = _RAISED_IN_BRACKETS.sub(lambda found: self._error(found[1]), text)
         for name, hidden in self._files.items():
             if _ENDING.search(name) or len(name) >= UNMISTAKABLE_LINE:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from buildcheck import __version__, wording
+from buildcheck import wording
 from buildcheck.model.operators import OperatorTable
 from buildcheck.model.profile_diff import ProfileDiff
 from buildcheck.profiles import matching, work
 from buildcheck.profiles.dumps import Saved
+from buildcheck.version import __version__
 
 EQUAL = 1.02
 MOSTLY_APART = 0.5
@@ -14,7 +15,7 @@ STATE_IT = "--batches SLOW,FAST states how much each holds"
 
 
 def _may_count_twice(saved: Saved) -> bool:
-    """MXNet 1.5 does, and its dumps look like those of later versions."""
+    """Tell whether calls may be counted twice. MXNet 1.5 does so, in dumps like later ones."""
     totals = saved.profile.operators.values()
     return saved.form != "trace" and all(total.calls % 2 == 0 for total in totals)
 
@@ -40,7 +41,7 @@ def _on_work(slow: Saved, fast: Saved, found: work.Work | None) -> Iterator[str]
 
 
 def mostly_apart(table: OperatorTable) -> bool:
-    """Whether most of one side's operator time is in operators that the other never ran."""
+    """Tell whether most of one side's operator time is in operators that the other never ran."""
     pairs = [(r.target, r.reference) for r in table.rows if r.reference and r.kind != "outside"]
     return any(
         sum(own.seconds for own, other in side if not other.calls)

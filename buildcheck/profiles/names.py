@@ -1,64 +1,33 @@
-"""What a name in a profile stands for, in any version."""
+"""Tells which operators a name in a profile stands for, in any version of MXNet."""
 
 import re
 from dataclasses import dataclass
 from functools import cache
 
+from msgspec import Struct
+
+from buildcheck import tables
 from buildcheck.model.operators import Phase
 
-# The engine's own chores. How often they run says nothing of how much work was done.
-CHORES = frozenset(
-    "DeleteVariable DeleteOperator SetupExec WaitForVar Reorder Reorder2Default SetValueOp "
-    "MKLDNNDataReorder DNNLDataReorder ResourceParallelRandomSetSeed".split()
-)
+
+class _Fused(Struct, frozen=True, forbid_unknown_fields=True):
+    title: str
+    absorbs: tuple[str, ...] = ()
+
+
+class _Table(Struct, frozen=True, forbid_unknown_fields=True):
+    chores: frozenset[str]
+    renamed: dict[str, str]
+    fused: dict[str, _Fused]
+
+
+_TABLE = tables.beside(__file__, _Table)
+CHORES = _TABLE.chores
 LONGEST = 127  # the profiler cuts a name off here; 1.1 at 31
 _UNLISTED_BULKS = ("ImperativeBulk", "Bulk Execution")
 _ATTRIBUTES = re.compile(r"\{[^}]*(?:\}|$)|(?:in|out): \[.*")
 _BACKWARD = re.compile(r"^_backward_|(?<=.)_backward(?=_|$)")
 _DECORATION = re.compile(r"^_*(?:np[ix]?_|contrib_)?(?:elemwise_|broadcast_(?!to|like|axis))?|_v1$")
-_RENAMED = {
-    "plus": "add",
-    "plus_scalar": "add_scalar",
-    "minus": "sub",
-    "subtract": "sub",
-    "minus_scalar": "sub_scalar",
-    "subtract_scalar": "sub_scalar",
-    "multiply": "mul",
-    "multiply_scalar": "mul_scalar",
-    "true_divide": "div",
-    "true_divide_scalar": "div_scalar",
-    "concatenate": "concat",
-    "slicechannel": "split",
-    "split_v2": "split",
-    "swapaxes": "swapaxis",
-    "elementwisesum": "add_n",
-    "cudnnbatchnorm": "batchnorm",
-    "sample_uniform": "uniform",
-    "random_uniform": "uniform",
-    "sample_normal": "normal",
-    "random_normal": "normal",
-    "multi_sgd_update": "sgd_update",
-    "multi_sgd_mom_update": "sgd_mom_update",
-    "multi_mp_sgd_update": "mp_sgd_update",
-    "multi_mp_sgd_mom_update": "mp_sgd_mom_update",
-}
-_ACTIVATIONS = ("activation", "relu", "sigmoid", "tanh", "leakyrelu", "clip")
-_POINTWISE = (
-    *_ACTIVATIONS,
-    *"add sub mul div add_scalar sub_scalar mul_scalar div_scalar add_n exp log sqrt square abs "
-    "negative cast reshape flatten expand_dims slice slice_axis".split(),
-)
-# A fused operator: the one that it replaces, and those that it may have absorbed.
-_FUSED = {
-    "sg_conv": ("Convolution", ("batchnorm", "add", *_ACTIVATIONS)),
-    "sg_fully_connected": ("FullyConnected", ("add", "sqrt", "square", "exp", *_ACTIVATIONS)),
-    "sg_batch_dot": ("batch_dot", ()),
-    "sg_batch_norm": ("BatchNorm", ("activation", "relu")),
-    "batchnormwithrelu": ("BatchNorm", ("activation", "relu")),
-    "sg_selfatt_qk": ("_contrib_interleaved_matmul_selfatt_qk", ()),
-    "sg_selfatt_valatt": ("_contrib_interleaved_matmul_selfatt_valatt", ()),
-    "fusedop": ("_FusedOp", _POINTWISE),
-}
 
 
 @dataclass(frozen=True)
@@ -85,16 +54,15 @@ class Bulk:
 
 def _key(title: str) -> str:
     plain = re.sub("mkldnn_|onednn_", "", _DECORATION.sub("", title).lower())
-    return _RENAMED.get(plain, plain)
+    return _TABLE.renamed.get(plain, plain)
 
 
 def _operator(name: str) -> Operator:
     title, backward = _BACKWARD.subn("", name, count=1)
     phase: Phase = "backward" if backward else "forward"
     key = _key(title)
-    if key in _FUSED:
-        title, absorbs = _FUSED[key]
-        return Operator(_key(title), title, phase, absorbs)
+    if fused := _TABLE.fused.get(key):
+        return Operator(_key(fused.title), fused.title, phase, fused.absorbs)
     return Operator(key, title, phase)
 
 

@@ -1,4 +1,4 @@
-"""One side's operator totals, whatever they were read from."""
+"""Holds one side's operator totals, whatever they were read from."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -34,7 +34,7 @@ class Profile(Struct, frozen=True):
         return max(self.elapsed - self.busy, 0.0)
 
     def per(self, units: float, lasting: float | None = None) -> "Profile":
-        """For one of the `units` of work that it holds.
+        """Scale it down to one of the `units` of work that it holds.
 
         `lasting` is what a unit takes without the profiler. All times are stretched to it alike:
         subtracting one run from another would show their noise as time outside operators.
@@ -48,7 +48,6 @@ class Profile(Struct, frozen=True):
         )
 
 
-def from_trace(reduced: Mapping[str, Any], elapsed: float | None = None) -> Profile:
-    """From `probes/scripts/traces.py`. `elapsed` is how long the profiler ran, if known."""
-    profile = msgspec.convert(reduced, Profile)
-    return msgspec.structs.replace(profile, elapsed=max(elapsed or 0, profile.elapsed or 0))
+def from_trace(reduced: Mapping[str, Any]) -> Profile:
+    """Convert the totals that `probes/scripts/traces.py` made of a trace."""
+    return msgspec.convert(reduced, Profile)

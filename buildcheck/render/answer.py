@@ -1,12 +1,14 @@
-"""The sentences of the answer, which every format shows."""
+"""Writes the sentences of the answer, which every format shows."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from buildcheck import wording
-from buildcheck.model import kernels
+from buildcheck.model import causes, kernels
+from buildcheck.model.causes import cause
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.remedies import Remedy
 from buildcheck.model.results import Diagnosis, Experiment, Finding, KernelResult
 from buildcheck.render import (
     hotspots,
@@ -30,15 +32,6 @@ NOT_SHOWN = "Not shown to help"
 WHERE_FASTER, WORTH_KNOWING = "Where this build is faster", "Worth knowing"
 LEFT_TO_SUSPECT, RULED_OUT, NO_COST = "Left to suspect", "Ruled out", "No cost in speed shown"
 UNFOLDED = (WORTH_KNOWING, LEFT_TO_SUSPECT, "The gate")  # no format hides these behind a click
-# Notes that the reader may have to act on, or that answer a common suspicion.
-TOLD_IN_FULL = frozenset(
-    """
-    wheels-overlap library-shadowed cuda-missing gpu-unavailable option-ignored s3-missing
-    build-file-differs env-needed reference-failed gpu-arch-unknown wheel-unofficial
-    cudnn-autotune cuda-version-mismatch builds-differ nvrtc-failed gpu-compute-mode
-    library-replaced cpus-restricted other-framework other-work
-    """.split()
-)
 
 
 @dataclass(frozen=True)
@@ -50,10 +43,10 @@ class Header:
 
 @dataclass(frozen=True)
 class Entry:
-    """A finding in full."""
+    """Holds a finding as it is shown in full."""
 
     finding: Finding
-    heading: str  # set on the first of its kind
+    heading: str  # set only on the first entry under a heading
     standing: str
     bars: Sequence[KernelResult]
     proof_label: str
@@ -61,17 +54,17 @@ class Entry:
     rerun: str
     details: tuple[str, ...]
     hotspots: Sequence[hotspots.Group]
-    fix: tuple[str, ...]  # without what stands earlier in the answer
+    fix: tuple[Remedy, ...]  # a fix that was already shown is replaced by a reference to it
 
 
 @dataclass(frozen=True)
 class Note:
-    """A finding in brief."""
+    """Holds a finding as it is shown in brief."""
 
     finding: Finding
     text: str
     details: tuple[str, ...] = ()
-    fix: tuple[str, ...] = ()
+    fix: tuple[Remedy, ...] = ()
 
 
 def _where(build: Snapshot) -> str:
@@ -81,7 +74,7 @@ def _where(build: Snapshot) -> str:
 
 
 def _gpu_name(build: Snapshot) -> str:
-    """CUDA and NVML may number the GPUs differently, so only a sole model is certain."""
+    """Name the GPU if all visible ones are one model: CUDA and NVML may number them differently."""
     names = {g.name for g in build.gpus.devices if g.visible is not False} if build.gpus else set()
     return f" ({names.pop()})" if len(names) == 1 else ""
 
@@ -105,35 +98,44 @@ def header(diagnosis: Diagnosis) -> Header:
     if match:
         remarks.append(f"({'' if match.wheel else 'no reference: '}{match.reason})")
     title = target.title
-    if any(finding.code == "wheel-unofficial" for finding in diagnosis.findings):
+    if any(finding.code == causes.WHEEL_UNOFFICIAL for finding in diagnosis.findings):
         title = f"the unofficial wheel {(target.distribution or '').replace('==', ' ')}"
     subject = title[0].upper() + title[1:] + _where(target)
     return Header(subject, ", ".join(parts), tuple(remarks))
 
 
 def untimed_summary(diagnosis: Diagnosis) -> str:
-    """What the facts alone say of speed. Empty where they say too little for that."""
+    """Sum up what the facts alone say about speed. Return "" if they say too little."""
     if known := [f for f in diagnosis.findings if f.kind == "slowdown" and f.grade == "observed"]:
         return f"The facts show {wording.count(len(known), 'thing')} known to cost speed."
     if diagnosis.target.pasted and (flags := diagnosis.target.pasted.unsure_flags):
         return f"The text does not settle whether this was compiled with {wording.listing(flags)}."
     by_code = {finding.code: finding for finding in diagnosis.findings}
-    if "left-to-suspect" not in by_code:
+    if causes.LEFT_TO_SUSPECT not in by_code:
         return ""
-    if differ := by_code.get("builds-differ"):
+    if differ := by_code.get(causes.BUILDS_DIFFER):
         count = wording.count(len(differ.subjects), "difference")
         return f"The text shows {count} between the two builds, but not what that costs."
-    left = wording.count(len(by_code["left-to-suspect"].subjects), "question")
+    left = wording.count(len(by_code[causes.LEFT_TO_SUSPECT].subjects), "question")
     return (
         f"Nothing that the text states is known to cost speed, but it leaves {left} open, "
         "so this is no all-clear."
     )
 
 
+def _unproven_costs(diagnosis: Diagnosis) -> str:
+    """Warn of known but unmeasured slowdowns, so that "no gap" does not read as an all-clear."""
+    known = [f for f in diagnosis.findings if f.kind == "slowdown" and not (f.gain or f.share)]
+    count = wording.count(len(known), "thing")
+    return f" But this is no all-clear: it has {count} known to cost speed." if known else ""
+
+
 def headline_parts(diagnosis: Diagnosis) -> tuple[str, str]:
-    """The verdict, and what follows its colon."""
+    """Return the headline's verdict, and the text that follows its colon."""
+    has_gain = any(f.kind == "slowdown" and f.gain and not f.share for f in diagnosis.findings)
     if diagnosis.gate is None and own_wheel.is_compared_with_itself(diagnosis):
-        return own_wheel.headline_parts(diagnosis)
+        verdict, text = own_wheel.headline_parts(diagnosis)
+        return verdict, text + ("" if has_gain else _unproven_costs(diagnosis))
     timed = [result for result in diagnosis.kernels if result.ratio]
     deciding = ratios.deciding(timed, diagnosis.device != "cpu")
     worst = sorted(timed, key=ratios.size, reverse=True)
@@ -172,9 +174,10 @@ def headline_parts(diagnosis: Diagnosis) -> tuple[str, str]:
         verdict, text = f"No second build to compare with. On this build, {pace}.", ""
         if diagnosis.target.framework != "mxnet":
             verdict = f"No second side to compare with. Here, {pace}."
-    slowdowns = [finding for finding in diagnosis.findings if finding.kind == "slowdown"]
-    if diagnosis.verdict in ("on-par", "faster") and any(f.gain and not f.share for f in slowdowns):
+    if diagnosis.verdict in ("on-par", "faster") and has_gain:
         text += f" But {'it' if diagnosis.workload else 'this build'} is slower than it need be:"
+    elif diagnosis.verdict in ("on-par", "faster"):
+        text += _unproven_costs(diagnosis)
     if diagnosis.gate is None:
         return verdict, text
     gate = diagnosis.gate.headline[0].lower() + diagnosis.gate.headline[1:]
@@ -191,7 +194,7 @@ def headline(diagnosis: Diagnosis) -> str:
 def _standing(finding: Finding, percent: int) -> str:
     if finding.share:
         verb = "explains" if finding.grade == "proven" else "fits"
-        verb = "is" if finding.code == "unexplained" else verb
+        verb = "is" if finding.code == causes.UNEXPLAINED else verb
         return f"{finding.grade}, {verb} {f'{percent}%' if percent else 'under 1%'} of the gap"
     if finding.gain and finding.kind != "note":
         return f"{finding.grade}, {wording.times(finding.gain)} to gain"
@@ -212,9 +215,9 @@ def proof(experiment: Experiment) -> str:
 
 
 def _bars(finding: Finding, diagnosis: Diagnosis) -> list[KernelResult]:
-    """The gap to the reference where there is one, and otherwise the experiment's own ratios."""
+    """Choose the results to chart: the gaps to the reference, or else the experiment's ratios."""
     # The bars of the whole gap would overstate a remainder, whose details give its own size.
-    if finding.kind == "blocker" or finding.code == "unexplained":
+    if finding.kind == "blocker" or finding.code == causes.UNEXPLAINED:
         return []
     if finding.kernels == (WORKLOAD,):  # a lone bar would repeat the headline or the proof
         return []
@@ -226,13 +229,13 @@ def _bars(finding: Finding, diagnosis: Diagnosis) -> list[KernelResult]:
 
 def heading(finding: Finding) -> str:
     tested = finding.experiment and finding.experiment.outcome != "proven"
-    if finding.code == "outside-operators":  # a cost that was measured, and no gain
+    if finding.code == causes.OUTSIDE_OPERATORS:  # a cost that was measured, and no gain
         return ""
     return NOT_SHOWN if finding.kind == "tuning" and tested else HEADINGS.get(finding.kind, "")
 
 
 def entries(diagnosis: Diagnosis, shown: Sequence[Finding] | None = None) -> list[Entry]:
-    """Of the `shown` findings; otherwise of all but the notes."""
+    """Build the entries for the `shown` findings, or by default for all but the notes."""
     if shown is None:
         shown = [finding for finding in diagnosis.findings if finding.kind != "note"]
     order = ["", HEADINGS["tuning"], NOT_SHOWN, HEADINGS["note"]]
@@ -251,27 +254,27 @@ def entries(diagnosis: Diagnosis, shown: Sequence[Finding] | None = None) -> lis
                 finding.experiment.command if finding.experiment else "",
                 finding.details,
                 hotspots.groups(diagnosis, finding),
-                fixes.once(finding.fix, f"as for {number}"),
+                fixes.once(finding.remedies, f"as for {number}"),
             )
         )
     return found
 
 
 def _group(finding: Finding, diagnosis: Diagnosis) -> str | None:
-    if finding.code == "kvstore-missing" and any(r.name == "kvstore" for r in diagnosis.kernels):
+    its = cause(finding.code)
+    if its.feature == "dist_kvstore" and any(r.name == "kvstore" for r in diagnosis.kernels):
         return WORTH_KNOWING
     paste = diagnosis.target.pasted
-    if finding.code == "compile-flags" and paste and finding.subjects == paste.unsure_flags:
+    if paste and paste.unsure_flags and finding.subjects == paste.unsure_flags:
         return WORTH_KNOWING
-    if finding.code == "left-to-suspect":
+    if finding.code == causes.LEFT_TO_SUSPECT:
         return LEFT_TO_SUSPECT
-    if finding.code in ("target-faster", "blas-threads") and finding.kernels:
+    if its.explains_lead and finding.kernels:
         return WHERE_FASTER
-    costed = kernels.title(WORKLOAD) in finding.summary  # it says what it costs the workload
-    if finding.kernels or costed or finding.code in TOLD_IN_FULL:
+    if finding.kernels or finding.costs_little or its.note != "brief":
         return WORTH_KNOWING
     refuted = finding.experiment and finding.experiment.outcome == "ruled-out"
-    return None if refuted else NO_COST  # `ruled_out` tells of it
+    return None if refuted else NO_COST  # `ruled_out` reports a refuted one
 
 
 def _note(finding: Finding, group: str, in_full: bool) -> Note:
@@ -281,9 +284,9 @@ def _note(finding: Finding, group: str, in_full: bool) -> Note:
         helped.sort(key=ratios.size, reverse=True)
         sizes = (f"{kernels.title(r.name)} {wording.times(ratios.size(r))}" for r in helped)
         text += f" (proven: {wording.listing(sizes)})"
-    told = finding.code in TOLD_IN_FULL or (group == WORTH_KNOWING and not finding.kernels)
+    told = cause(finding.code).note != "brief" or (group == WORTH_KNOWING and not finding.kernels)
     if in_full or told or group == LEFT_TO_SUSPECT:
-        return Note(finding, text, finding.details, finding.fix)
+        return Note(finding, text, finding.details, finding.remedies)
     return Note(finding, text, finding.details if group != NO_COST else ())
 
 
@@ -297,7 +300,7 @@ def ruled_out(diagnosis: Diagnosis) -> list[Note]:
 def notes(
     diagnosis: Diagnosis, in_full: bool = False, shown: Sequence[Finding] | None = None
 ) -> dict[str, list[Note]]:
-    """Under their headings. They follow the entries, or those of them that are `shown`."""
+    """Group the notes by heading. Fixes that the `shown` entries gave become references."""
     groups: dict[str, list[Note]] = {
         WORTH_KNOWING: [],
         LEFT_TO_SUSPECT: [],
@@ -310,7 +313,7 @@ def notes(
             groups[group].append(_note(finding, group, in_full))
     fixes = repeats.Fixes()
     for number, entry in enumerate(entries(diagnosis, shown), 1):
-        fixes.once(entry.finding.fix, f"as for {number}")
+        fixes.once(entry.finding.remedies, f"as for {number}")
     return {
         title: [replace(n, fix=fixes.once(n.fix, f"as for {n.finding.code}")) for n in group]
         for title, group in groups.items()
@@ -331,10 +334,10 @@ def _where_to_mend(diagnosis: Diagnosis) -> str:
 
 
 def closing(diagnosis: Diagnosis) -> list[tuple[str, str]]:
-    """The rest, as a label and a line each."""
+    """List the answer's closing lines, each as a label and a text."""
 
     def named(status: str) -> str:
-        others = (r for r in diagnosis.kernels if r.name != WORKLOAD)  # the headline tells of it
+        others = (r for r in diagnosis.kernels if r.name != WORKLOAD)  # the headline reports it
         return ratios.listing((result for result in others if result.status == status), 3)
 
     noise = f"{diagnosis.noise}; multi-threaded figures suffer most" if diagnosis.noise else ""

@@ -1,4 +1,4 @@
-"""Where the marks of the HTML report's charts go, in percent of a chart's width."""
+"""Lays out the HTML report's charts. Positions are in percent of a chart's width."""
 
 import math
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from buildcheck import wording
 from buildcheck.model import kernels
+from buildcheck.model.causes import UNEXPLAINED
 from buildcheck.model.hotspots import Hotspot
 from buildcheck.model.results import Diagnosis, Experiment, KernelResult
 from buildcheck.render import hotspots, ratios
@@ -44,7 +45,7 @@ class Share:
 
 @dataclass(frozen=True)
 class Pair:
-    """One kernel before and after a change. The longer bar fills the width."""
+    """Holds one kernel's bars before and after a change. The longer bar fills the width."""
 
     title: str
     effect: str
@@ -53,7 +54,7 @@ class Pair:
 
 @dataclass(frozen=True)
 class Place:
-    """A library, or a function in it: each side's time, and the width of its bar."""
+    """Holds each side's time and bar width for a library, or for a function in it."""
 
     title: str
     remark: str
@@ -109,7 +110,7 @@ def shares(diagnosis: Diagnosis) -> list[Share]:
     for finding, percent in zip(diagnosis.findings, percents, strict=True):
         if finding.share:
             width = round(max(0, min(100 * finding.share, 100 - start)), 2)
-            explained = finding.code != "unexplained"
+            explained = finding.code != UNEXPLAINED
             found.append(Share(finding.summary, finding.grade, percent, start, width, explained))
             start = round(start + width, 2)
     return found
@@ -129,7 +130,7 @@ def pairs(experiment: Experiment) -> list[Pair]:
 
 
 def places(group: hotspots.Group) -> list[Place]:
-    """Each library's total, then its functions. Both sides are on one scale."""
+    """List a row for each library's total, then for its functions. Both sides share one scale."""
     libraries: dict[str, list[Hotspot]] = {}
     for spot in group.spots:
         libraries.setdefault(spot.library, []).append(spot)

@@ -1,62 +1,11 @@
-"""Fixes and commands, shown so that they still run when pasted."""
+"""Shows fixes and commands so that they still run when pasted."""
 
 import re
-from typing import NamedTuple
 
+from buildcheck.model.remedies import QUOTED, Remedy
 from buildcheck.render.page import CONTROL, Page, harmless
 
 INDENT = 3
-_PIECE = r"""'[^']*'|"(?:\\.|[^"\\])*"|\\."""  # what a shell does not split
-_WORD = rf"""(?:{_PIECE}|[^\s'"\\])+"""
-_PROGRAMS = """
-    apk apt apt-get chmod conda cp dnf docker export ldconfig ln mamba micromamba mkdir mv patchelf
-    pacman pip pip3 rm sudo ulimit unset yum zypper
-    """.split()
-_SUBCOMMANDS = """
-    cache check collector demo diagnose explain fleet inspect pick profile-diff references report
-    """.split()
-# How a command starts. A word that may also start a sentence needs more than its name.
-_START = re.compile(
-    rf"""(?:[A-Z_]+={_WORD}\ )*(?:
-        (?:{"|".join(_PROGRAMS)})\ (?!(?:the|an?|it|its|is|does|has|lists)\ )
-        | buildcheck\ (?:{"|".join(_SUBCOMMANDS)})\b
-        | (?:cmake|env|make|rename|set)\ (?:[-'"/]|[A-Z_]+=)
-        | (?=[/'~.$\[]|python|pypy){_WORD}\ -
-        | {_WORD}\ -m\ pip\b
-    )""",
-    re.VERBOSE | re.DOTALL,
-)
-_LEAD = re.compile(r"^(?:or |then )?|: ")
-_PIECE_OR_END = re.compile(
-    rf"{_PIECE}|(?P<end>; | \(|, (?=(?:or|and|then|if|which|since) ))", re.DOTALL
-)
-
-
-class Fix(NamedTuple):
-    words: str
-    command: str = ""
-    after: str = ""
-
-
-def split_fix(fix: str) -> Fix:
-    """Tells the command in a fix from the words around it. A saved result holds only the text."""
-    for lead in _LEAD.finditer(fix):
-        start = lead.end()
-        if _START.match(fix, start) and fix.count("(", 0, start) == fix.count(")", 0, start):
-            ends = (found.start() for found in _PIECE_OR_END.finditer(fix, start) if found["end"])
-            end = next(ends, len(fix))
-            return Fix(fix[:start], fix[start:end], fix[end:])
-    return Fix(fix)
-
-
-def action(fix: str) -> str:
-    """A fix without the words that lead up to it."""
-    words, command, after = split_fix(fix)
-    return command + after if command else words.rpartition(": ")[2].removeprefix("or ")
-
-
-def is_alternative(fix: str) -> bool:
-    return fix.startswith("or ")
 
 
 def _escaped(found: re.Match[str]) -> str:
@@ -72,14 +21,14 @@ def _showable(piece: re.Match[str]) -> str:
 
 
 def pastable(command: str) -> str:
-    """The same command to a shell, with no character that a screen would show as another."""
-    return harmless(re.sub(_PIECE, _showable, command, flags=re.DOTALL))
+    """Requote a command so that a screen shows each of its characters as it is."""
+    return harmless(re.sub(QUOTED, _showable, command, flags=re.DOTALL))
 
 
 def _words(command: str) -> list[str]:
     """Split between words, keeping their quotes and each option with its value."""
     words: list[str] = []
-    for word in re.findall(rf"(?:{_PIECE}|\S)+", command):
+    for word in re.findall(rf"(?:{QUOTED}|\S)+", command):
         if words and re.fullmatch(r"--[\w-]+", words[-1]) and not word.startswith("--"):
             words[-1] += " " + word
         else:
@@ -88,7 +37,7 @@ def _words(command: str) -> list[str]:
 
 
 def show_command(page: Page, command: str, label: str, indent: int, style: str = "dim") -> None:
-    """Wrapped with backslashes. What cannot be broken is left for the terminal to fold."""
+    """Show a command, wrapped with backslashes. The terminal folds what cannot be broken."""
     lines = [""]
     for word in _words(pastable(command)):
         if lines[-1] and indent + len(label) + len(lines[-1]) + len(word) + 3 > page.width:
@@ -108,15 +57,15 @@ def show_command(page: Page, command: str, label: str, indent: int, style: str =
         page.line((margin, "dim"), (line, style))
 
 
-def show_fix(page: Page, fix: str, label: str) -> None:
-    """A command runs to the end of its line, or on past a backslash."""
-    words, command, after = split_fix(fix)
-    whole, blank = words + pastable(command), " " * len(label)
-    if not command:
-        page.paragraph(words, label, style="green", indent=INDENT)
-    elif INDENT + len(label) + len(whole) <= page.width:
+def show_fix(page: Page, remedy: Remedy, label: str) -> None:
+    """Show one line of a fix. A command runs to the end of its line, or on past a backslash."""
+    if not remedy.is_command:
+        page.paragraph(remedy.text, label, style="green", indent=INDENT)
+        return
+    whole, blank = remedy.lead + pastable(remedy.body), " " * len(label)
+    if INDENT + len(label) + len(whole) <= page.width:
         page.line(" " * INDENT, (label, "dim"), (whole, "green"))
     else:
-        page.paragraph(words, label, style="green", indent=INDENT)
-        show_command(page, command, blank if words else label, INDENT, style="green")
-    page.paragraph(after.lstrip(",; "), blank, style="green", indent=INDENT)
+        page.paragraph(remedy.lead, label, style="green", indent=INDENT)
+        show_command(page, remedy.body, blank if remedy.lead else label, INDENT, style="green")
+    page.paragraph(remedy.after.lstrip(",; "), blank, style="green", indent=INDENT)

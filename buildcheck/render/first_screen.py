@@ -1,16 +1,15 @@
-"""What the terminal shows without -v: the three things most worth doing, as fully as fits."""
+"""Chooses what the terminal shows without -v: the top three findings, as fully as they fit."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from buildcheck import wording
+from buildcheck.model.causes import cause
 from buildcheck.model.results import Diagnosis, Finding
 from buildcheck.render import answer
-from buildcheck.render.commands import action, is_alternative
 
 LINES, THINGS = 24, 3
 SMALL_SHARE = 0.1
-FOLDED_NOTES = ("s3-missing",)  # told in full only where nothing was timed
 FOLDED_LINES = ("On a par", "GEMM", "Left out")  # of `answer.closing`; none qualifies the answer
 
 
@@ -23,7 +22,7 @@ def _worth(finding: Finding) -> int:
 
 
 def chosen(diagnosis: Diagnosis) -> list[Finding]:
-    """Every blocker, and others up to three. A gain whose fix is already there is no new thing."""
+    """Choose every blocker, and other findings up to three in all. Skip tuning with no new fix."""
     picked: list[Finding] = []
     for finding in sorted(diagnosis.findings, key=_worth, reverse=True):
         if finding.kind == "note" or answer.heading(finding) == answer.NOT_SHOWN:
@@ -36,20 +35,20 @@ def chosen(diagnosis: Diagnosis) -> list[Finding]:
 
 
 def _without_other_ways(entry: answer.Entry, diagnosis: Diagnosis) -> answer.Entry:
-    """A way that another finding shares has to stay, since that one points to it."""
+    """Drop an entry's alternative fixes, except those that another finding refers to."""
     others = (f for f in diagnosis.findings if f is not entry.finding)
-    shared = {action(line) for finding in others for line in finding.fix}
-    fix = (way for way in entry.fix if not is_alternative(way) or action(way) in shared)
+    shared = {remedy.actions for finding in others for remedy in finding.remedies}
+    fix = (way for way in entry.fix if not way.alternative or way.actions in shared)
     return replace(entry, fix=tuple(fix))
 
 
 def _without_hot_spots_if_proven(entry: answer.Entry) -> answer.Entry:
-    """An experiment says more than samples do."""
+    """Drop a proven entry's hot spots, since its experiment is better evidence than samples."""
     return replace(entry, hotspots=()) if entry.finding.grade == "proven" else entry
 
 
 def drafts(diagnosis: Diagnosis, shown: Sequence[Finding]) -> Iterator[list[answer.Entry]]:
-    """Ever shorter. The first entry gives way last, and a blocker never does."""
+    """Yield ever shorter drafts of the entries. The first is cut least, and blockers never."""
     draft = answer.entries(diagnosis, shown)
     yield draft
     for first_too, shorten in (
@@ -70,10 +69,10 @@ def drafts(diagnosis: Diagnosis, shown: Sequence[Finding]) -> Iterator[list[answ
 
 
 def notes(diagnosis: Diagnosis, shown: Sequence[Finding]) -> dict[str, list[answer.Note]]:
-    """Those that stay in sight. Where the verdict says "faster", so does the reason."""
+    """Select the notes to show without -v. A "faster" or "mixed" verdict keeps its reasons."""
     groups = answer.notes(diagnosis, shown=shown)
     kept = {
-        heading: [note for note in group if note.finding.code not in FOLDED_NOTES]
+        heading: [note for note in group if cause(note.finding.code).note != "folded"]
         for heading, group in groups.items()
         if heading in answer.UNFOLDED
     }
@@ -84,7 +83,7 @@ def notes(diagnosis: Diagnosis, shown: Sequence[Finding]) -> dict[str, list[answ
 
 
 def the_rest(diagnosis: Diagnosis, shown: Sequence[Finding]) -> str:
-    """One line for all that was folded."""
+    """Count, in one line, the findings, notes and ruled-out suspects that only -v shows."""
     others = [f for f in diagnosis.findings if f.kind != "note" and f not in shown]
     codes = wording.listing(dict.fromkeys(finding.code for finding in others), 3)
     ruled_out = len(diagnosis.ruled_out)

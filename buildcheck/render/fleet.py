@@ -1,4 +1,4 @@
-"""A fleet in the terminal: the verdict, then the odd nodes. It fits a screen at any size."""
+"""Shows a fleet in the terminal: the verdict, then the odd nodes. Any fleet fits one screen."""
 
 import re
 from collections import Counter, defaultdict
@@ -29,7 +29,7 @@ BRIEF_EFFECTS = {
     "unknown": "no known cost",
 }
 INDENT, NAMES, DIFFERENCES, BRIEF_GROUPS = 3, 3, 4, 3
-# The words in which two nodes' accounts of one trouble may differ.
+# The words that may differ between two nodes' messages about the same problem.
 FIGURES, FIGURES_AND_PLACES = re.compile(r"\S*\d\S*"), re.compile(r"\S*[\d:/@]\S*")
 
 
@@ -77,7 +77,7 @@ class _View:
         return items[:most]
 
     def about(self, items: Sequence[Item], most: int) -> Sequence[Item]:
-        """A single item over the limit takes no more room than saying that it was left out."""
+        """Shorten a list like `some`, but keep one extra item: "1 more" would be no shorter."""
         return items if len(items) == most + 1 else self.some(items, most)
 
     def names(self, names: Sequence[str], most: int = NAMES) -> str:
@@ -91,7 +91,7 @@ class _View:
         for finding in self.some(findings, 1):
             self.detail(f"{finding.summary} ({finding.code})", label)
             if with_fix and finding.kind != "note":
-                for fix in self.some(finding.fix, 1):
+                for fix in self.some(finding.remedies, 1):
                     show_fix(self.page, fix, "Fix:     ")
 
     def yardstick(self) -> None:
@@ -168,7 +168,7 @@ class _View:
     def sharing(
         self, troubles: Iterable[tuple[Node, str]], own: re.Pattern[str]
     ) -> list[list[Node]]:
-        """Groups the nodes whose texts are equal but for their `own` words.
+        """Group the nodes whose texts are equal, apart from the words that match `own`.
 
         A text may be ssh's or the node's, so there is no code to group by.
         """

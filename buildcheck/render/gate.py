@@ -1,4 +1,4 @@
-"""The gate in the terminal: a line for each rule, and the fix under one that blocks."""
+"""Shows the gate in the terminal: a line for each rule, and the fix under one that blocks."""
 
 import re
 
@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from buildcheck import wording
 from buildcheck.model.gate import Gate, Rule
+from buildcheck.model.remedies import Remedy, as_remedy, running, written
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer
-from buildcheck.render.commands import pastable, show_fix, split_fix
+from buildcheck.render.commands import pastable, show_fix
 from buildcheck.render.page import Page, harmless
 
 LABELS = {"fail": "FAIL", "undecided": "UNDECIDED"}
@@ -17,21 +18,22 @@ INDENT, FIX = 3, "Fix: "
 
 
 def inert(text: str) -> str:
-    """GitHub's runner obeys "::" at the start of a line, and "##[" anywhere in one."""
+    """Break up what GitHub's runner would obey: "::" at a line's start, and "##[" anywhere."""
     spaced = re.sub(r"(?<!\S)::+", lambda colons: " ".join(colons[0]), harmless(text))
     return spaced.replace("##[", "## [")
 
 
-def _inert_fix(fix: str) -> str:
-    """In a command an empty pair of quotes does the same, and means nothing to a shell."""
-    words, command, after = split_fix(fix)
-    command = re.sub(r"(?<!\S)(?=::)|(?<=##)(?=\[)", "''", pastable(command))
-    return inert(words) + command + inert(after)
+def _inert_fix(remedy: Remedy) -> Remedy:
+    """Apply `inert` to a fix. In a command, insert empty quotes, which a shell ignores."""
+    if not remedy.is_command:
+        return as_remedy(inert(remedy.text))
+    command = re.sub(r"(?<!\S)(?=::)|(?<=##)(?=\[)", "''", pastable(remedy.body))
+    return running(command).around(inert(remedy.lead), inert(remedy.after))
 
 
 def explained(rule: Rule) -> str:
-    """For a log or a CI page, with commands that can be pasted from there."""
-    return replace(rule, fix=tuple(map(_inert_fix, rule.fix))).explained()
+    """Explain a rule for a log or a CI page, with commands that can be pasted from there."""
+    return replace(rule, fix=written(map(_inert_fix, rule.remedies))).explained()
 
 
 def _rule(page: Page, rule: Rule, names: int, statuses: int) -> None:
@@ -41,7 +43,7 @@ def _rule(page: Page, rule: Rule, names: int, statuses: int) -> None:
     page.line(status, f"  {rule.name:{names}}  {inert(rule.summary)}", (inert(codes), "dim"))
     for detail in rule.details:
         page.paragraph(inert(detail), indent=INDENT, style="dim")
-    for number, fix in enumerate(rule.fix):
+    for number, fix in enumerate(rule.remedies):
         show_fix(page, _inert_fix(fix), " " * len(FIX) if number else FIX)
 
 

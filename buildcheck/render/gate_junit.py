@@ -1,6 +1,7 @@
 """The gate as JUnit XML: a test case for each rule."""
 
 import re
+from collections.abc import Sequence
 from xml.etree import ElementTree
 
 from buildcheck.model.results import Diagnosis
@@ -18,13 +19,22 @@ def _legal(text: str) -> str:
     return re.sub("[\ufffe\uffff]", "?", "\n".join(map(harmless, text.split("\n"))))
 
 
+def _suite(kinds: Sequence[str | None]) -> tuple[ElementTree.Element, ElementTree.Element]:
+    totals = {"tests": str(len(kinds))} | {n: str(kinds.count(k)) for n, k in COUNTS.items()}
+    root = ElementTree.Element("testsuites", totals)
+    return root, ElementTree.SubElement(root, "testsuite", {"name": "buildcheck", **totals})
+
+
+def _text(root: ElementTree.Element) -> str:
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+
+
 def document(diagnosis: Diagnosis) -> str:
     gate, add = diagnosis.gate, ElementTree.SubElement
     assert gate is not None
     kinds = [ELEMENTS.get(rule.status) for rule in gate.rules]
-    totals = {"tests": str(len(kinds))} | {n: str(kinds.count(k)) for n, k in COUNTS.items()}
-    root = ElementTree.Element("testsuites", totals)
-    suite = add(root, "testsuite", {"name": "buildcheck", **totals})
+    root, suite = _suite(kinds)
     properties = add(suite, "properties")
     subject = answer.header(diagnosis).subject
     for name, value in (("target", subject), ("policy", gate.policy_file)):
@@ -35,5 +45,12 @@ def document(diagnosis: Diagnosis) -> str:
         message = _legal(f"{rule.status}: {rule.summary}")
         inner = add(case, kind, message=message) if kind else add(case, "system-out")
         inner.text = _legal(explained(rule))
-    ElementTree.indent(root)
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{ElementTree.tostring(root, "unicode")}\n'
+    return _text(root)
+
+
+def no_verdict(message: str) -> str:
+    """For a check that ended before it could apply its rules."""
+    root, suite = _suite(["error"])
+    case = ElementTree.SubElement(suite, "testcase", classname="buildcheck", name="check")
+    ElementTree.SubElement(case, "error", message=_legal(message)).text = _legal(message)
+    return _text(root)

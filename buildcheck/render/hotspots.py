@@ -1,18 +1,16 @@
-"""Hot spots as rows, and the finding that each belongs to."""
+"""Formats hot spots as rows, and assigns them to findings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from buildcheck.model import kernels
+from buildcheck.model.causes import cause
 from buildcheck.model.hotspots import NOT_A_LIBRARY, Hotspot
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Finding
 from buildcheck.render.operators import milliseconds
 from buildcheck.render.tables import Row, Table
 
-PLACES = ("library-slower", "operator-slower")  # they have only what they name
-UNLIKE = ("other-framework", "other-work")
-OF_OWN_CODE = ("compile-flags", "debug-build", "code-slower")
 HOW_TO_READ = (
     "The extra times add up to more than the gap where this build saves time in other places. "
     "For a library that the reference lacks, its time is an estimate."
@@ -21,7 +19,7 @@ HOW_TO_READ = (
 
 @dataclass(frozen=True)
 class Group:
-    """Hot spots of one kernel, the largest extra time first."""
+    """Holds the hot spots of one kernel, the largest extra time first."""
 
     title: str
     reference: str  # a short name for the other side
@@ -30,16 +28,18 @@ class Group:
 
 def _owner(spot: Hotspot, findings: Sequence[Finding]) -> Finding | None:
     slowdowns = [f for f in findings if f.kind == "slowdown" and spot.kernel in f.kernels]
-    if unlike := [finding for finding in slowdowns if finding.code in UNLIKE]:
-        return unlike[0]
+
+    def taking(hot_spots: str) -> list[Finding]:
+        return [finding for finding in slowdowns if cause(finding.code).hot_spots == hot_spots]
+
+    if taking("all"):
+        return taking("all")[0]
     for name in (spot.function, *spot.functions, spot.operator, spot.library):
         if naming := [finding for finding in slowdowns if name in finding.subjects]:
             return naming[0]
-    own_code = spot.library.startswith("libmxnet") and not spot.waiting
-    if own_code and (of_it := [finding for finding in slowdowns if finding.code in OF_OWN_CODE]):
-        return of_it[0]
-    causes = [finding for finding in slowdowns if finding.code not in PLACES + OF_OWN_CODE]
-    return causes[0] if len(causes) == 1 else None
+    if spot.library.startswith("libmxnet") and not spot.waiting and taking("own-code"):
+        return taking("own-code")[0]
+    return taking("rest")[0] if len(taking("rest")) == 1 else None
 
 
 def _title(kernel: str, diagnosis: Diagnosis) -> str:
@@ -49,7 +49,7 @@ def _title(kernel: str, diagnosis: Diagnosis) -> str:
 
 
 def groups(diagnosis: Diagnosis, finding: Finding | None = None) -> list[Group]:
-    """All of them, or those of one finding. Whole networks come first, then the slowest kernel."""
+    """Group all hot spots, or one finding's, by kernel: whole networks first, then the slowest."""
     spots = [
         spot
         for spot in diagnosis.hotspots
@@ -66,7 +66,7 @@ def groups(diagnosis: Diagnosis, finding: Finding | None = None) -> list[Group]:
 
 
 def place(spot: Hotspot) -> tuple[str, str]:
-    """What ran, and where. Stripped code has no name of its own, and borrows none."""
+    """Name what ran, and where. Stripped code is never given another function's name."""
     if spot.function or spot.library in NOT_A_LIBRARY:
         return spot.function or NOT_A_LIBRARY[spot.library], spot.library
     kernel = kernels.KERNELS.get(spot.kernel)
@@ -112,7 +112,7 @@ def table(group: Group) -> Table:
 
 
 def all_of(diagnosis: Diagnosis) -> Table:
-    """Every hot spot, whether or not a finding has it."""
+    """Build a table of every hot spot, whether or not it belongs to a finding."""
     rows = []
     for group in groups(diagnosis):
         rows += [Row((f"{group.title}:", "", "", "", "")), *table(group).rows]

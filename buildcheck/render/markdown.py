@@ -1,4 +1,4 @@
-"""The report for an issue tracker: the verdict first, the detail in collapsed blocks."""
+"""Writes the report for an issue tracker: the verdict first, the detail in collapsed blocks."""
 
 import html
 import re
@@ -9,10 +9,11 @@ from typing import TypeVar
 from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.pick import Pick
+from buildcheck.model.remedies import Remedy
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer, hotspots, outline, processes, ratios
 from buildcheck.render import pick as picking
-from buildcheck.render.commands import pastable, split_fix
+from buildcheck.render.commands import pastable
 from buildcheck.render.page import harmless
 from buildcheck.render.tables import Table
 
@@ -21,7 +22,7 @@ Item = TypeVar("Item")
 LIMIT = 65_000  # GitHub takes 65,536 characters. Bytes are counted, which are never fewer.
 CUTS = ((LIMIT, 2000), (4000, 200), (1000, 60), (400, 30), (200, 10), (100, 3))  # texts, lists
 CUT = " [cut]"
-COMMAND_CUT = "*A long command was cut.*"  # wholly: a part of it would do something else
+COMMAND_CUT = "*A long command was cut.*"  # never show a part: it would do something else
 TOKEN = re.compile(r"(?<![^\s(])`([^`|]+)`(?=[).,;]*(?:\s|$))|[^\s|(][^\s|]*|\|")
 PLAIN = re.compile(r"(?![-+=/])(?:[^\W_]|[-.,;:'\"()/%+=?])*")
 DASHED = re.compile(r"-(\d+%)?")  # in a cell it starts no list
@@ -50,14 +51,14 @@ def _token(found: re.Match[str]) -> str:
 
 
 def inert(text: str) -> str:
-    """Any word that Markdown or GitHub could act on becomes code, which both leave alone."""
+    """Turn each word that Markdown or GitHub could act on into code, which both leave alone."""
     line = TOKEN.sub(_token, " ".join(harmless(text).split()))
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)  # or it would start a list
 
 
 @dataclass
 class _Writer:
-    """Every block that it gives is whole, so leaving one out never leaves another open."""
+    """Writes self-contained Markdown blocks, so that any one can be left out safely."""
 
     longest_text: int
     most_items: int
@@ -87,15 +88,16 @@ class _Writer:
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", command))])
         return f"{fence}sh\n{command}\n{fence}"
 
-    def _fix(self, fix: str) -> str:
-        words, command, after = split_fix(fix)
-        if not command:
-            return f"**Fix:** {self.text(fix)}"
-        command = pastable(command).strip()
+    def _fix(self, remedy: Remedy) -> str:
+        if not remedy.is_command:
+            return f"**Fix:** {self.text(remedy.text)}"
+        command, after = pastable(remedy.body).strip(), remedy.after.lstrip(",; ")
         shown = _code(command) if self._clipped(command) == command else COMMAND_CUT
-        return f"**Fix:** {self.text(words)} {shown} {self.text(after.lstrip(',; '))}".rstrip()
+        return f"**Fix:** {self.text(remedy.lead)} {shown} {self.text(after)}".rstrip()
 
-    def _points(self, details: Sequence[str], fixes: Sequence[str], margin: str = "") -> list[str]:
+    def _points(
+        self, details: Sequence[str], fixes: Sequence[Remedy], margin: str = ""
+    ) -> list[str]:
         lines = [*map(self.text, self._some(details)), *self._rest(details)]
         lines += [*map(self._fix, self._some(fixes)), *self._rest(fixes)]
         return [f"{margin}- {line}" for line in lines if line]
@@ -128,10 +130,13 @@ class _Writer:
         closing = answer.closing(diagnosis)
         shown = closing if len(closing) <= 12 else [*closing[:6], *closing[-6:]]
         self.cut |= len(shown) < len(closing)
+        yield from self._closing(shown, diagnosis.command)
+
+    def _closing(self, lines: Sequence[tuple[str, str]], command: str | None) -> Iterator[str]:
         yield "---"
-        yield "\n".join(f"- **{label}:** {self.text(text)}" for label, text in shown)
-        if diagnosis.command:
-            yield f"To repeat this run:\n\n{self._command(diagnosis.command)}"
+        yield "\n".join(f"- **{label}:** {self.text(text)}" for label, text in lines)
+        if command:
+            yield f"To repeat this run:\n\n{self._command(command)}"
 
     def _notes(self, notes: Sequence[answer.Note]) -> str:
         lines = []
@@ -157,7 +162,7 @@ class _Writer:
         return "\n\n".join([*parts, *self._rest(experiments)])
 
     def details(self, diagnosis: Diagnosis) -> list[tuple[str, str]]:
-        """Titles and bodies, the most important first."""
+        """List the title and body of each collapsed block, the most important first."""
         notes, features = answer.notes(diagnosis, in_full=True), outline.features(diagnosis)
         blocks = [
             *((heading, self._notes(group)) for heading, group in notes.items()),
@@ -170,7 +175,7 @@ class _Writer:
     def picked(self, pick: Pick) -> Iterator[str]:
         yield f"## {self.text(': '.join(picking.headline(pick)))}"
         yield self.text(". ".join(picking.subject(pick)))
-        yield "\n".join(self._points((), pick.fix))
+        yield "\n".join(self._points((), pick.remedies))
         tables = (
             picking.ranking(picking.timed(pick)),
             picking.failures(pick),
@@ -179,12 +184,7 @@ class _Writer:
         yield from (f"### {table.title}\n\n{self._table(table)}" for table in tables if table.rows)
         for step in self._some(pick.regressions):
             yield f"{self.text(picking.step(step))}\n\n{self._command(step.command)}"
-        yield "---"
-        yield "\n".join(
-            f"- **{label}:** {self.text(text)}" for label, text in picking.closing(pick)
-        )
-        if pick.command:
-            yield f"To repeat this run:\n\n{self._command(pick.command)}"
+        yield from self._closing(picking.closing(pick), pick.command)
         yield f"Written by buildcheck {self.text(pick.buildcheck_version)}."
 
 
@@ -194,7 +194,7 @@ def _collapsed(title: str, body: str) -> str:
 
 
 def _drafts(diagnosis: Diagnosis) -> Iterator[str]:
-    """Ever shorter: first long texts and lists are cut, then whole blocks, then the findings."""
+    """Yield ever shorter reports: cut long texts and lists, and leave out whole blocks."""
     for longest, most in CUTS:
         writer = _Writer(longest, most)
         opening, details = list(writer.opening(diagnosis)), writer.details(diagnosis)

@@ -1,4 +1,7 @@
-"""The tables that follow the answer. One that is listed here appears in every format."""
+"""Lists the tables that follow the answer. One that is listed here appears in every format.
+
+Add a table to `of_the_workload` if it is part of the answer, and to `details` if it is evidence.
+"""
 
 from dataclasses import replace
 
@@ -19,13 +22,13 @@ from buildcheck.render.tables import Row, Table
 
 
 def experiments(diagnosis: Diagnosis) -> list[Experiment]:
-    """Those that timed something. A suspect that was ruled out may be among the findings too."""
+    """List the experiments that timed something, each once, those on ruled-out suspects too."""
     tried = (finding.experiment for finding in (*diagnosis.findings, *diagnosis.ruled_out))
     return list(dict.fromkeys(each for each in tried if each and each.kernels))
 
 
 def of_the_workload(diagnosis: Diagnosis) -> list[Table]:
-    """They follow the findings."""
+    """List the tables that come straight after the findings, in the terminal even without -v."""
     timed = diagnosis.operators
     if timed and own_wheel.is_compared_with_itself(diagnosis):
         timed = own_wheel.own_time(timed)
@@ -52,7 +55,7 @@ def features(diagnosis: Diagnosis) -> Table:
 
 
 def _identity(build: Snapshot) -> object:
-    """What tells one machine from another. A result may have been saved without host names."""
+    """Return what tells machines apart, even in a result that was saved without host names."""
     host = build.host
     return host and (host.name, host.cpu_model, host.usable_cpus, host.memory_limit_bytes)
 
@@ -84,7 +87,7 @@ def _of_the_reference(diagnosis: Diagnosis, told: str) -> list[Table]:
 def details(
     diagnosis: Diagnosis, with_overview: bool = True, with_hotspots: bool = True
 ) -> list[Table]:
-    """The most important first: a format that is short of room drops them from the end."""
+    """List the tables of evidence, the most important first. Markdown may drop the last ones."""
     target, reference = diagnosis.target, diagnosis.reference
     told = " ".join(text for f in diagnosis.findings for text in (f.summary, *f.details))
     tables = [

@@ -1,4 +1,4 @@
-"""What `pick` found, as the sentences and tables that every format shows."""
+"""Writes the result of `pick` as the sentences and tables that every format shows."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,15 @@ from buildcheck import wording
 from buildcheck.model import kernels
 from buildcheck.model.pick import Candidate, Choice, Pick, Regression
 from buildcheck.model.results import KernelResult, Status
+from buildcheck.model.variables import MKLDNN_SWITCH, ONEDNN_SWITCH
 from buildcheck.render import machines, workload
 from buildcheck.render.tables import Row, Table
 
 # A variable that stands for a whole setting in a table. The advice names them all.
 SETTINGS = {
     "OPENBLAS_CORETYPE": "{}",
-    "MXNET_MKLDNN_ENABLED": "MKLDNN {}",
-    "MXNET_ONEDNN_ENABLED": "oneDNN {}",
+    MKLDNN_SWITCH: "MKLDNN {}",
+    ONEDNN_SWITCH: "oneDNN {}",
     "OMP_NUM_THREADS": "{} threads",
     "OMP_PLACES": "one node",
 }
@@ -26,7 +27,7 @@ def wheel_title(wheel: str) -> str:
 
 
 def _setting(name: str, value: str | None) -> str:
-    if name.endswith("_ENABLED"):
+    if name in (MKLDNN_SWITCH, ONEDNN_SWITCH):
         value = "off" if value == "0" else "on"
     return "1 thread" if value == "1" else SETTINGS[name].format(value)
 
@@ -56,10 +57,10 @@ def subject(pick: Pick) -> list[str]:
     build = pick.target
     work = pick.workload.title if pick.workload else wording.kernel_listing(pick.kernels, 5)
     wheels = {one.wheel for one in pick.candidates}
-    raced = f"{wording.count(len(pick.candidates), 'candidate')} from "
-    raced += wording.count(len(wheels), "build")
+    compared = f"{wording.count(len(pick.candidates), 'candidate')} from "
+    compared += wording.count(len(wheels), "build")
     place = "" if build.spec.startswith("pip:") else f" ({build.spec})"
-    return [f"Today: {build.title}{place}", f"{raced}, on {work}"]
+    return [f"Today: {build.title}{place}", f"{compared}, on {work}"]
 
 
 def _next_try(pick: Pick) -> str:
@@ -71,7 +72,7 @@ def _next_try(pick: Pick) -> str:
 
 
 def headline(pick: Pick) -> tuple[str, str]:
-    """The verdict in a word or two, and the rest of its sentence."""
+    """Return the verdict in a word or two, and the rest of its sentence."""
     best, leader, margin = pick.best, pick.unconfirmed, f"{pick.margin * 100:g}%"
     if best.wheel or best.env:
         return "Change", f"{title(best)} {_takes(best)}."
@@ -97,7 +98,7 @@ def timed(pick: Pick) -> list[Candidate]:
 
 
 def _bar(choice: Choice, among: Sequence[Choice], cell: str, width: int) -> str:
-    """Beyond twice today's time, a bar would only squeeze the others."""
+    """Draw a choice's bar, capped at twice today's time so that the others stay readable."""
     longest = min(2.0, max(one.ratio or 0 for one in among))
     return cell * max(1, round(width * min(1, choice.ratio / longest))) if choice.ratio else ""
 
@@ -137,7 +138,7 @@ def step(regression: Regression) -> str:
 
 
 def failures(pick: Pick) -> Table:
-    """Each reason once."""
+    """Build a table of the failed candidates, with one row for each reason."""
     by_reason: dict[str, list[str]] = {}
     for one in pick.candidates:
         if one.status == "failed":
@@ -158,7 +159,7 @@ def closing(pick: Pick) -> list[tuple[str, str]]:
 
 
 def charted(choices: Sequence[Choice]) -> list[KernelResult]:
-    """As the ratio chart takes them, coloured by where each interval lies."""
+    """Convert choices for the ratio chart, with a status from where each interval lies."""
 
     def status(one: Choice) -> Status:
         low, high = one.low or 1, one.high or 1

@@ -1,4 +1,4 @@
-"""What `pick` found, in the terminal: the answer, the ranking, the commands, then the releases."""
+"""Shows the result of `pick` in the terminal: the answer, ranking, commands and releases."""
 
 from buildcheck.model.pick import Pick
 from buildcheck.render import facts
@@ -23,9 +23,9 @@ def _ranking(page: Page, pick: Pick, verbose: bool, bar_width: int) -> None:
 
 
 def show(page: Page, pick: Pick, verbose: bool = False) -> None:
-    today, raced = words.subject(pick)
+    today, compared = words.subject(pick)
     page.paragraph(today, style="bold")
-    page.paragraph(raced)
+    page.paragraph(compared)
     page.line()
     colour = "green" if pick.verdict in ("change", "keep") else "yellow"
     page.paragraph(": ".join(words.headline(pick)), style=f"bold {colour}")
@@ -34,7 +34,7 @@ def show(page: Page, pick: Pick, verbose: bool = False) -> None:
     if pick.fix:
         page.line()
         page.paragraph("To change", style="bold")
-    for line in pick.fix:
+    for line in pick.remedies:
         show_fix(page, line, "")
     if (releases := words.releases(pick, page.bar_cell, bar_width)).rows:
         facts.section(page, releases)

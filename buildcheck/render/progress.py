@@ -2,13 +2,11 @@
 
 import contextlib
 import functools
-import os
 import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from buildcheck.errors import BuildcheckError, UnprotectedFiles
 from buildcheck.privacy import secrets
 from buildcheck.progress import Progress
 from buildcheck.render.display import console
@@ -45,20 +43,13 @@ def _plain() -> Progress:
 
 
 def _warn(warning: Warning | str) -> None:
-    """Where somebody can answer, nothing unsafe starts without a yes."""
     print(_safe(str(warning)), file=sys.stderr, flush=True)
-    if isinstance(warning, UnprotectedFiles) and os.isatty(0) and sys.stderr.isatty():
-        print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise BuildcheckError(
-                "the script was not started; point it at files that you can spare, and answer y"
-            )
 
 
 @contextlib.contextmanager
 def showing_progress() -> Iterator[Progress]:
     with warnings.catch_warnings():
-        warnings.filterwarnings("always", module="buildcheck")
+        warnings.filterwarnings("always", category=UserWarning, module="buildcheck")
         if sys.stderr.isatty():
             with _live_line() as report:
                 yield report

@@ -2,19 +2,23 @@
 
 from collections.abc import Sequence
 
-from buildcheck.render.commands import action
+from msgspec.structs import replace
+
+from buildcheck.model.remedies import Manual, Remedy
 
 
 class Fixes:
     """Remembers the fixes that one answer has given so far."""
 
     def __init__(self) -> None:
-        self._given: dict[str, str] = {}
+        self._given: dict[tuple[str, str], str] = {}
 
-    def once(self, fix: Sequence[str], where: str) -> tuple[str, ...]:
-        """A line that stands earlier gives way to `where` it stands, such as "as for 1"."""
+    def once(self, remedies: Sequence[Remedy], where: str) -> tuple[Remedy, ...]:
+        """Replace each fix already given with a reference. `where` is this place's: "as for 1"."""
         lines = []
-        for line in fix:
-            earlier = self._given.setdefault(action(line), where)
-            lines.append(line if earlier == where else line.removesuffix(action(line)) + earlier)
+        for remedy in remedies:
+            earlier = self._given.setdefault((remedy.body, remedy.after), where)
+            if earlier != where:
+                remedy = replace(remedy, actions=(Manual(earlier),), after="")
+            lines.append(remedy)
         return tuple(dict.fromkeys(lines))

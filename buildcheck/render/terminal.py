@@ -1,4 +1,4 @@
-"""The answer in the terminal: the verdict first, then causes, then the rest in a line each."""
+"""Shows the answer in the terminal: the verdict, the causes, then the rest in a line each."""
 
 import io
 import math
@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from buildcheck import wording
 from buildcheck.model import kernels
+from buildcheck.model.remedies import Remedy
 from buildcheck.model.results import Diagnosis, Finding, KernelResult
 from buildcheck.render import (
     answer,
@@ -37,11 +38,13 @@ def _header(page: Page, diagnosis: Diagnosis) -> None:
 def _headline(page: Page, diagnosis: Diagnosis) -> None:
     page.line()
     colour = VERDICT_STYLES.get(diagnosis.verdict, "yellow")
+    if colour == "green" and any(finding.kind == "slowdown" for finding in diagnosis.findings):
+        colour = "yellow"
     page.paragraph(answer.headline(diagnosis), style=f"bold {colour}")
 
 
 def _bars(page: Page, results: Sequence[KernelResult], verbose: bool) -> None:
-    """On a log scale, so that a 2x beside a 20x still shows."""
+    """Draw a bar for each result, on a log scale so that a 2x beside a 20x still shows."""
     if not verbose and len(results) > BARS:
         results = [results[0], *sorted(results[1:], key=ratios.size)[1 - BARS :]]
     longest = math.log(max([4.0, *map(ratios.size, results)]))
@@ -54,13 +57,13 @@ def _bars(page: Page, results: Sequence[KernelResult], verbose: bool) -> None:
         )
 
 
-def _fixes(page: Page, fixes: Sequence[str]) -> None:
+def _fixes(page: Page, fixes: Sequence[Remedy]) -> None:
     for index, fix in enumerate(fixes):
         show_fix(page, fix, "       " if index else "Fix:   ")
 
 
 def _hotspots(page: Page, group: hotspots.Group) -> None:
-    """A long name is cut, and a remark with no room gets its own line. -v has them whole."""
+    """Show the top hot spots. Cut long names (-v does not); give a long remark its own line."""
     table = hotspots.table(group)
     rows = [tuple(map(harmless, row.cells)) for row in table.rows[:HOTSPOTS]]
     names, places = (max(len(row[column]) for row in rows) for column in (0, 1))
@@ -190,7 +193,7 @@ def show_diagnosis(page: Page, diagnosis: Diagnosis, verbose: bool = False) -> N
     _header(page, diagnosis)
     _headline(page, diagnosis)
     _findings(page, diagnosis, verbose)
-    # Of pasted text, the facts are most of the answer.
+    # For pasted text, the facts are most of the answer.
     if verbose or diagnosis.target.pasted:
         _facts(page, diagnosis, verbose)
     page.line()

@@ -1,4 +1,4 @@
-"""The report as one HTML page, which runs no script and asks for nothing."""
+"""Writes the report as one HTML page, which runs no script and loads nothing."""
 
 import base64
 import hashlib
@@ -13,7 +13,7 @@ from buildcheck.model.pick import Pick
 from buildcheck.model.results import Diagnosis
 from buildcheck.render import answer, charts, hotspots, outline, processes, ratios
 from buildcheck.render import pick as picking
-from buildcheck.render.commands import pastable, split_fix
+from buildcheck.render.commands import pastable
 from buildcheck.render.page import harmless
 from buildcheck.wording import times
 
@@ -30,7 +30,7 @@ def _as_text(value: object) -> object:
 
 
 def _whole_words(text: str) -> Markup:
-    """A browser would break the line inside -DUSE_MKLDNN, or inside an interval."""
+    """Stop a browser from breaking a line at a hyphen, as in -DUSE_MKLDNN or an interval."""
     parts = re.split("( +)", harmless(text))
     return Markup().join(WHOLE.format(part) if "-" in part else part for part in parts)
 
@@ -45,9 +45,7 @@ def _filled(template: str, result: Diagnosis | Pick, **values: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(
-        charts=charts, kernels=kernels, ratios=ratios, times=times, split_fix=split_fix
-    )
+    environment.globals.update(charts=charts, kernels=kernels, ratios=ratios, times=times)
     environment.filters["whole"] = _whole_words
     environment.filters["pastable"] = pastable
     style = _template("report.css")

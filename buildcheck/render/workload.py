@@ -3,7 +3,7 @@
 from buildcheck import wording
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis
-from buildcheck.model.workload import WRITES, WorkloadRun
+from buildcheck.model.workload import REACH, WRITES, WorkloadRun
 from buildcheck.render import operators, ratios
 
 
@@ -40,6 +40,9 @@ def closing(run: WorkloadRun | None) -> list[tuple[str, str]]:
     if run.protection:
         changed = f". Changed: {wording.listing(run.changed_files)}" if run.changed_files else ""
         files.append(("Your files", WRITES[run.protection] + changed))
+    if run.isolation:
+        tried = f". It ran without {wording.listing(run.refused, 3)}, which it tried to reach"
+        files.append(("Network", REACH[run.isolation] + (tried if run.refused else "")))
     title = " against ".join(dict.fromkeys(filter(None, [run.title, run.against_title])))
     return [
         ("Workload", f"{title}, started {wording.count(run.runs, 'time')} and {timed}{own}"),

@@ -1,4 +1,4 @@
-"""How to start one MXNet, and the worker processes started that way."""
+"""Describes how to start one MXNet, and starts and questions the workers that load it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from buildcheck.model.process import HoldingProcess
 from buildcheck.model.variables import CLUSTER_PREFIXES, with_changes
 from buildcheck.probes.core import protocol
 from buildcheck.targets.machines.machine import Machine, RemoteError
-from buildcheck.targets.replies import Activity
+from buildcheck.targets.replies import Activity, Protected
 from buildcheck.targets.workloads.spec import Workload
 
 Changes = Mapping[str, str | None]  # None unsets the variable
@@ -23,33 +23,17 @@ Reply = TypeVar("Reply")
 
 
 class Layer(msgspec.Struct, frozen=True):
-    """What one run of a workload writes to. The agent makes it, and ends it with that run."""
+    """Describes where one run of a workload writes. The agent creates it and removes it."""
 
-    name: str
+    name: str | None  # None for a model, which is no code of the user's
     own: str  # a folder for the probes' files
     entry: dict[str, Any]  # what to run, with its paths as this layer needs them
     variables: dict[str, str]
 
 
 @dataclass(frozen=True)
-class Command:
-    """A process to start on a machine. Nothing here is particular to MXNet."""
-
-    machine: Machine
-    argv: Sequence[str]
-    variables: Mapping[str, str]  # its whole environment
-    layer: str | None = None  # where its writes go, if not to the real disk
-    changes: Changes = field(default_factory=dict)  # hold even if a wrapper or .pth file sets them
-
-    def spawn(self) -> int:
-        """Have the machine's agent start it. Gives its process id there."""
-        arguments = {"argv": self.argv, "env": dict(self.variables), "layer": self.layer}
-        return int(self.machine.call("spawn", **arguments, changes=dict(self.changes)))
-
-
-@dataclass(frozen=True)
 class Original:
-    """The process that a launch is a replica of, and what set its variables."""
+    """Records the process that a launch replicates, and what set that process's variables."""
 
     process: HoldingProcess
     sources: Mapping[str, VariableSource]
@@ -57,6 +41,8 @@ class Original:
 
 @dataclass(frozen=True)
 class Launch:
+    """Says which Python, library and variables start one MXNet, and on which machine."""
+
     machine: Machine
     spec: str  # the TARGET that names it
     python: str
@@ -71,13 +57,14 @@ class Launch:
     expected_library: str | None = None
     known_to_import: bool = False  # so its survey need not generate every operator's function
     device: str = "cpu"  # where its kernels run
-    official_wheel: str | None = None  # where that is known before looking
+    official_wheel: str | None = None  # set if it is known before the survey
     workload: Workload | None = None
-    set_inside: Changes = field(default_factory=dict)  # by a wrapper or Python's start-up, as seen
+    set_inside: Changes = field(default_factory=dict)  # seen set by a wrapper or Python's start-up
     environment: Mapping[str, str] | None = None  # a running process's, in place of the shell's
     original: Original | None = None
     frameworks: tuple[Framework, ...] = ("mxnet",)  # those whose calls are followed in a script
-    other: Other | None = None  # its workload uses no MXNet
+    other: Other | None = None  # set if its workload uses no MXNet
+    protect_as: str | None = None  # names a stray file that its import runs
 
     @property
     def inherited(self) -> Mapping[str, str]:
@@ -92,22 +79,27 @@ class Launch:
         return self.expected_library or self.library
 
     @property
-    def command(self) -> Command:
-        """What starts a worker, which must not join the user's cluster."""
+    def worker_settings(self) -> dict[str, Any]:
+        """Return what the agent starts a worker with, less the variables that join a cluster."""
         # A wrapper sets its variables in every run, but nothing does so for a replica.
         given = self.environ if self.original else with_changes(self.inherited, self.changes)
         variables = {k: v for k, v in given.items() if not k.startswith(CLUSTER_PREFIXES)}
         changes = {k: v for k, v in self.changes.items() if not k.startswith(CLUSTER_PREFIXES)}
-        return Command(self.machine, protocol.argv(self.python), variables, changes=changes)
+        return {
+            "env": variables,  # its whole environment
+            "changes": changes,  # these hold even if a wrapper or a .pth file sets them
+            "protect_as": self.protect_as if self.environment is None else "the replica",
+            "cached": self.cached,  # it may write there despite protection
+        }
 
     @property
     def environ(self) -> dict[str, str]:
-        """The variables as MXNet gets them, and the cluster's."""
+        """Return the variables as MXNet gets them, with the cluster's still among them."""
         return with_changes(self.inherited, {**self.set_inside, **self.changes})
 
     @property
     def originals_environ(self) -> dict[str, str] | None:
-        """Of the process that this is a replica of, if any, for another build to run under."""
+        """Return the variables of the process that this is a replica of, if it is one."""
         return with_changes(self.inherited, self.set_inside) if self.original else None
 
     def changed(self, changes: Changes) -> "Launch":
@@ -121,18 +113,19 @@ class WorkerFailed(Exception):
 
 
 class Worker:
-    """One process. It is paused except while it answers a request."""
+    """Runs one process, which is paused except while it answers a request."""
 
     def __init__(self, launch: Launch, layer: Layer | None = None) -> None:
         self.launch = launch
         self.log = ""  # what it printed during the last request
-        command = launch.command
+        settings = launch.worker_settings
         if layer:
-            variables = {**command.variables, **layer.variables}
-            changes = {**command.changes, **layer.variables}
-            command = replace(command, variables=variables, changes=changes, layer=layer.name)
+            settings["env"] |= layer.variables
+            settings["changes"] |= layer.variables
+            settings["layer"] = layer.name
         try:
-            self._pid = command.spawn()
+            argv = protocol.argv(launch.python)
+            self._pid: int = launch.machine.call("spawn", argv=argv, **settings)
         except RemoteError as error:
             if "Exec format error" in error.reason and not launch.machine.place:
                 raise TargetError(
@@ -151,11 +144,16 @@ class Worker:
 
     @property
     def pid(self) -> int:
-        """On its own machine."""
+        """Return its process id on its own machine."""
         return self._pid
 
     def close(self) -> None:
         self.launch.machine.end_worker(self._pid)
+
+    def protection(self) -> Protected | None:
+        """Say how it is protected. Return None if it runs no code of the user's."""
+        said = self.launch.machine.call("protection_of", pid=self._pid)
+        return msgspec.convert(said, Protected) if said else None
 
     def call(self, op: str, reply: type[Reply], **args: Any) -> Reply:
         [answer] = ask([(self, op, args)], reply)
@@ -166,7 +164,7 @@ class Worker:
     def follow(
         self, request: Mapping[str, Any] | None, seconds: float
     ) -> dict[str, Any] | Failure | Activity:
-        """Wait a while for the answer, and leave the worker running. None goes on waiting."""
+        """Send `request`, if any, and wait `seconds` for an answer. Leave the worker running."""
         requests = [[self._pid, request]]
         [said] = self.launch.machine.call("ask", requests=requests, timeout=seconds, patient=True)
         if "activity" in said:
@@ -205,11 +203,11 @@ def ask(
     return answers
 
 
-def _locating(launch: Launch) -> tuple[str, dict[str, Any]]:
+def _locate_request(launch: Launch) -> tuple[str, dict[str, Any]]:
     return "locate", {"package_root": launch.package_root, "fallbacks": launch.fallbacks}
 
 
-def _loading(launch: Launch, for_kernels: bool) -> tuple[str, dict[str, Any]]:
+def _load_request(launch: Launch, for_kernels: bool) -> tuple[str, dict[str, Any]]:
     which = {"library": launch.library, "bridged": launch.bridged}
     if for_kernels:
         return "load_for_kernels", which
@@ -222,7 +220,7 @@ def load_together(workers: Sequence[Worker], for_kernels: bool = False) -> list[
     `for_kernels` puts off what the built-in kernels may never use.
     """
     failures: dict[Worker, Failure | None] = {}
-    places = ask([(worker, *_locating(worker.launch)) for worker in workers], Located)
+    places = ask([(worker, *_locate_request(worker.launch)) for worker in workers], Located)
     for worker, place in zip(workers, places, strict=True):
         if isinstance(place, Failure):
             failures[worker] = place
@@ -235,7 +233,7 @@ def load_together(workers: Sequence[Worker], for_kernels: bool = False) -> list[
         if isinstance(version, Failure):
             failures[worker] = version
     going = [worker for worker in workers if worker not in failures]
-    requests = [(worker, *_loading(worker.launch, for_kernels)) for worker in going]
+    requests = [(worker, *_load_request(worker.launch, for_kernels)) for worker in going]
     for worker, answer in zip(going, ask(requests, Loaded), strict=True):
         if isinstance(answer, Failure):
             failures[worker] = answer

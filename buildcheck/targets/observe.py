@@ -1,4 +1,4 @@
-"""Surveys a live MXNet on its machine, and gives it as a side that can be timed."""
+"""Surveys a live MXNet on its machine, and returns it as a side that can be timed."""
 
 import re
 from dataclasses import dataclass, field
@@ -21,8 +21,8 @@ from buildcheck.targets.machines.machine import Machine, RemoteError
 
 
 @dataclass(frozen=True)
-class MxnetSide:
-    """One MXNet, or what is timed in its place: how to start it, and what it turned out to be."""
+class Side:
+    """Holds how to start one MXNet, or what is timed in its place, and what its survey found."""
 
     launch: Launch
     snapshot: Snapshot
@@ -40,21 +40,19 @@ class MxnetSide:
             return other.said.threads or self.machine.host.usable_cpus
         return max(self.snapshot.openmp.threads or 1, self.snapshot.blas.threads or 1)
 
-    def changed(self, variables: Changes) -> "MxnetSide":
-        """The same MXNet, started with these variables. It is not surveyed again."""
+    def changed(self, variables: Changes) -> "Side":
+        """Return a copy that starts with these variables changed. It is not surveyed again."""
         return replace_fields(self, launch=self.launch.changed(variables))
 
 
 def _plan(launch: Launch) -> dict[str, Any]:
     return {
+        **launch.worker_settings,
         "python": launch.python,
-        "env": launch.command.variables,
-        "changes": launch.command.changes,
         "package_root": launch.package_root,
         "fallbacks": launch.fallbacks,
         "library": launch.library,
         "bridged": launch.bridged,
-        "cached": launch.cached,
         "quickly": launch.known_to_import,
         "timeout": launch.machine.timeout,
     }
@@ -79,8 +77,9 @@ def _survey(launch: Launch) -> Survey:
 def _as_the_original(
     seen: Snapshot, process: HoldingProcess, sources: dict[str, VariableSource]
 ) -> Snapshot:
-    """A replica cannot join the original's cgroup, and was told which library to load."""
+    """Correct a replica's snapshot so that it describes the original process."""
     assert seen.host
+    # A replica cannot join the original's cgroup, and was told which library to load.
     return replace(
         seen,
         process=process,
@@ -93,9 +92,10 @@ def _as_the_original(
     )
 
 
-def observe(launch: Launch) -> MxnetSide:
+def observe(launch: Launch) -> Side:
     survey = _survey(launch)
     survey = replace(survey, host=launch.machine.completed(survey.host))
+    launch = replace_fields(launch, protect_as=survey.protect_as or launch.protect_as)
     sources = {}
     if python := survey.python:
         launch = replace_fields(launch, set_inside={**launch.set_inside, **python.set_inside})
@@ -113,7 +113,7 @@ def observe(launch: Launch) -> MxnetSide:
         if launch.other.framework is None:
             sources = dict.fromkeys(launch.set_inside, VariableSource("launcher"))
         seen = frameworks.described(seen, launch.other)
-        return MxnetSide(launch, seen, environ, survey.host_mark, sources)
+        return Side(launch, seen, environ, survey.host_mark, sources)
     if original := launch.original:
         sources |= {name: by for name, by in original.sources.items() if name not in launch.changes}
         seen = _as_the_original(seen, original.process, sources)
@@ -126,4 +126,4 @@ def observe(launch: Launch) -> MxnetSide:
         launch = replace_fields(launch, known_to_import=True, official_wheel=seen.official_wheel)
     launch = replace_fields(launch, bridged=run.bridged, expected_library=seen.library)
     environ = run.process.environ if run.process else {}
-    return MxnetSide(launch, seen, environ, survey.host_mark, sources)
+    return Side(launch, seen, environ, survey.host_mark, sources)

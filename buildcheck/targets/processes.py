@@ -1,4 +1,4 @@
-"""Reads a process on this machine that holds MXNet. Nothing here signals, pauses or attaches."""
+"""Inspects a local process that has loaded MXNet. Nothing here signals, pauses or attaches."""
 
 import contextlib
 import os
@@ -28,8 +28,8 @@ LOOK_SECONDS = 0.2
 PACKAGES = re.compile(r"(.*)/lib(?:64)?/(python[\d.]+)/(?:site|dist)-packages/")
 
 
-class Holder(Struct, frozen=True, kw_only=True):
-    """All that it takes to start a replica. Only `process` is ever recorded."""
+class MxnetProcess(Struct, frozen=True, kw_only=True):
+    """Holds all that is needed to start a replica. Only `process` is ever recorded."""
 
     process: HoldingProcess
     library: str  # a file with the very bytes that it loaded
@@ -41,7 +41,7 @@ class Holder(Struct, frozen=True, kw_only=True):
 
 
 def _identity(path: str) -> tuple[int, int] | None:
-    """Not the inode, which a throwaway layer changes."""
+    """Identify a file by size and modification time. A throwaway layer changes its inode."""
     with contextlib.suppress(OSError):
         status = os.stat(path)
         return status.st_size, int(status.st_mtime)
@@ -55,7 +55,7 @@ def _as_loaded(pid: int, row: mapped.Mapping) -> str:
 
 
 def _copy(pid: int, library: mapped.Mapping, scratch: str) -> str:
-    """With what it loaded from the same folder, since a wheel's libraries find each other there."""
+    """Copy the libmxnet that a process loaded into `scratch`, and return the copy's path."""
     source = _as_loaded(pid, library)
     if not (identity := _identity(source)):
         raise TargetError(
@@ -65,6 +65,7 @@ def _copy(pid: int, library: mapped.Mapping, scratch: str) -> str:
     folder = f"{scratch}/loaded-{identity[0]}-{identity[1]}"
     if not os.path.exists(folder):
         os.mkdir(folder)
+        # Also copy what it loaded from that folder: a wheel's libraries find each other there.
         rows = (row for row in mapped.of(pid) if "x" in row.modes and row.path != library.path)
         for row in rows:
             if os.path.dirname(row.path) == os.path.dirname(library.path):
@@ -74,8 +75,8 @@ def _copy(pid: int, library: mapped.Mapping, scratch: str) -> str:
 
 
 def _pythons(process: "psutil.Process", path: str) -> Iterator[str | None]:
-    """The likeliest first. A venv's is a link, which the system does not remember."""
-    program = process.exe()
+    """Yield the interpreters that the process may be running, the likeliest first."""
+    program = process.exe()  # this resolves a venv's link, and so loses the venv
     if PYTHON.fullmatch(os.path.basename(program)):
         first = (process.cmdline() or [""])[0]  # a server may have overwritten it with a title
         named = os.path.join(process.cwd(), first) if "/" in first else first
@@ -98,15 +99,15 @@ def _cpus(process: "psutil.Process") -> tuple[int, ...]:
 
 
 def _environs(process: "psutil.Process") -> tuple[dict[str, str], dict[str, str] | None]:
-    """As it began, and as it is now if that can be read."""
+    """Return a process's variables at its start, and now (None if they cannot be read)."""
     now = live_variables.current(process.pid)
     if now is not None:
         now = {os.fsdecode(name): os.fsdecode(value) for name, value in now.items()}
     return process.environ(), now
 
 
-def holder(pid: int, scratch: str) -> Holder | None:
-    """None if it holds no MXNet, or has ended."""
+def mxnet_process(pid: int, scratch: str) -> MxnetProcess | None:
+    """Describe a process that has loaded MXNet. Return None if it has not, or has ended."""
     import psutil
 
     if not (library := mapped.libmxnet(pid)):
@@ -120,7 +121,7 @@ def holder(pid: int, scratch: str) -> Holder | None:
         if confined and environ.keys().isdisjoint(BINDING):
             affinity[variables.CPUS] = ",".join(map(str, cpus))
         copied = library.deleted or _identity(_as_loaded(pid, library)) != _identity(library.path)
-        return Holder(
+        return MxnetProcess(
             process=HoldingProcess(
                 pid=pid,
                 program=process.exe(),
@@ -149,7 +150,7 @@ def _is_ours(process: "psutil.Process") -> bool:
 
 
 def _family(pid: int) -> list[int]:
-    """A replica would run another user's programs with our rights, so even root is refused."""
+    """List a process and its descendants that we own. Raise if the target is another user's."""
     import psutil
 
     try:
@@ -161,6 +162,7 @@ def _family(pid: int) -> list[int]:
                     family.append(process.pid)
                 elif process is named or mapped.libmxnet(process.pid):
                     theirs.append((process.pid, process.username()))
+        # Even root is refused: a replica would run that user's programs with our rights.
         if theirs and (theirs[0][0] == pid or not any(map(mapped.libmxnet, family))):
             raise TargetError(
                 f"process {theirs[0][0]} belongs to the user {theirs[0][1]}; "
@@ -179,37 +181,37 @@ def _family(pid: int) -> list[int]:
     return family
 
 
-def _set_up(one: Holder) -> object:
+def _set_up(one: MxnetProcess) -> object:
     speed = {name: value for name, value in one.environ.items() if variables.affects_speed(name)}
     return one.library, speed
 
 
-def running(pid: int, scratch: str) -> Holder:
-    """Of the process and its descendants that hold MXNet, the busiest, or else the last."""
-    holders = list(filter(None, (holder(each, scratch) for each in _family(pid))))
-    if not holders:
+def running(pid: int, scratch: str) -> MxnetProcess:
+    """Choose the busiest MXNet process among `pid` and its descendants, or else the last."""
+    found = list(filter(None, (mxnet_process(each, scratch) for each in _family(pid))))
+    if not found:
         raise TargetError(
             f"neither process {pid} nor any of its children has loaded MXNet; name the server's "
             "parent or a worker, after its first request if it loads its model only then"
         )
     # A server's parent only forks, and a training script computes more than its loaders do.
-    before = [cpu_seconds([one.process.pid or 0]) for one in holders]
-    time.sleep(LOOK_SECONDS if len(holders) > 1 else 0)
+    before = [cpu_seconds([one.process.pid or 0]) for one in found]
+    time.sleep(LOOK_SECONDS if len(found) > 1 else 0)
     worked = [
-        cpu_seconds([one.process.pid or 0]) - was for one, was in zip(holders, before, strict=True)
+        cpu_seconds([one.process.pid or 0]) - was for one, was in zip(found, before, strict=True)
     ]
-    chosen = holders[worked.index(max(worked))] if any(worked) else holders[-1]
-    others = [one for one in holders if _set_up(one) != _set_up(chosen)]
+    chosen = found[worked.index(max(worked))] if any(worked) else found[-1]
+    others = [one for one in found if _set_up(one) != _set_up(chosen)]
     process = replace(
         chosen.process,
-        workers=tuple(sorted(one.process.pid or 0 for one in holders)),
+        workers=tuple(sorted(one.process.pid or 0 for one in found)),
         other_workers=tuple(one.process.pid or 0 for one in others),
     )
     return replace(chosen, process=process)
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
-    """Of those that still run."""
+    """Sum the CPU time of those of these processes that still run."""
     import psutil
 
     total = 0.0

@@ -1,8 +1,7 @@
-"""How to start a replica of a process: the same interpreter, library and variables."""
+"""Works out how to start a replica of a process: the same interpreter, library and variables."""
 
 import os
 import sys
-import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,58 +9,52 @@ from pathlib import Path
 from buildcheck.model import variables
 from buildcheck.model.facts import VariableSource
 from buildcheck.targets.launch import Changes, Launch, Original
-from buildcheck.targets.machines.machine import Machine
-from buildcheck.targets.processes import Holder
-from buildcheck.targets.resolve import Resolver
+from buildcheck.targets.processes import MxnetProcess
+from buildcheck.targets.resolve import Resolver, package_alone
 from buildcheck.targets.spec import Build, package_root
 
 
-def package_alone(package: str | Path, machine: Machine) -> str:
-    """A folder with only MXNet's package, whose neighbours may be for another Python."""
-    root = tempfile.mkdtemp(dir=machine.scratch)
-    os.symlink(package, f"{root}/mxnet")
-    return root
-
-
-def _on_its_library(holder: Holder, resolver: Resolver) -> Launch:
-    path = Path(holder.library)
+def _on_its_library(original: MxnetProcess, resolver: Resolver) -> Launch:
+    path = Path(original.library)
     build = Build(path, path, package_root(path))
-    if holder.python is None:  # ours only drives the library, so its faults are not the user's
+    if original.python is None:  # our Python only drives it, so its faults are not the user's
         if build.package_root:
             root = package_alone(build.package_root / "mxnet", resolver.machine)
             build = replace(build, package_root=Path(root))
         return replace(resolver.launch(build, sys.executable, {}), bridged=True)
-    resolver = replace(resolver, environment=holder.environ)
-    installed = "mxnet" in resolver.frameworks(holder.python) and not holder.process.copied
+    resolver = replace(resolver, environment=original.environ)
+    installed = "mxnet" in resolver.frameworks(original.python) and not original.process.copied
     if installed and not build.package_root:
-        return Launch(resolver.machine, holder.library, holder.python, library=holder.library)
-    return resolver.launch(build, holder.python, {})
+        return Launch(resolver.machine, original.library, original.python, library=original.library)
+    return resolver.launch(build, original.python, {})
 
 
-def _search_paths(holder: Holder) -> dict[str, str | None]:
-    """The replica runs in another folder, and maybe on another Python."""
+def _search_paths(original: MxnetProcess) -> dict[str, str | None]:
+    """Adapt search paths for a replica, which runs in another folder and maybe another Python."""
     paths: dict[str, str | None] = {}
-    for name in variables.SEARCH_PATHS & holder.environ.keys():
-        parts = holder.environ[name].split(os.pathsep)
+    for name in variables.SEARCH_PATHS & original.environ.keys():
+        parts = original.environ[name].split(os.pathsep)
         paths[name] = os.pathsep.join(
-            part and os.path.normpath(Path(holder.cwd, part)) for part in parts
+            part and os.path.normpath(Path(original.cwd, part)) for part in parts
         )
-    if holder.python is None:
-        paths |= dict.fromkeys(holder.environ.keys() & {"PYTHONHOME", "PYTHONPATH"})
+    if original.python is None:
+        paths |= dict.fromkeys(original.environ.keys() & {"PYTHONHOME", "PYTHONPATH"})
     return paths
 
 
-def of(holder: Holder, resolver: Resolver, given: Mapping[str, str], changes: Changes) -> Launch:
-    """`given` are the variables that whatever launched it began with."""
-    by_launcher = variables.changes_between(given, holder.at_start)
-    by_code = variables.changes_between(holder.at_start, holder.environ)
+def of(
+    original: MxnetProcess, resolver: Resolver, given: Mapping[str, str], changes: Changes
+) -> Launch:
+    """Build the launch of a replica. `given` are the variables that its launcher started with."""
+    by_launcher = variables.changes_between(given, original.at_start)
+    by_code = variables.changes_between(original.at_start, original.environ)
     sources = dict.fromkeys(by_launcher, VariableSource("launcher"))
     sources |= dict.fromkeys(by_code, VariableSource("code"))
     return replace(
-        _on_its_library(holder, resolver),
-        spec=holder.process.library,
+        _on_its_library(original, resolver),
+        spec=original.process.library,
         changes=changes,
         environment=given,
-        set_inside=by_launcher | by_code | _search_paths(holder),
-        original=Original(holder.process, sources),
+        set_inside=by_launcher | by_code | _search_paths(original),
+        original=Original(original.process, sources),
     )

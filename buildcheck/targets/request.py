@@ -1,4 +1,4 @@
-"""What the user asked for, and the two sides that it names."""
+"""Holds what the user asked for, and works out the two sides and the kernels that it names."""
 
 import difflib
 import sys
@@ -9,6 +9,7 @@ from buildcheck.errors import TargetError
 from buildcheck.facts import text_target
 from buildcheck.model import kernels
 from buildcheck.model.results import DEFAULT_MARGIN, Diagnosis
+from buildcheck.privacy.secrets import Secrets
 from buildcheck.targets import spec
 from buildcheck.targets.launch import Changes
 from buildcheck.targets.machines import remote
@@ -22,34 +23,45 @@ GPU_TIMEOUT = 1200.0  # compiling PTX takes minutes
 
 @dataclass(frozen=True)
 class Request:
+    """Holds what a command was asked to do.
+
+    A field that has the name of an option is filled from it, and a rerun command repeats it, in
+    this order.
+    """
+
     target: str | None = None
     against: str | None = None
+    inside: str | None = None  # the container or host that wheels run in
     python: str | None = None
     against_python: str | None = None
     env: Changes = field(default_factory=dict)
     against_env: Changes = field(default_factory=dict)
     keep_env: frozenset[str] = frozenset()
-    kernels: Sequence[str] = ()  # kernels or families; empty is the usual set
-    thorough: bool = False
-    experiments: bool = True
-    margin: float = DEFAULT_MARGIN
-    budget: float | None = None  # seconds for the sampling
-    offline: bool = False
-    timeout: float = DEFAULT_TIMEOUT
     mxnet_version: str | None = None  # for pasted text that states none
     gpu_arch: str | None = None
     device: str = "cpu"
-    inside: str | None = None  # the container or host that wheels run in
+    margin: float = DEFAULT_MARGIN
+    budget: float | None = None  # seconds for the sampling
+    timeout: float | None = None  # None: the default for the device
+    offline: bool = False
+    kernels: Sequence[str] = ()  # kernels or families; empty is the usual set
+    thorough: bool = False
+    experiments: bool = True
     access: remote.Access = field(default_factory=remote.Access)
     workload: Workload | None = None
     against_workload: UsersCode | None = None  # None: the reference runs the same
-    for_others: bool = False  # no variable's value stays, even as a folder of MXNet's path
+    for_others: bool = False  # scrub a variable's value even if it is a folder in MXNet's path
     as_deployed: bool = False  # a wheel must import on a named interpreter's NumPy, unbridged
     # A pipe can be read only once, so the copies of a request share what was read.
     records: dict[spec.Spec, Diagnosis | bytes] = field(default_factory=dict, compare=False)
+    secrets: Secrets = field(default_factory=Secrets, compare=False)  # shared in the same way
+
+    @property
+    def effective_timeout(self) -> float:
+        return self.timeout or (DEFAULT_TIMEOUT if self.device == "cpu" else GPU_TIMEOUT)
 
     def record(self, named: spec.Spec | None) -> Diagnosis | bytes | None:
-        """The saved result or the text that a side names. None for a live build."""
+        """Load the saved result or the text that a side names. Return None for a live build."""
         if not isinstance(named, spec.Saved | spec.Pasted):
             return None
         if named not in self.records:
@@ -59,7 +71,7 @@ class Request:
 
 @dataclass(frozen=True)
 class SideRequest:
-    """One side as the user named it. No spec means the matching wheel."""
+    """Holds one side as the user named it. No spec means the matching wheel."""
 
     spec: spec.Spec | None
     python: str | None  # None: the one that is found in its place
@@ -69,6 +81,7 @@ class SideRequest:
 
 
 def _check_records(request: Request, target: spec.Spec, against: spec.Spec | None) -> None:
+    """Refuse the options that cannot apply to pasted text or a saved result, or need such text."""
     records = (spec.Saved, spec.Pasted)
     if (isinstance(target, records) and request.env) or (
         isinstance(against, records) and request.against_env
@@ -89,7 +102,7 @@ def _check_records(request: Request, target: spec.Spec, against: spec.Spec | Non
         raise TargetError("--mxnet-version is for pasted text, and there is none; leave it out")
 
 
-def _parse_here(
+def _local_sides(
     request: Request, target: spec.Spec, against: spec.Spec | None
 ) -> tuple[SideRequest, SideRequest]:
     python = spec.find_python(request.python) if request.python else None
@@ -119,10 +132,10 @@ def _place_of(named: spec.Spec | None, for_wheels: remote.Remote | None) -> remo
     return for_wheels if isinstance(named, spec.PipWheel | spec.WheelFile | None) else None
 
 
-def _side(
+def _side_of_remote_pair(
     named: spec.Spec | None, python: str | None, env: Changes, place: remote.Remote | None
 ) -> SideRequest:
-    """One side of a pair that is not both on this machine."""
+    """Choose one side's interpreter, when either side is in a container or on another host."""
     if place:
         own = place.python if isinstance(place, remote.Ssh) else None
         return SideRequest(named, python or own, env, place)
@@ -137,7 +150,7 @@ def _side(
 
 
 def parse_sides(request: Request) -> tuple[SideRequest, SideRequest]:
-    """Check every name before anything is downloaded or started."""
+    """Return the target and the reference. Bad names are refused before anything is started."""
     inside = remote.parse(request.inside) if request.inside else None
     command = isinstance(request.workload, Program)
     if request.python and request.target is None and not inside:
@@ -156,15 +169,15 @@ def parse_sides(request: Request) -> tuple[SideRequest, SideRequest]:
     there = _place_of(against, here)
     request.access.check([place for place in (here, there) if place], request.offline)
     if not here and not there:
-        return _parse_here(request, target, against)
+        return _local_sides(request, target, against)
     if command:
         raise TargetError(
             "--command runs on this machine only; install buildcheck where the command is to run"
         )
-    ours = _side(target, request.python, request.env, here)
+    ours = _side_of_remote_pair(target, request.python, request.env, here)
     # In one place both sides run on one interpreter, so that only MXNet differs.
     python = request.against_python or (ours.python if there == here else None)
-    return ours, _side(against, python, request.against_env, there)
+    return ours, _side_of_remote_pair(against, python, request.against_env, there)
 
 
 def chosen_kernels(request: Request) -> tuple[str, ...]:
@@ -191,7 +204,7 @@ def chosen_kernels(request: Request) -> tuple[str, ...]:
 
 
 def timed_kernels(request: Request) -> tuple[str, ...]:
-    """A workload replaces the usual kernels; those that are asked for are timed beside it."""
+    """List what to time. A workload replaces the usual kernels, but not those asked for."""
     chosen = chosen_kernels(request)
     if request.workload is None:
         in_full = request.kernels or request.thorough

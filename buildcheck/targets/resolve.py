@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -13,6 +14,7 @@ from buildcheck.facts import catalogue, frameworks
 from buildcheck.model.facts import Framework
 from buildcheck.targets.launch import Changes, Launch, Worker, WorkerFailed
 from buildcheck.targets.machines.machine import Machine
+from buildcheck.targets.refusals import raise_if_protection_stopped
 from buildcheck.targets.spec import Build, Interpreter, Live, PipWheel, WheelFile
 from buildcheck.targets.wheels.store import Store, for_machine
 
@@ -32,9 +34,17 @@ def _interpreter(
             return worker.call("interpreter", dict[str, Any], modules=modules)
         except WorkerFailed as failed:
             machine.refuse_if_limited(worker.log + str(failed))
+            raise_if_protection_stopped(worker, python, failed.failure)
             raise TargetError(
                 f"{python} does not run as a Python 2.7 or 3 ({failed}); name a working interpreter"
             ) from failed
+
+
+def package_alone(package: str | Path, machine: Machine) -> str:
+    """Make a folder with only MXNet's package, whose neighbours may be for another Python."""
+    root = tempfile.mkdtemp(dir=machine.scratch)
+    os.symlink(package, f"{root}/mxnet")
+    return root
 
 
 @dataclass(frozen=True)
@@ -117,8 +127,11 @@ class Resolver:
 
     def _build(self, spec: Build, python: str) -> Launch:
         launch = Launch(self.machine, str(spec.named), python, library=str(spec.library))
-        if spec.package_root:
-            return replace(launch, package_root=str(spec.package_root))
+        if folder := spec.package_root:
+            own = os.path.realpath(folder) in self._interpreter(python)["path"]
+            if folder.name.endswith("-packages") and not own:
+                return replace(launch, package_root=package_alone(folder / "mxnet", self.machine))
+            return replace(launch, package_root=str(folder))
         root = self._binding_for(launch)
         return replace(
             launch, package_root=str(root), cached=(str(root),), bridged=True, borrows_package=True

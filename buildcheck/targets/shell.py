@@ -1,16 +1,21 @@
-"""Commands for the user to copy. Values outside the allow-list appear only as "$NAME"."""
+"""Writes commands for the user to copy. Values outside the allow-list appear only as "$NAME"."""
 
 import re
 import shlex
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from msgspec import structs
 
 from buildcheck.model.facts import VariableSource
-from buildcheck.model.results import DEFAULT_MARGIN
+from buildcheck.model.remedies import Action, Manual, Remedy, RunCommand, SetEnv, doing
 from buildcheck.model.variables import ALLOW_LIST, STAGED, affects_speed, changes_between
 from buildcheck.targets.launch import Changes, Launch
-from buildcheck.targets.machines import remote
+from buildcheck.targets.options import OPTIONS, Option
 from buildcheck.targets.request import Request
 from buildcheck.targets.workloads.program import Program
+from buildcheck.targets.workloads.spec import UsersCode
 
 
 def _from_the_shell(name: str) -> bool:
@@ -23,8 +28,8 @@ def assignment(name: str, value: str) -> str:
     return f'{name}="${name}"' if _from_the_shell(name) else shlex.quote(f"{name}=")
 
 
-def applying(changes: Changes, sources: Mapping[str, VariableSource]) -> tuple[str, ...]:
-    """A variable that has a source is set after the shell, so it must be changed there."""
+def applying(changes: Changes, sources: Mapping[str, VariableSource]) -> tuple[Remedy, ...]:
+    """Write a remedy for each change. A variable set after the shell is changed at its source."""
 
     def at_source(name: str, value: str | None, place: str) -> str:
         if value is None:
@@ -33,36 +38,59 @@ def applying(changes: Changes, sources: Mapping[str, VariableSource]) -> tuple[s
             return f"set {assignment(name, value)} in {place}, which overrides your shell"
         return f"in {place}, give {name} the value that it has on the other side"
 
-    def line(name: str, value: str | None) -> str:
+    def action(name: str, value: str | None) -> Action:
         if name in sources:
-            return at_source(name, value, sources[name].title)
+            return Manual(at_source(name, value, sources[name].title))
         if value is None:
-            return f"unset {shlex.quote(name)}"
+            return SetEnv(f"unset {shlex.quote(name)}", name, None)
         if name in ALLOW_LIST:
-            return f"export {assignment(name, value)}"
-        return f"give {name} the value that it has on the other side"
+            return SetEnv(f"export {assignment(name, value)}", name, STAGED.sub("/path/to/", value))
+        return Manual(f"give {name} the value that it has on the other side")
 
-    return tuple(line(name, value) for name, value in changes.items())
-
-
-def for_cmd(line: str) -> str:
-    """A fix as Windows' command prompt takes it, which has no export, unset or single quotes."""
-    line = re.sub(r"\bexport (\w+)=(?:'([^']*)'|([^\s;]*))", r'set "\1=\2\3"', line)
-    line = re.sub(r"\bunset ([A-Z_][A-Z0-9_]*)\b", r'set "\1="', line)
-    line = line.replace('"; set "', '" && set "')
-    return re.sub(r"""(?<= )'([^'"]+)'(?=[ ;,`]|$)""", r'"\1"', line)
+    return tuple(doing(action(name, value)) for name, value in changes.items())
 
 
-def _variable_options(changes: Changes, prefix: str) -> list[str]:
-    return [
-        f"{prefix}unset-env {shlex.quote(name)}"
-        if value is None
-        else f"{prefix}env {assignment(name, value)}"
-        for name, value in changes.items()
-    ]
+def for_cmd(remedy: Remedy) -> Remedy:
+    """Rewrite a remedy for Windows' command prompt, which has no export, `;` or single quotes."""
+
+    def rewritten(action: Action) -> Action:
+        if isinstance(action, SetEnv):
+            return structs.replace(action, text=f'set "{action.name}={action.value or ""}"')
+        return structs.replace(action, text=action.text.replace("'", '"'))
+
+    if not remedy.is_command:
+        return remedy
+    actions = tuple(map(rewritten, remedy.actions))
+    if len(actions) > 1:
+        actions = (RunCommand(" && ".join(action.text for action in actions)),)
+    return structs.replace(remedy, actions=actions)
+
+
+def _option_words(option: Option, value: Any) -> list[str]:
+    """Write an option with this value, quoted for a shell."""
+    flag = option.flag
+    if not value:
+        return []
+    if option.is_switch:
+        return [flag]
+    if isinstance(value, Mapping):
+        unset = flag.replace("env", "unset-env")
+        return [
+            f"{unset} {shlex.quote(name)}" if text is None else f"{flag} {assignment(name, text)}"
+            for name, text in value.items()
+        ]
+    if option.action == "append":
+        return [f"{flag} {shlex.quote(str(item))}" for item in value]
+    if option.action == "extend":
+        value = ",".join(sorted(value) if isinstance(value, frozenset) else value)
+    if isinstance(value, float):
+        value = str(value).removesuffix(".0")
+    separator = "=" if flag == "--step" else " "  # a pattern may begin with a dash
+    return [f"{flag}{separator}{shlex.quote(str(value))}"]
 
 
 def _effective(launch: Launch) -> Changes:
+    """Return the changes that a command must make to the shell's variables for this launch."""
     inherited, changes = launch.inherited, dict(launch.changes)
     if launch.environment is not None and not launch.original:  # a wheel, with a server's variables
         inherited = launch.machine.environ
@@ -76,60 +104,92 @@ def _effective(launch: Launch) -> Changes:
 
 
 def unrecorded(*launches: Launch) -> tuple[str, ...]:
-    """The variables whose values the command from `comparing` takes from the user's shell."""
+    """List the variables whose values the command from `comparing` takes from the user's shell."""
     names = [n for one in launches for n, value in _effective(one).items() if value is not None]
     return tuple(dict.fromkeys(filter(_from_the_shell, names)))
 
 
+def _changed_options(request: Request) -> dict[str, Any]:
+    """Return the options in which a request differs from the defaults, but for its workload."""
+    defaults = vars(Request())
+    fields = vars(replace(request, workload=None, against_workload=None))
+    changed = {name: value for name, value in fields.items() if value != defaults[name]}
+    return changed | {"no_experiments": not request.experiments} | request.access.as_options()
+
+
+def _words(values: Mapping[str, Any]) -> list[str]:
+    """Write the values that are named after an option, in their order. Skip the others."""
+    options = [OPTIONS[name] for name in values if name in OPTIONS]
+    return [word for option in options for word in _option_words(option, values[option.name])]
+
+
 def repeating(command: str, request: Request, more: Iterable[str] = ()) -> str:
-    """The command line that makes this request. `more` are that command's own options."""
-    valued = {
-        "--against": request.against,
-        "--inside": request.inside,
-        "--python": request.python,
-        "--against-python": request.against_python,
-        "--kernels": ",".join(request.kernels),
-        "--keep-env": ",".join(sorted(request.keep_env)) if command == "diagnose" else None,
-        "--mxnet-version": request.mxnet_version,
-        "--gpu-arch": request.gpu_arch,
-        "--device": request.device if request.device != "cpu" else None,
-        "--margin": f"{request.margin:g}" if request.margin != DEFAULT_MARGIN else None,
-        "--budget": f"{request.budget:g}" if request.budget else None,
-    }
+    """Write the command line that makes this request. `more` are that command's own options."""
+    if command == "inspect":  # it runs no experiment
+        request = replace(request, keep_env=frozenset(), experiments=True)
     words = ["buildcheck", command, *map(shlex.quote, filter(None, [request.target]))]
-    words += [f"{option} {shlex.quote(value)}" for option, value in valued.items() if value]
-    words += _variable_options(request.env, "--")
-    words += _variable_options(request.against_env, "--against-")
-    if request.thorough:
-        words.append("--thorough")
-    if not request.experiments:
-        words.append("--no-experiments")
-    words += [*request.access.words(remote.Docker, remote.Ssh), *more]
-    words += request.against_workload.against_words() if request.against_workload else []
-    words += request.workload.words() if request.workload else []
+    words += [*_words(_changed_options(request)), *more]
+    if request.against_workload:
+        its = request.against_workload.as_options()
+        words += _words({f"against_{name}": value for name, value in its.items()})
+    if request.workload:
+        its = request.workload.as_options()
+        words += _words(its)
+        if arguments := its.get("workload_args"):
+            words += ["--", *map(shlex.quote, arguments)]
     return " ".join(words)
 
 
-def comparing(
-    first: Launch, second: Launch, kernels: Iterable[str], margin: float = DEFAULT_MARGIN
-) -> str:
-    """The command that times one build under two sets of variables."""
-    words = ["buildcheck diagnose", shlex.quote(first.spec), "--against", shlex.quote(second.spec)]
-    machine = first.machine
-    if isinstance(first.workload, Program) and not first.workload.steering:
-        words[1:] = first.workload.against_words()
-    if machine.place and first.package_root:
-        words += ["--inside", shlex.quote(str(machine.place))]
-    own_python = first.python != machine.usual_python if machine.place else first.package_root
-    if own_python and not first.original:
-        words += ["--python", shlex.quote(first.python)]
-    words += machine.options
-    words += _variable_options(_effective(first), "--")
-    words += _variable_options(_effective(second), "--against-")
-    if first.on_gpu:
-        words += ["--device", first.device]
-    if margin != DEFAULT_MARGIN:
-        words += ["--margin", f"{margin:g}"]
-    if first.workload:
-        return " ".join([*words, "--no-experiments", *first.workload.words()])
-    return " ".join([*words, "--kernels", ",".join(kernels), "--no-experiments"])
+def _target_of(launch: Launch) -> str | None:
+    """Return the TARGET that names a launch. A command that loads its own MXNet has none."""
+    if isinstance(launch.workload, Program) and not launch.workload.library_override:
+        return None
+    return launch.spec
+
+
+def _python_of(launch: Launch, implied: str | None = None) -> str | None:
+    """Return the interpreter that a command must name, unless it is the `implied` or usual one."""
+    machine = launch.machine
+    if launch.original or not (machine.place or launch.package_root):
+        return None  # the TARGET decides it
+    if machine.place and implied is None:
+        implied = machine.usual_python
+    return launch.python if launch.python != implied else None
+
+
+def _against_workload(first: Launch, second: Launch) -> UsersCode | None:
+    """Return the second side's script or command, if the command line has to name it."""
+    if not first.workload or not isinstance(second.workload, UsersCode):
+        return None
+    if _target_of(second) is None or second.workload.as_options() != first.workload.as_options():
+        return second.workload
+    return None
+
+
+def comparing(request: Request, first: Launch, second: Launch, kernels: Iterable[str]) -> str:
+    """Write the command that times two launches, under the other options of this request."""
+    place = first.machine.place
+    one_machine = second.machine is first.machine
+    experiment = replace(
+        request,
+        target=_target_of(first),
+        against=_target_of(second),
+        inside=str(place) if place and first.package_root else None,
+        python=_python_of(first),
+        against_python=_python_of(second, first.python if one_machine else None),
+        env=_effective(first),
+        against_env=_effective(second),
+        device=first.device,
+        access=request.access.only_for([place, second.machine.place]),
+        kernels=() if first.workload else tuple(kernels),
+        workload=first.workload,
+        against_workload=_against_workload(first, second),
+        experiments=False,
+        # These are for the whole diagnosis, and have no part in one experiment.
+        keep_env=frozenset(),
+        mxnet_version=None,
+        gpu_arch=None,
+        budget=None,
+        thorough=False,
+    )
+    return repeating("diagnose", experiment)

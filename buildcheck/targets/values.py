@@ -1,24 +1,13 @@
 """Checks the values of options, for the command line and the Python API alike.
 
-Each check takes text, and returns the value or raises a ValueError that says what to write.
+Each reader takes text, and returns the value or raises a ValueError that says what to write.
 `--help` loads this module, so it imports nothing slow.
 """
 
 import contextlib
 import re
 from collections.abc import Callable
-
-Check = Callable[[str], object]
-POSITIVE_NUMBER = r"(?=.*[1-9])[0-9]{0,4}\.?[0-9]{1,3}"
-
-
-def matching(pattern: str, example: str, convert: Check = str) -> Check:
-    def check(text: str) -> object:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"write it as in {example}")
-        return convert(text)
-
-    return check
+from pathlib import Path
 
 
 def set_variable(text: str) -> tuple[str, str]:
@@ -82,25 +71,29 @@ def pattern(text: str) -> str:
     return text
 
 
-# By the fields of `options.Options`. The others take any text.
-CHECKS: dict[str, Check] = {
-    "timeout": seconds,
-    "margin": margin,
-    "budget": seconds,
-    "mxnet_version": matching(r"[0-9]+\.[0-9]+(\.[0-9][\w.]*)?", "1.5.0"),
-    "gpu_arch": capability,
-    "keep_env": comma_list,
-    "kernels": comma_list,
-    "device": matching(r"cpu|gpu(:[0-9]{1,3})?", "cpu, gpu or gpu:1"),
-    "cpus": matching(POSITIVE_NUMBER, "2 or 1.5", float),
-    "cpuset": matching(r"[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*", "0-3,8"),
-    "memory": matching(r"[1-9][0-9]{0,8}[mgMG]", "512m or 4g"),
-    "shm_size": matching(r"[1-9][0-9]{0,8}[mgMG]", "64m or 8g"),
-    "gpus": matching(r"all|[1-9][0-9]?|device=[\w:,-]+", "all, 1 or device=0"),
-    "workload_seconds": matching(POSITIVE_NUMBER, "2 or 0.5", float),
-    "module": matching(r"(?!.*\.py$)\w+(\.\w+)*", "package.train, without .py"),
-    "step": pattern,
-    "shape": shape,
-    "batch": matching("[1-9][0-9]{0,6}", "32", int),
-    "workers": matching("[1-9][0-9]{0,2}", "4", int),
-}
+def ratio(text: str) -> float:
+    try:
+        return float(text.removesuffix("x"))
+    except ValueError:
+        raise ValueError("give a ratio, as in 1.25 for 25% more time") from None
+
+
+def specifier(text: str) -> str:
+    """Refuse empty text, so that an unset shell variable does not download every wheel."""
+    if not text.strip():
+        raise ValueError("it is empty; write it as in '<1.5', or leave it out")
+    return text
+
+
+def two_counts(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([1-9][0-9]{0,11}), ?([1-9][0-9]{0,11})", text)
+    if not found:
+        raise ValueError("give two counts, as in 100,500")
+    return int(found[1]), int(found[2])
+
+
+_READERS: tuple[Callable[[str], object], ...] = (
+    str, int, float, Path, set_variable, unset_variable, seconds, margin, capability, comma_list,
+    shape, pattern, ratio, specifier, two_counts,
+)  # fmt: skip
+READERS = {reader.__name__: reader for reader in _READERS}

@@ -1,9 +1,10 @@
-"""Everything that runs kernels in a live MXNet: comparisons, traces, and the noise around them."""
+"""Runs kernels in a live MXNet, to compare, sample or trace them, and measures the noise."""
 
 import contextlib
+import random
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -17,10 +18,11 @@ from buildcheck.progress import Progress, silent
 from buildcheck.targets import processes
 from buildcheck.targets.launch import Launch, Worker, WorkerFailed
 from buildcheck.targets.machines.machine import Machine
-from buildcheck.targets.observe import MxnetSide, observe
+from buildcheck.targets.observe import Side, observe
 from buildcheck.targets.spec import PipWheel
 from buildcheck.targets.wheels.store import Store
 from buildcheck.timing.bench import paired, statistics
+from buildcheck.timing.budget import Budget
 from buildcheck.timing.rounds import BuiltInKernels
 from buildcheck.timing.sampling import Profiles, Sampler
 from buildcheck.timing.workloads import profiling
@@ -31,50 +33,45 @@ BLAS_LENDER = PipWheel("mxnet", "1.9.1")
 BLAS_IN_LENDER = "/mxnet/libopenblas.so.0"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Lab:
+    """Times sides against each other, all within one margin and one budget."""
+
     store: Store
     progress: Progress = silent
     margin: float = DEFAULT_MARGIN
-    budget: float | None = None
-
-    @cached_property
-    def deadline(self) -> float | None:
-        """The budget runs from the first timing, so a download takes nothing from it."""
-        return time.monotonic() + self.budget if self.budget else None
+    budget: Budget = field(default_factory=Budget)
+    built_in: paired.Work[Side] = field(default_factory=BuiltInKernels)
+    seed: int | None = None  # for the order in which the sides and kernels take their turns
 
     @property
     def spent(self) -> bool:
-        return self.deadline is not None and time.monotonic() >= self.deadline
+        return self.budget.spent
 
     @cached_property
     def workload_runs(self) -> Runs:
-        return Runs(self.progress)
-
-    @cached_property
-    def _built_in(self) -> BuiltInKernels:
-        return BuiltInKernels()
+        return Runs(self.progress, self.budget)
 
     @cached_property
     def _sampler(self) -> Sampler:
         return Sampler(self.workload_runs, self.progress)
 
     def sample(
-        self, sides: Sequence[MxnetSide], seconds: dict[str, float], closely: Collection[str]
+        self, sides: Sequence[Side], seconds: dict[str, float], closely: Collection[str]
     ) -> Profiles:
         return self._sampler.sample(sides, seconds, closely)
 
-    def observe(self, launch: Launch) -> MxnetSide:
+    def observe(self, launch: Launch) -> Side:
         return observe(launch)
 
-    def with_server_sampled(self, side: MxnetSide) -> MxnetSide:
+    def with_server_sampled(self, side: Side) -> Side:
         self.progress("Sampling the running process")
         snapshot = structs.replace(side.snapshot, process=self._sampler.of_server(side))
         return replace(side, snapshot=snapshot)
 
     def compare(
         self,
-        sides: Sequence[MxnetSide],
+        sides: Sequence[Side],
         kernels: Sequence[str],
         title: str,
         *,
@@ -84,17 +81,18 @@ class Lab:
         block_seconds: float = paired.Plan.block_seconds,
         limit: float | None = None,
     ) -> dict[str, KernelResult]:
-        """Each ratio is the first side's time over the second's."""
+        """Time these kernels. Each ratio is the first side's time over the second's."""
         patience = paired.patience(self.margin) if max_pairs > 1 else 1  # one pair is a quick look
         # A workload takes over its process, so it has rounds of its own.
-        works: dict[paired.Work[MxnetSide], list[str]] = {
+        works: dict[paired.Work[Side], list[str]] = {
             self.workload_runs: [name for name in kernels if name == WORKLOAD],
-            self._built_in: [name for name in kernels if name != WORKLOAD],
+            self.built_in: [name for name in kernels if name != WORKLOAD],
         }
         results: dict[str, KernelResult] = {}
         for work, names in works.items():
             if not names:
                 continue
+            work.get_ready(sides)  # its first runs move the deadline
             plan = paired.Plan(
                 {name: KERNELS[name].family if name in KERNELS else "numpy" for name in names},
                 decisive=deciding(
@@ -107,13 +105,20 @@ class Lab:
                 title=title,
                 limit=limit,
                 margin=self.margin,
-                deadline=self.deadline,
+                deadline=self.budget.deadline,
             )
-            results |= paired.compare(sides, work, plan, self.progress)
+            results |= paired.compare(sides, work, plan, self.progress, random.Random(self.seed))
+        if timed := results.get(WORKLOAD):
+            both = (timed.target_samples.failure, timed.reference_samples.failure)
+            self.workload_runs.failures += filter(None, both)
         return results
 
-    def trace(self, side: MxnetSide, kernels: Sequence[str]) -> dict[str, mkldnn_log.Primitive]:
-        """For each kernel that MKLDNN serves, the primitive that it spends longest in."""
+    def quick_ratio(self, sides: Sequence[Side], kernel: str, title: str) -> float | None:
+        """Give the first side's time over the second's, from one pair of processes."""
+        return self.compare(sides, [kernel], title, max_pairs=1)[kernel].ratio
+
+    def trace(self, side: Side, kernels: Sequence[str]) -> dict[str, mkldnn_log.Primitive]:
+        """Find the costliest MKLDNN primitive of each kernel that MKLDNN serves."""
         self.progress("Reading MKLDNN's verbose log")
         found = {}
         if WORKLOAD in kernels and (
@@ -133,7 +138,7 @@ class Lab:
                     found[name] = primitive
         return found
 
-    def warm_up(self, side: MxnetSide, role: Literal["target", "reference"]) -> WarmUp | None:
+    def warm_up(self, side: Side, role: Literal["target", "reference"]) -> WarmUp | None:
         self.progress("Timing the first call")
         launch = side.launch
         with Worker(launch) as worker, contextlib.suppress(WorkerFailed):
@@ -143,12 +148,12 @@ class Lab:
             return WarmUp(role, **seconds)
         return None  # the kernel fails again when it is timed, and is reported then
 
-    def meter(self, side: MxnetSide) -> "NoiseMeter":
+    def meter(self, side: Side) -> "NoiseMeter":
         process = side.snapshot.process
         return NoiseMeter(side.machine, process.workers if process else ())
 
-    def borrowed_blas(self, side: MxnetSide) -> str | None:
-        """An official wheel's OpenBLAS, which can be preloaded into another build."""
+    def borrowed_blas(self, side: Side) -> str | None:
+        """Put an official wheel's OpenBLAS on the side's machine, and give its path."""
         try:
             return side.machine.stage(self.store.wheel(BLAS_LENDER)) + BLAS_IN_LENDER
         except BuildcheckError:
@@ -156,10 +161,10 @@ class Lab:
 
 
 class NoiseMeter:
-    """How much CPU time went to other work while we were timing."""
+    """Measures how much CPU time goes to other work while we are timing."""
 
     def __init__(self, machine: Machine, server: Sequence[int] = ()) -> None:
-        """`server` are the processes of a pid: TARGET."""
+        """Start measuring. `server` are the processes of a pid: TARGET."""
         self._machine, self._server = machine, server
         self._start, self._began = machine.cpu_seconds(), time.monotonic()
         self._server_start = processes.cpu_seconds(server) if server else 0.0
@@ -175,12 +180,12 @@ class NoiseMeter:
         return max(0.0, spent["busy"] - spent["ours"]) / wall, spent["stolen"] / wall
 
     def left_room_for(self, threads: int) -> bool:
-        """Whether that many threads had CPUs to themselves."""
+        """Tell whether other work left enough CPUs free for this many threads."""
         busy = sum(self._cores())
         return busy < NOTICEABLE or threads + busy <= self._machine.host.logical_cpus + NOTICEABLE
 
     def describe(self) -> str | None:
-        """None if the machine was otherwise idle."""
+        """Say what else ran, or give None if the machine was otherwise idle."""
         others, stolen = self._cores()
         sources = []
         if (server := self._server_cores()) >= NOTICEABLE:

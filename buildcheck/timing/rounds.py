@@ -1,4 +1,4 @@
-"""Rounds of fresh MXNet workers that run the built-in kernels."""
+"""Runs the built-in kernels in rounds of fresh MXNet workers."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -10,7 +10,7 @@ from buildcheck.model import kernels
 from buildcheck.model.facts import Failure
 from buildcheck.targets.launch import Worker, ask, load_together
 from buildcheck.targets.machines.machine import Machine
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.replies import Block, Prepared
 from buildcheck.timing.bench.paired import Failed, Skipped, Work
 
@@ -19,13 +19,13 @@ CPUS_THAT_TUNE_THREADS = 4
 
 
 class _Runner:
-    """After a crash it starts another worker, so that the rest of the round still runs."""
+    """Runs one side's worker, and replaces it after a failure so that the round can go on."""
 
-    def __init__(self, side: MxnetSide) -> None:
+    def __init__(self, side: Side) -> None:
         self.side = side
         self.worker, self.scratch = Worker(side.launch), side.machine.scratch
         self.load_failure: Failure | None = None
-        self.spoilt = False  # even a plain error can leave MXNet's engine poisoned
+        self.spoilt = False  # even a plain error can leave MXNet's engine unusable
 
     def _on_gpu(self, kernel: str) -> bool:
         return self.side.launch.on_gpu and kernel not in kernels.ALWAYS_ON_CPU
@@ -51,9 +51,9 @@ class _Runner:
     def problem(self, kernel: str, answer: Prepared | Failure) -> Skipped | Failed | None:
         if isinstance(answer, Failure):
             self.spoilt = True
-            # By MXNet's own text, not the class: its binding wraps some in a RuntimeError.
+            # Match MXNet's text, not the class: its binding wraps some errors in a RuntimeError.
             declined = answer.kind == "error" and "MXNetError" in answer.message
-            # On a GPU it is also how every error of CUDA's arrives.
+            # On a GPU, every CUDA error is an MXNetError too, so it is a failure there.
             if declined and not self._on_gpu(kernel):
                 return Skipped(answer.message)
             return Failed(answer)
@@ -79,7 +79,7 @@ class Round:
                 runner.load_failure = failure
 
     def side_by_side(self, runners: Sequence[_Runner]) -> list[Sequence[_Runner]]:
-        """The groups that may do untimed work at once."""
+        """Split the runners into groups that may do untimed work at once."""
         launch = self.runners[0].side.launch
         # Spinning threads that outnumber the CPUs would make this slower, not faster.
         fit = sum(runner.side.threads for runner in runners) <= launch.machine.host.usable_cpus
@@ -103,12 +103,12 @@ class Round:
         return list(problems.values())
 
 
-class BuiltInKernels(Work[MxnetSide]):
+class BuiltInKernels(Work[Side]):
     def __init__(self) -> None:
-        self._verified: set[tuple[Machine, str]] = set()  # so NumPy's results are kept there
+        self._verified: set[tuple[Machine, str]] = set()  # NumPy's results are cached for these
 
     @contextlib.contextmanager
-    def fresh_round(self, sides: Sequence[MxnetSide]) -> Iterator[Round]:
+    def fresh_round(self, sides: Sequence[Side]) -> Iterator[Round]:
         processes = Round(self._verified)
         try:
             for side in sides:

@@ -19,7 +19,7 @@ from buildcheck.progress import Progress
 from buildcheck.targets import processes
 from buildcheck.targets.launch import Worker, ask
 from buildcheck.targets.machines.machine import Machine, RemoteError
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.replies import Block
 from buildcheck.timing import rounds
 from buildcheck.timing.bench.statistics import MIN_BLOCKS
@@ -38,12 +38,12 @@ Profiles = dict[str, list[NativeProfile]]  # for each kernel, one for each side
 
 
 class CannotSample(Exception):
-    """The machine allows neither way."""
+    """Raised when the machine allows neither method of sampling."""
 
 
 @dataclass
 class _Taken:
-    """One kernel on one side."""
+    """Collects the recordings of one kernel on one side."""
 
     recordings: list[Recording] = field(default_factory=list)
     calls: float = 0.0
@@ -55,7 +55,7 @@ class _Taken:
 
 @contextlib.contextmanager
 def _recorded(worker: Worker, seconds: float, taken: _Taken, below: bool = False) -> Iterator[None]:
-    """Around one request, which is expected to take this long."""
+    """Sample a worker into `taken` during one request, which should take about `seconds`."""
     machine, interval = worker.launch.machine, max(SHORTEST_INTERVAL, seconds / MOST_SAMPLES)
     try:
         machine.call("sample_next", pid=worker.pid, interval=interval, below=below)
@@ -87,19 +87,19 @@ def _kernel(workers: rounds.Round, name: str, slowest: float, closely: bool) -> 
     return list(taken.values())
 
 
-def _workload(runs: Runs, side: MxnetSide, started: Process | None, closely: bool) -> _Taken:
+def _workload(runs: Runs, side: Side, started: Process | None, closely: bool) -> _Taken:
     schedule, taken = runs.schedule, _Taken()
     assert schedule
-    # All that a timed run covers in one request, since holding the script shows in the samples.
+    # Run all the batches in one request, since pausing the script would show in the samples.
     blocks = schedule.blocks if closely else min(schedule.blocks, MIN_BLOCKS)
-    batches = blocks * (schedule.lead + schedule.batches) - schedule.lead
+    batches = blocks * schedule.batches
     enough = MANY_SAMPLES if closely else ENOUGH_SAMPLES
-    run = contextlib.nullcontext(started) if started else runs.started(side)
+    run = contextlib.nullcontext(started) if started else runs.held(side)
     with contextlib.suppress(*TROUBLES), run as process:
         for _ in range(1 if schedule.whole else MOST_BLOCKS):
             with _recorded(process.worker, schedule.pace * batches, taken, process.runs_below):
                 process.run(batches)
-            taken.calls += schedule.lead + batches
+            taken.calls += batches
             if taken.samples >= enough:
                 break
     return taken
@@ -107,7 +107,7 @@ def _workload(runs: Runs, side: MxnetSide, started: Process | None, closely: boo
 
 @dataclass
 class Sampler:
-    """It keeps what it learns about files for the whole diagnosis."""
+    """Samples sides, and caches what it learns about their files for the whole diagnosis."""
 
     runs: Runs
     progress: Progress
@@ -117,18 +117,18 @@ class Sampler:
     )
 
     def sample(
-        self, sides: Sequence[MxnetSide], seconds: dict[str, float], closely: Collection[str]
+        self, sides: Sequence[Side], seconds: dict[str, float], closely: Collection[str]
     ) -> Profiles:
-        """`seconds` has the kernels, and the slowest side's time for a call.
+        """Profile the kernels in `seconds`, which has the slowest side's time for a call.
 
-        Those to be sampled `closely` get more samples. One that fails now,
-        or gives too few samples, is left out.
+        Those to be sampled `closely` get more samples. One that fails now, or gives too few
+        samples, is left out.
         """
         self.progress("Sampling where the time goes")
         taken = self._kernels(
             sides, {n: its for n, its in seconds.items() if n != WORKLOAD}, closely
         )
-        if WORKLOAD in seconds:
+        if WORKLOAD in seconds and self.runs.affords_untimed_runs:
             with contextlib.ExitStack() as stack:
                 started = self.runs.started_together(sides, stack) or []
                 taken[WORKLOAD] = [
@@ -148,8 +148,8 @@ class Sampler:
                 profiles[name].append(native.profile(one.recordings, naming, one.calls))
         return profiles
 
-    def of_server(self, side: MxnetSide) -> HoldingProcess:
-        """The side's running process, with how busy its workers are, and where."""
+    def of_server(self, side: Side) -> HoldingProcess:
+        """Sample the side's running process. Return it with its workers' load and hot spots."""
         process = side.snapshot.process
         assert process
         began, before = time.monotonic(), processes.cpu_seconds(process.workers)
@@ -168,9 +168,9 @@ class Sampler:
         return replace(process, hotspots=native.largest(profile))
 
     def _kernels(
-        self, sides: Sequence[MxnetSide], seconds: dict[str, float], closely: Collection[str]
+        self, sides: Sequence[Side], seconds: dict[str, float], closely: Collection[str]
     ) -> dict[str, list[_Taken]]:
-        """One process for each side serves them all."""
+        """Sample the built-in kernels, all in one process for each side."""
         sides = [side for side in sides if not side.launch.other]
         unmapped = [
             side
@@ -190,8 +190,8 @@ class Sampler:
                 self._static_blas[_blas_of(side)] = regions
         return {name: its for name, its in found.items() if its and name in seconds}
 
-    def _naming(self, side: MxnetSide, taken: Sequence[_Taken]) -> native.Naming:
-        """Each file is read once, where it lies, and only the names travel."""
+    def _naming(self, side: Side, taken: Sequence[_Taken]) -> native.Naming:
+        """Look up the sampled functions' names. Each file is read once, on its own machine."""
         known = self._symbols.setdefault(side.machine, {})
         wanted: dict[str, set[int]] = defaultdict(set)
         for site in (s for one in taken for its in one.recordings for s in its.sites):
@@ -206,6 +206,6 @@ class Sampler:
         )
 
 
-def _blas_of(side: MxnetSide) -> tuple[Machine, str | None, str | None]:
-    """Each of OpenBLAS's kernels lies elsewhere in the file."""
+def _blas_of(side: Side) -> tuple[Machine, str | None, str | None]:
+    """Return the cache key of a static BLAS. Each OpenBLAS kernel has its own addresses."""
     return side.machine, side.snapshot.library, side.snapshot.blas.kernel

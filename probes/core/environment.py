@@ -5,10 +5,7 @@ import os
 import sys
 
 from . import overrides, protocol
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List, Optional
+from .hints import Any, Dict, List, Optional
 
 # With DMLC_ROLE=server, merely importing MXNet joins the user's training cluster.
 CLUSTER_PREFIXES = ("DMLC_", "PS_")

@@ -3,11 +3,8 @@ import hashlib
 import os
 import re
 
+from .hints import Any, Dict, List, Optional
 from .protocol import text
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List, Optional
 
 MATCHES_PER_NEEDLE = 8
 CONTEXT_BEFORE, CONTEXT_AFTER = 200, 12000  # OpenCV's build summary is one long string

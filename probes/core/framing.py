@@ -9,10 +9,7 @@ import binascii
 import re
 
 from . import protocol, scratch
-
-MYPY = False
-if MYPY:
-    from typing import Any, List
+from .hints import Any, List
 
 FORMAT_VERSION = 1
 # With its line end, a line divides the buffers of pipes and launchers, and one write is atomic.

@@ -3,9 +3,7 @@ import os
 import platform
 import re
 
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, Iterator, List, Optional, Sequence
+from .hints import Any, Dict, Iterator, List, Optional, Sequence
 
 CPUS = "BUILDCHECK_CPUS"  # a worker with this variable runs on those CPUs alone
 LIMITS = {"address space": "address_space", "data size": "data", "processes": "processes",

@@ -2,14 +2,11 @@
 import os
 import struct
 
-from .system_calls import O_PATH, call
-
-MYPY = False
-if MYPY:
-    from typing import List
+from .hints import List
+from .system_calls import O_PATH, PR_SET_NO_NEW_PRIVS, call
 
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446  # the same on x86 and ARM
-ASK_VERSION, PATH_BENEATH, PR_SET_NO_NEW_PRIVS = 1, 1, 38
+ASK_VERSION, PATH_BENEATH = 1, 1
 WRITE_FILE, MAKE_AND_REMOVE, RENAME, TRUNCATE = 1 << 1, 0x1FF0, 1 << 13, 1 << 14
 SINCE_VERSION = {WRITE_FILE: 1, MAKE_AND_REMOVE: 1, RENAME: 2, TRUNCATE: 3}
 # Devices, a process's own settings, and the log that /dev/stdout leads to.

@@ -5,10 +5,7 @@ import os
 import signal
 
 from . import host
-
-MYPY = False
-if MYPY:
-    from typing import Dict, Iterable, Iterator, List, Set, Tuple
+from .hints import Dict, Iterable, Iterator, List, Set, Tuple
 
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 
@@ -39,6 +36,18 @@ def children():
     return dict((pid, group) for pid, parent, group in processes() if parent == os.getpid())
 
 
+def has_children():
+    # type: () -> bool
+    """Quicker than `children`. On Python 2 it is always true."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except OSError:
+        return False
+    except AttributeError:
+        pass
+    return True
+
+
 def family(root):
     # type: (int) -> List[int]
     """A process, then its descendants."""
@@ -53,11 +62,13 @@ def family(root):
 
 def send(pids, number):
     # type: (Iterable[int], int) -> None
+    """Signal those that still run.
+
+    `os.kill` would keep Python's lock, which a keeper's other thread needs to let the call through.
+    """
+    kill = ctypes.CDLL(None).kill
     for pid in pids:
-        try:
-            os.kill(pid, number)
-        except OSError:
-            pass  # it ended meanwhile
+        kill(pid, int(number))
 
 
 def activity(root):

@@ -1,8 +1,6 @@
 """Bounds on what is parsed. A few bytes of JSON can take fifty times as much memory."""
 
-MYPY = False
-if MYPY:
-    from typing import Any, Callable
+from .hints import Any, Callable
 
 MB = 1 << 20
 DEEPEST = 32

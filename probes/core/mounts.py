@@ -4,13 +4,9 @@ import os
 import re
 
 from . import host
+from .hints import Dict, Optional
 from .system_calls import call
 
-MYPY = False
-if MYPY:
-    from typing import Dict, Optional
-
-CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 READ_ONLY, REMOUNT, BIND, MOVE, RECURSIVE, PRIVATE = 1, 32, 4096, 8192, 16384, 1 << 18
 LOCKED_FLAGS = 2 | 4 | 8  # nosuid, nodev and noexec, which statvfs and mount number alike
 
@@ -30,21 +26,6 @@ def mount(source, point, kind=None, flags=0, options=None):
     call("mount", source, point, kind, ctypes.c_ulong(flags), options)
 
 
-def enter_namespace(as_root):
-    # type: (bool) -> None
-    """Without root's powers, a user namespace lends them until the next exec."""
-    maps = [("setgroups", "deny"), ("uid_map", "{0} {0} 1".format(os.geteuid())),
-            ("gid_map", "{0} {0} 1".format(os.getegid()))]
-    if as_root:
-        call("unshare", CLONE_NEWNS)
-    else:
-        call("unshare", CLONE_NEWNS | CLONE_NEWUSER)
-        for name, line in maps:
-            with open("/proc/self/" + name, "w") as stream:
-                stream.write(line)
-    mount(None, "/", flags=RECURSIVE | PRIVATE)  # or our mounts would show outside
-
-
 def bind(source, point):
     # type: (str, str) -> None
     mount(source, point, flags=BIND | RECURSIVE)
@@ -59,6 +40,18 @@ def bind_read_only(source, point):
     except OSError:
         call("umount", point)  # it must never stay writable
         raise
+
+
+def make_read_only(folder):
+    # type: (str) -> None
+    """With every mount beneath it."""
+    bind(folder, folder)
+    for point in [folder] + [point for point in table() if point.startswith(folder + "/")]:
+        try:
+            flags = os.statvfs(point).f_flag & LOCKED_FLAGS
+            mount(None, point, flags=BIND | REMOUNT | READ_ONLY | flags)
+        except OSError:
+            pass  # another mount hides it, or this user may not look into it
 
 
 def become_root(folder):

@@ -6,23 +6,14 @@ mount beneath it, such as /. Such a folder is rebuilt, and each of its subfolder
 import os
 import stat
 
-from . import host, mounts, trees
+from . import mounts, namespaces, trees
+from .hints import List, Optional, Set, Tuple
+from .own_files import SHARED_MEMORY
 from .system_calls import O_PATH
 
-MYPY = False
-if MYPY:
-    from typing import List, Optional, Set, Tuple
-
 SYSTEM = ("/proc", "/sys", "/dev")  # these are shown as they are
-SHARED_MEMORY = "/dev/shm"
 # The best first. `volatile` spares the disk a sync as each run ends, and needs Linux 5.10.
 OPTIONS_AS_ROOT, OPTIONS_AS_USER = (",redirect_dir=on,volatile", ""), (",userxattr,volatile",)
-
-
-def listening_sockets():
-    # type: () -> Set[str]
-    rows = [line.split(None, 7) for line in host.contents("/proc/net/unix").splitlines()]
-    return set(os.path.realpath(row[7]) for row in rows if len(row) == 8 and row[7][0] == "/")
 
 
 def placeholder(real, path):
@@ -32,6 +23,16 @@ def placeholder(real, path):
         trees.make_folder(path)
     else:
         open(path, "a").close()
+
+
+def guard_system():
+    # type: () -> None
+    """No layer takes what is written to a disk's device, or to the kernel's settings."""
+    devices = filter(os.path.exists, trees.children("/dev") or [])
+    namespaces.hide(path for path in devices
+                    if stat.S_ISBLK(os.lstat(path).st_mode) and os.access(path, os.W_OK))
+    for folder in filter(os.path.isdir, ("/sys", "/proc/sys")):
+        mounts.make_read_only(folder)
 
 
 def written(layer):
@@ -128,17 +129,18 @@ class Overlay(object):
                 lower.append(between)
             else:
                 lower.append(source)
-            self.mount_overlay(point, "lowerdir=%s,upperdir=%s,workdir=%s" % (
+            flags = os.statvfs(path).f_flag & mounts.LOCKED_FLAGS  # noexec must stay noexec
+            self.mount_overlay(point, flags, "lowerdir=%s,upperdir=%s,workdir=%s" % (
                 ":".join(lower), upper, work))
         finally:
             os.close(real)
 
-    def mount_overlay(self, point, layers):
-        # type: (str, str) -> None
+    def mount_overlay(self, point, flags, layers):
+        # type: (str, int, str) -> None
         choices = OPTIONS_AS_ROOT if self.as_root else OPTIONS_AS_USER
         for options in choices:
             try:
-                return mounts.mount("overlay", point, "overlay", 0, layers + options)
+                return mounts.mount("overlay", point, "overlay", flags, layers + options)
             except OSError:
                 if options == choices[-1]:
                     raise
@@ -165,10 +167,9 @@ class Overlay(object):
                 if trees.is_within(working, self.covered[index]):
                     raise
 
-    def enter(self, layer, base, working, own):
-        # type: (str, Optional[str], str, str) -> None
-        """For a process about to exec. `own` is a folder of ours that stays real."""
-        mounts.enter_namespace(self.as_root)
+    def enter(self, layer, base, working, real):
+        # type: (str, Optional[str], str, List[str]) -> None
+        """For a process with its own mounts. The folders and sockets in `real` get no layer."""
         os.chdir(self.folder)
         layer, base = os.path.relpath(layer), base and os.path.relpath(base)
         root = trees.make_folder(layer + "/root")
@@ -187,10 +188,8 @@ class Overlay(object):
             for index in in_memory:
                 placeholder(self.covered[index], root + self.covered[index])
             self.show_all(in_memory, root, layer, base, working)
-        # A server's socket cannot be reached through an overlay.
-        for path in listening_sockets():
+        for path in real:
             if os.path.exists(path) and os.path.exists(root + path):
-                mounts.bind(path, root + path)
-        mounts.bind(own, root + own)
+                mounts.mount(path, root + path, flags=mounts.BIND)
         mounts.become_root(root)
         os.chdir(working)

@@ -2,10 +2,7 @@
 import os
 
 from . import scratch
-
-MYPY = False
-if MYPY:
-    from typing import Iterable, Optional
+from .hints import Iterable, Optional
 
 PYTHON_NAMES = ("python", "python3", "python2")
 
@@ -13,6 +10,15 @@ PYTHON_NAMES = ("python", "python3", "python2")
 def is_program(path):
     # type: (str) -> bool
     return os.path.isfile(path) and os.access(path, os.X_OK)
+
+
+def is_script(path):
+    # type: (str) -> bool
+    try:
+        with open(path, "rb") as stream:
+            return stream.read(2) == b"#!"
+    except (IOError, OSError):
+        return False
 
 
 def refusal(paths):

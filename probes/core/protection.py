@@ -1,26 +1,60 @@
-"""Keeps the writes of a script's runs off the real disk. Each run gets a layer of its own.
+"""Keeps a run of the user's code from harming anything. Each run gets a layer of its own.
 
     overlay    every write goes to the layer
     landlock   the layer holds a copy of the working folder; writes elsewhere are refused
     container  the same copy, where the working folder is mounted read-only
-    copy       the same copy; writes elsewhere are real, and are looked for afterwards
     off        only the temporary folder is the run's own
+
+`isolation.py` keeps it from the network and from other processes.
 """
+import collections
 import io
 import os
 import re
 import tempfile
 
-from . import landlock, leftovers, mounts, overlay, protocol, trees
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List, Optional
+from . import (
+    host,
+    isolation,
+    keeper,
+    landlock,
+    leftovers,
+    mounts,
+    namespaces,
+    overlay,
+    own_files,
+    own_sockets,
+    protocol,
+    seccomp,
+    trees,
+)
+from .hints import Any, Dict, List, Optional
 
 LOCAL_DISKS = ("ext4", "xfs", "btrfs", "f2fs")
 SPELT_PATH = re.compile(r"(?<![\w./~-])(?:~|\.\.)?/[\w.@+/-]+")
-MOST_NAMED, MOST_SOURCE, MOST_LISTED = 200, 1 << 20, 1000
+MOST_NAMED, MOST_SOURCE = 200, 1 << 20
 LONGEST_FOLDER = 50  # a socket's path holds 107 bytes; a layer and multiprocessing add up to 50
+# Frameworks and plotting libraries write to these in the home folder without being asked.
+CACHES = (".mxnet", ".keras", ".cache", ".config", ".nv", ".triton", ".torch")
+CACHE_PART = 0.05  # of the limits on a copy, for each
+
+# What the user has allowed, and whether the agent runs in a throwaway container.
+Terms = collections.namedtuple("Terms", "allow_writes allow_network contained")
+
+
+class Unprotected(Exception):
+    """The system cannot ensure what was asked for, so the program is not started."""
+
+    def __init__(self, title, files, network):
+        # type: (str, bool, bool) -> None
+        risks = [("really change your files", "--allow-writes")] * files
+        risks += [("reach the network and other processes", "--allow-network")] * network
+        lacking = ["Landlock"] * files + ["seccomp's notices"] * network
+        Exception.__init__(self, (
+            "%s was not started: this system allows it neither namespaces nor %s, so it could %s; "
+            "add %s to accept that"
+        ) % (title, " nor ".join(lacking), " and ".join(risk for risk, _ in risks),
+             " and ".join(option for _, option in risks)))
 
 
 def on_a_disk(scratch):
@@ -69,35 +103,54 @@ def named_paths(working, script, arguments):
 
 
 class Protection(object):
-    """For entries of `probes/scripts/workload.py`. It takes the first method that works."""
+    """For entries of `probes/scripts/workload.py`. It takes the first methods that work.
 
-    def __init__(self, scratch, entry):
-        # type: (str, Dict[str, Any]) -> None
-        self.entry, self.folder = entry, on_a_disk(scratch)
+    With no `entry` it is for our own work in the user's wrapper or variables, which needs no copy.
+    """
+
+    def __init__(self, scratch, terms, entry=None):
+        # type: (str, Terms, Optional[Dict[str, Any]]) -> None
+        self.terms, self.entry, self.folder = terms, entry or {}, on_a_disk(scratch)
         self.ours = [scratch, self.folder]
         self.short_name = ""
         self.base = None  # type: Optional[str]
         self.overlay = None  # type: Optional[overlay.Overlay]
-        self.copied = []  # type: List[str]
-        self.listings = {}  # type: Dict[str, trees.Listing]
+        self.isolation = None  # type: Optional[isolation.Isolation]
+        self.copied = collections.OrderedDict()  # type: Dict[str, float]
+        self.listings = {}  # type: Dict[str, Any]
         self.shared_before = {}  # type: Dict[str, List[str]]
-        self.named = []  # type: List[str]
-        self.method, self.working, self.count = "off", "", 0
-
-    def choose(self, methods):
-        # type: (List[str]) -> str
-        if methods == ["off"]:
-            return self.method
+        self.method, self.count = "off", 0  # type: Optional[str], int
         named = self.entry.get("cwd", "")
         self.working = os.path.realpath(named) if os.path.isdir(named) else os.getcwd()
-        script = self.script_of(self.entry)
-        self.named = named_paths(self.working, script, self.entry["arguments"])
-        self.method = next(method for method in methods if self.works(method))
-        if self.method != "overlay":
-            self.copied = self.folders_to_copy(os.path.dirname(script) if script else self.working)
-        if self.method == "copy":
-            self.listings["real"] = trees.Listing(self.named, self.ours)
-        return self.method
+        self.home = os.path.realpath(os.path.expanduser("~"))
+
+    def choose(self, title):
+        # type: (str) -> None
+        terms = self.terms
+        if terms.allow_writes and terms.allow_network:  # so that sudo and the like work too
+            return
+        ways = isolation.ways_in()
+        if not (terms.allow_writes or terms.contained):
+            # The overlay and the other namespaces are entered as one.
+            ways = next(([way] for way in ways if self.overlay_works(way)), ways)
+        self.isolation = isolation.Isolation(ways, terms.allow_network, terms.contained)
+        if terms.allow_writes:
+            self.method = "off"
+        elif terms.contained:
+            self.method = "container"
+        elif self.overlay:
+            self.method = "overlay"
+        else:
+            self.method = "landlock" if landlock.version() and self.isolation.seccomp else None
+        if not (self.method and self.isolation.method):
+            self.close()
+            raise Unprotected(title, not self.method, not self.isolation.method)
+        if self.entry and self.method in ("landlock", "container"):
+            self.plan_copies()
+
+    def methods(self):
+        # type: () -> Dict[str, Optional[str]]
+        return {"files": self.method, "network": self.isolation.method if self.isolation else "off"}
 
     def script_of(self, entry):
         # type: (Dict[str, Any]) -> Optional[str]
@@ -105,46 +158,40 @@ class Protection(object):
             return None
         return os.path.realpath(os.path.join(self.working, entry["script"]))
 
-    def folders_to_copy(self, beside_script):
-        # type: (str) -> List[str]
-        folders = []  # type: List[str]
-        for folder in sorted([self.working, beside_script], key=len):
-            ours = any(trees.is_within(folder, other) for other in self.ours + folders)
+    def plan_copies(self):
+        # type: () -> None
+        script = self.script_of(self.entry)
+        whole = sorted([self.working, os.path.dirname(script) if script else self.working], key=len)
+        caches = [os.path.join(self.home, name) for name in CACHES if self.method == "landlock"]
+        for folder in whole + caches:
+            ours = any(trees.is_within(folder, other) for other in self.ours + list(self.copied))
             throwaway = self.method == "container" and os.access(folder, os.W_OK)
-            if folder != "/" and not ours and not throwaway:
-                folders.append(folder)
-        return folders
+            holds_copy = any(trees.is_within(other, folder) for other in self.copied)
+            if folder != "/" and not (ours or throwaway or holds_copy):
+                self.copied[folder] = 1.0 if folder in whole else CACHE_PART
 
-    def works(self, method):
-        # type: (str) -> bool
-        if method == "landlock":
-            return landlock.version() > 0
-        if method == "overlay":
-            return (os.geteuid() == 0 and self.overlay_works(True)) or self.overlay_works(False)
-        return True
-
-    def overlay_works(self, as_root):
-        # type: (bool) -> bool
-        """Tried in a child, since nothing short of that tells what a sandbox allows."""
-        self.overlay = overlay.Overlay(self.folder, self.named, as_root)
+    def overlay_works(self, way):
+        # type: (int) -> bool
+        named = named_paths(self.working, self.script_of(self.entry),
+                            self.entry.get("arguments", []))
+        planned = overlay.Overlay(self.folder, named, as_root=not way)
         needed = [path for path in (self.working, tempfile.gettempdir())
                   if os.access(path, os.W_OK)]
         layer = self.new_folder()
-        child = os.fork()
-        if child == 0:
-            status = 1
-            try:
-                self.overlay.enter(layer, None, self.working, layer + "/own")
-                if all(os.access(path, os.W_OK) for path in needed):
-                    status = 0
-            finally:
-                os._exit(status)
-        worked = os.waitpid(child, 0)[1] == 0
+
+        def attempt():
+            # type: () -> None
+            namespaces.enter(way)
+            planned.enter(layer, None, self.working, [layer + "/own"])
+            overlay.guard_system()
+            if not all(os.access(path, os.W_OK) for path in needed):
+                raise OSError("it is read-only")
+
+        self.overlay = planned if keeper.succeeds(attempt) else None
         trees.remove(layer)
-        if not worked:
+        if not self.overlay:
             trees.remove(self.folder + "/common")
-            self.overlay = None
-        return worked
+        return bool(self.overlay)
 
     def new_folder(self):
         # type: () -> str
@@ -153,19 +200,30 @@ class Protection(object):
         trees.make_folder(layer + "/own/tmp")
         return layer
 
+    def copy_into(self, root):
+        # type: (str) -> Dict[str, str]
+        """Make the copies. Gives the variable that leads to the home folder among them."""
+        for folder, part in self.copied.items():
+            source = self.base + "/root" + folder if self.base else folder
+            trees.mirror(source, root + folder, [] if self.base else self.ours,
+                         1.0 if self.base else part)
+            trees.make_folder(root + folder)
+        linked = [above for folder in self.copied for above in trees.ancestors(folder)]
+        variables = {}
+        if self.method == "landlock" and os.path.isdir(self.home):
+            variables["HOME"] = root + self.home
+            if not any(trees.is_within(self.home, folder) for folder in self.copied):
+                linked += trees.ancestors(self.home) + [self.home]
+                trees.make_folder(root + self.home)
+        for folder in set(linked):  # so that ../data is still found
+            trees.link_children(folder, root + folder)
+        return variables
+
     def new_layer(self, entry):
         # type: (Dict[str, Any]) -> Dict[str, Any]
         """With what the run must be told: its variables, its entry and a folder for our files."""
         layer = self.new_folder()
         root, variables = layer + "/root", {}
-        for folder in self.copied:
-            source = self.base + "/root" + folder if self.base else folder
-            trees.mirror(source, root + folder, [] if self.base else self.ours)
-        for folder in self.copied:
-            for above in trees.ancestors(folder):  # so that ../data is still found
-                trees.link_children(above, root + above)
-        if self.copied:
-            self.listings[layer] = trees.Listing([root])
 
         def moved(word):
             # type: (str) -> str
@@ -174,6 +232,8 @@ class Protection(object):
             return option + equals + root + path if inside else word
 
         if self.copied:
+            variables = self.copy_into(root)
+            self.listings[layer] = trees.listing(root)
             script = self.script_of(entry)
             if script and (moved(self.working) == self.working or os.path.isabs(entry["script"])):
                 entry = dict(entry, script=moved(script))
@@ -183,16 +243,63 @@ class Protection(object):
         if not self.overlay:  # under one, the usual folder is private, and still shows its files
             self.short_name = self.short_name or short_name(self.folder)
             variables["TMPDIR"] = "%s/%s/own/tmp" % (self.short_name, os.path.basename(layer))
-            self.shared_before[layer] = trees.children(overlay.SHARED_MEMORY) or []
+        if self.method in ("off", "container"):  # the others know what a run makes there
+            self.shared_before[layer] = trees.children(own_files.SHARED_MEMORY) or []
         return {"name": layer, "own": layer + "/own", "entry": entry, "variables": variables}
 
-    def enter(self, layer):
-        # type: (str) -> None
-        """In the run's own process, just before its Python starts."""
+    def is_temporary(self, folder):
+        # type: (str) -> bool
+        """Whether `new_layer` gave a run this TMPDIR."""
+        return bool(self.short_name) and trees.is_within(folder, self.short_name)
+
+    def keepers(self):
+        # type: () -> int
+        """How many of our own processes `enter` leaves between the agent and the run."""
+        if not self.isolation:
+            return 0
+        return 2 if self.isolation.kinds & namespaces.PROCESSES else 1
+
+    def enter(self, layer, writable):
+        # type: (str, List[str]) -> None
+        """In the run's process, before its Python starts. It may really change `writable`."""
+        if not self.isolation:
+            return
+        own, kinds = layer + "/own", self.isolation.kinds
+        allowed, supervised = self.terms.allow_network, self.isolation.seccomp
+        sockets = list(namespaces.socket_files()) if allowed or not supervised else []
         if self.overlay:
-            self.overlay.enter(layer, self.base, self.working, layer + "/own")
-        elif self.method == "landlock":
-            landlock.allow_only([layer, overlay.SHARED_MEMORY])
+            namespaces.enter(kinds | (0 if self.overlay.as_root else namespaces.USERS))
+            # A server's socket cannot be reached through an overlay.
+            real = writable + [own] + (sockets if allowed else [])
+            self.overlay.enter(layer, self.base, self.working, real)
+        elif kinds:
+            namespaces.enter(kinds)
+        if kinds and not allowed:
+            namespaces.hide(sockets)
+        if kinds & namespaces.PROCESSES:
+            namespaces.become_first_process()
+        if self.overlay:
+            overlay.guard_system()
+        rules = self.isolation.rules(own)
+        if self.method == "landlock":
+            rules += own_files.OwnFiles(own, writable + [layer]).rules()
+        if rules:
+            seccomp.supervise(rules)
+        else:
+            keeper.fork()
+        if self.method == "landlock":
+            landlock.allow_only(writable + [layer, own_files.SHARED_MEMORY])
+
+    def refused(self, layer):
+        # type: (str) -> Dict[str, int]
+        """The addresses that a run could not reach, and how often it tried each."""
+        noted = host.contents("%s/own/%s" % (layer, own_sockets.REFUSED))
+        return dict(protocol.decode(noted.encode("ascii") or b"[]"))
+
+    def last_refusal(self, layer):
+        # type: (str) -> float
+        path = "%s/own/%s" % (layer, own_sockets.REFUSED)
+        return os.path.getmtime(path) if os.path.exists(path) else 0.0
 
     def real_paths(self, reply):
         # type: (Any) -> Any
@@ -208,7 +315,7 @@ class Protection(object):
         if self.overlay:
             written = overlay.written(layer)
         else:
-            written = bool(self.copied and self.listings[layer].changes())
+            written = bool(self.copied) and self.listings[layer] != trees.listing(layer + "/root")
         if written:
             self.base = layer
         return written
@@ -221,18 +328,21 @@ class Protection(object):
 
     def shared_memory_of(self, layer, pid):
         # type: (str, int) -> List[str]
-        """What a run has made in the real /dev/shm. Only what it still holds is surely its own."""
-        if self.overlay:
+        """The new files that a run holds in /dev/shm. It is killed before it can remove them."""
+        if layer not in self.shared_before:
             return []
-        new = set(trees.children(overlay.SHARED_MEMORY) or []) - set(self.shared_before[layer])
+        new = set(trees.children(own_files.SHARED_MEMORY) or []) - set(self.shared_before[layer])
         return leftovers.held_by(pid, new) if new else []
 
-    def discard(self, layer, shared_memory):
+    def discard(self, layer, held):
         # type: (str, List[str]) -> None
         self.listings.pop(layer, None)
         self.shared_before.pop(layer, None)
-        for path in filter(os.path.lexists, shared_memory):
-            os.remove(path)
+        for path in filter(os.path.lexists, held + own_files.made_in_shared_memory(layer + "/own")):
+            if os.path.isdir(path) and not os.path.islink(path):
+                trees.remove(path)
+            else:
+                os.remove(path)
         if layer != self.base:
             trees.remove(layer)
 
@@ -241,12 +351,3 @@ class Protection(object):
         if os.path.islink(self.short_name):
             os.remove(self.short_name)
         trees.remove(self.folder)
-
-    def changed_files(self):
-        # type: () -> List[str]
-        """Among the named paths. Whoever changed them: nothing tells a run from another process."""
-        changed = [path for path in self.listings["real"].changes() if path != self.short_name]
-        # The script's own places come first; other processes write to the usual ones.
-        changed.sort(key=lambda path: [trees.is_within(path, top) for top in self.named],
-                     reverse=True)
-        return [protocol.text(path) for path in changed[:MOST_LISTED]]

@@ -5,14 +5,14 @@ import os
 import sys
 import traceback
 
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, List, Sequence
+from .hints import Any, Callable, Dict, List, Sequence
 
 # Login banners and sitecustomize modules print too; only marked lines are replies.
 MARK = b"@buildcheck "
-# The whole command line: the program itself is the first line of stdin.
-STARTER = "import sys;exec(eval(getattr(sys.stdin,'buffer',sys.stdin).readline()))"
+# The whole command line: the program itself is the first line of stdin. Python 2 opens that anew,
+# since under PYTHONUNBUFFERED it would read a byte at a time.
+STARTER = ("import sys;sys.stdin=__import__('posix').fdopen(0) if bytes is str else sys.stdin;"
+           "exec(eval(getattr(sys.stdin,'buffer',sys.stdin).readline()))")
 # This reads no further than its line, so that the interpreter can be started again (`overrides`).
 WORKER_STARTER = "import _io;exec(eval(_io.FileIO(0,closefd=False).readline()))"
 MOST_FRAMES = 20
@@ -40,7 +40,7 @@ def each_string(value, convert):
         return dict((convert(key), each_string(item, convert)) for key, item in value.items())
     if isinstance(value, (list, tuple)):
         return [each_string(item, convert) for item in value]
-    return convert(value) if isinstance(value, type(u"")) else value
+    return convert(value) if isinstance(value, (str, type(u""))) else value
 
 
 def native(value):

@@ -3,9 +3,7 @@ import base64
 import os
 import tempfile
 
-MYPY = False
-if MYPY:
-    from typing import List
+from .hints import List
 
 NO_EXEC = 8  # ST_NOEXEC, which Python 2 does not name
 FOLDERS = ("/tmp", "/var/tmp", "~", ".", "/dev/shm")

@@ -32,9 +32,11 @@ HARMLESS_NAME = re.compile(
     r"|CI_PROJECT_(NAME|NAMESPACE|PATH)|GITHUB_REPOSITORY|JOB_(BASE_)?NAME"  # the checkout's folder
     r"|(KERAS_|MPL|DGL|TENSORLY_)BACKEND|DEBIAN_FRONTEND|NVIDIA_DRIVER_CAPABILITIES|PYTHONIOENCODING|EDITOR|PAGER"
     r")\Z")
+_PASS = r"(?<!by)(?<!ask)(?<!com)(?<!low)(?<!high)(?<!band)(?<!multi)pass"
 SECRET_NAME = re.compile(
-    r"(?i)(?:token|secret|passw(?:or)?d|passphrase|credential|(?:api|access)key)s?(?![a-z])"
-    r"|(?:^|[_-])(?:key|(?:db|ssh)?pass|pwd?|auth|cookie)(?:$|[_-])")
+    r"(?i)(?:token|secret|passw(?:or)?d|passphrase|credential|(?:api|access|auth|private)key)s?(?![a-z])"
+    r"|(?:(?:^|[_-])(?:key|auth|authorization|cookie|creds|jwt|bearer)|pwd?|%s)"
+    r"(?:\d{0,2}$|[_-])" % _PASS)
 VERSION = re.compile(r"v?\d{1,4}(\.\d{1,4})+([.+-]?(post|rc|dev|a|b|cu|cuda)?[\d.]{1,8})?\Z")
 # Of a name that a person chose, such as Fraud, resnet50v2 or cp37m. A generated key has none.
 NAME_PART = re.compile(r"(?:[A-Z]?[a-z]{0,15}|[A-Z]{2,15})\d{0,4}(?:[a-z]\d?)?\Z")
@@ -42,7 +44,9 @@ NAME_PART = re.compile(r"(?:[A-Z]?[a-z]{0,15}|[A-Z]{2,15})\d{0,4}(?:[a-z]\d?)?\Z
 _GLUED = r"(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<= -[A-Za-z])"
 
 _LABEL = r"(?:passw(?:or)?d|passphrase|secret|(?:api|access|secret|private|account)[_-]?key)"
-_VALUE = r"""(?!["']?(?:\$[{A-Za-z_]|\[secret\]))(?:"[^"\n]+"|'[^'\n]+'|["']?[^\s"'&]+)"""
+# These are labels only in a command: "forward pass: 3 ms" holds no secret, and PWD is a folder.
+_SHORT_LABEL = r"(?:%s|pw|(?:[_-]|db)pwd)" % _PASS
+_VALUE = r"""(?!["']{0,12}(?:\$[{A-Za-z_]|\[secret\]))(?:"[^"\n]+"|'[^'\n]+'|["']?[^\s"'&]+)"""
 # In each, the first group is what comes before the secret, and stays.
 SHAPES = [re.compile(shape) for shape in (
     r"(://)(?:[^\s/]{1,999}|[^\s/:@]{1,99}:(?!\d+/)[^\s@]{1,999})(?=@)",
@@ -52,11 +56,20 @@ SHAPES = [re.compile(shape) for shape in (
     r"|xox[a-z]-[\w-]{10,}|eyJ[\w-]{8,999}\.[\w-]{8,}\.[\w-]*)",
     r"""(?i)(authorization["']?: *["']?\w+ )[\w.~+/=-]{8,}""",
     r"(\bBearer )[\w.~+/=-]{8,}",
-    r"(?i)((?:%s|token|credentials?|signature|[?&](?:sig|key))=)%s" % (_LABEL, _VALUE),
+    r"(?i)((?:%s|token|credentials?|signature|[?&](?:sig|key)|%s)=)%s"
+    % (_LABEL, _SHORT_LABEL, _VALUE),
     # Python's "invalid token: x" names no secret.
     r"""(?i)((?:%s|[_"'-]token)(?:["']? ?: +|["']:| = ))%s""" % (_LABEL, _VALUE),
-    r"(?i)(--(?:[a-z]{1,20}[_-]){0,3}(?:%s|token) +)(?!-)%s" % (_LABEL, _VALUE),
+    # Also as Python prints a list of arguments.
+    r"""(?i)(--[\w-]{0,60}?(?:%s|%s|(?<=[_-])(?:token|pwd))(?: +|', u?'))(?!-)%s"""
+    % (_LABEL, _SHORT_LABEL, _VALUE),
+    r"""(\bcurl [^\n]{0,200}?(?<= )(?:-u|--user)[ =]?["']?[^\s:]{1,99}:)""" + _VALUE,
     r"(\bsshpass +-p *)" + _VALUE,
+    # The ways in which ODBC, Go's MySQL driver and Oracle write a login.
+    r"""(?i)(; ?pwd=)(?!\[secret\])[^\s;'"]+""",
+    r"""(\b[\w.-]{1,64}:)(?!\[secret\])[^\s:/@'"]{1,99}(?=@(?:tcp|unix)?[(/])""",
+    r"""((?<![\w./@-])[A-Za-z]\w{0,30}/)(?=[^\s@]{0,99}[A-Z\d])"""
+    r"[\w#$!+-]{4,99}(?=@[A-Za-z/](?!ha256:))",
 )]
 
 # The fields of the collector's record.
@@ -130,6 +143,17 @@ def is_software(value, document):
     return value in document and bool(re.search(forms.format(re.escape(value)), document))
 
 
+def without_start_of(value, line):
+    # type: (str, str) -> str
+    """The line may close a bracket after it."""
+    if len(line) >= SHORTEST_CUT_TEXT and value[:SHORTEST_VALUE] in line:
+        for length in range(min(len(value) - 1, len(line)), SHORTEST_VALUE - 1, -1):
+            for after in ("", ")"):
+                if line.endswith(value[:length] + after):
+                    return line[:-length - len(after)] + REMOVED + after
+    return line
+
+
 class Scrubber(object):
     """Removes the secrets of one document from any of its texts."""
 
@@ -145,7 +169,8 @@ class Scrubber(object):
         self.identity = "\n".join(string for string, field in texts if field in identifying)
         self.everything = "\n".join(string for string, _ in texts)
         # What its label gave away in one place may stand bare in another. It has no name.
-        values = set(("", value) for string, _ in texts for value in labelled_secrets(string))
+        labelled = set(string for string, _ in texts) | set(value for _, value in variables)
+        values = set(("", value) for string in labelled for value in labelled_secrets(string))
         values.update((name, value.strip()) for name, value in variables)
         hidden = [(name, value) for name, value in sorted(values) if not self.harmless(name, value)]
         self.names = {}  # type: Dict[str, str]
@@ -199,12 +224,10 @@ class Scrubber(object):
     def without_cut_value(self, string):
         # type: (str) -> str
         """A long error is cut short before it gets here, perhaps in the middle of a value."""
-        if len(string) < SHORTEST_CUT_TEXT:
-            return string
-        for value in self.begun:
-            for length in range(min(len(value) - 1, len(string)), SHORTEST_VALUE - 1, -1):
-                if string.endswith(value[:length]):
-                    return string[:-length] + REMOVED
+        for value in self.begun if len(string) >= SHORTEST_CUT_TEXT else ():
+            # A value may have several lines itself.
+            pieces = [string] if value in string else string.split("\n")
+            string = "\n".join(without_start_of(value, piece) for piece in pieces)
         return string
 
     def with_names(self, string, form, spared=None):

@@ -2,11 +2,10 @@
 import ctypes
 import os
 
-MYPY = False
-if MYPY:
-    from typing import Any
+from .hints import Any
 
 O_PATH = 0o10000000
+PR_SET_NO_NEW_PRIVS = 38
 
 
 def call(name, *arguments):

@@ -4,9 +4,7 @@ import os
 import shutil
 import stat
 
-MYPY = False
-if MYPY:
-    from typing import Dict, Iterable, Iterator, List, Optional, Tuple
+from .hints import Dict, Iterable, Iterator, List, Optional, Tuple
 
 CROWDED = 1000  # a folder with more entries than this holds data, and is not entered
 MOST_COPIED_ENTRIES, MOST_COPIED_BYTES, MOST_WATCHED_ENTRIES = 5000, 256 << 20, 100000
@@ -64,9 +62,9 @@ def walk(roots, most, skipped=()):
 class Copier(object):
     """Copies files and links until the room is used up."""
 
-    def __init__(self):
-        # type: () -> None
-        self.room = MOST_COPIED_BYTES
+    def __init__(self, part=1.0):
+        # type: (float) -> None
+        self.room = int(part * MOST_COPIED_BYTES)
 
     def copy(self, path, destination):
         # type: (str, str) -> bool
@@ -84,11 +82,11 @@ class Copier(object):
         return True
 
 
-def mirror(folder, destination, skipped):
-    # type: (str, str, List[str]) -> None
-    """A copy of a folder, with links in place of whatever is too large to copy."""
-    copier = Copier()
-    for path, _, entered in walk([folder], MOST_COPIED_ENTRIES, skipped):
+def mirror(folder, destination, skipped, part=1.0):
+    # type: (str, str, List[str], float) -> None
+    """Copy a folder, with links in place of whatever is beyond this `part` of the limits."""
+    copier = Copier(part)
+    for path, _, entered in walk([folder], int(part * MOST_COPIED_ENTRIES), skipped):
         copy = os.path.normpath(os.path.join(destination, os.path.relpath(path, folder)))
         if entered:
             make_folder(copy)
@@ -109,37 +107,11 @@ def link_children(folder, destination):
             os.symlink(path, link)
 
 
-def stamp(path):
-    # type: (str) -> Optional[Tuple[int, float]]
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return None
-    return status.st_size, status.st_mtime
-
-
-class Listing(object):
-    """The files near some folders as they are now, to tell later what has changed."""
-
-    def __init__(self, roots, skipped=()):
-        # type: (List[str], Iterable[str]) -> None
-        self.skipped = set(skipped)
-        self.folders = []  # type: List[str]
-        self.files = collections.OrderedDict()  # type: Dict[str, Tuple[int, float]]
-        for path, status, entered in walk(roots, MOST_WATCHED_ENTRIES, skipped):
-            if entered:
-                self.folders.append(path)
-            else:
-                self.files[path] = status.st_size, status.st_mtime
-
-    def changes(self):
-        # type: () -> List[str]
-        known = self.skipped.union(self.folders, self.files)
-        changed = [path for path, before in self.files.items() if stamp(path) != before]
-        for folder in self.folders:
-            inside = children(folder)
-            changed += [folder] if inside is None else sorted(set(inside) - known)
-        return changed
+def listing(folder):
+    # type: (str) -> Dict[str, Tuple[int, float]]
+    """The size and date of each file in a folder, to tell later whether any has changed."""
+    return dict((path, (status.st_size, status.st_mtime))
+                for path, status, _ in walk([folder], MOST_WATCHED_ENTRIES))
 
 
 def remove(folder):

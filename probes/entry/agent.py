@@ -1,4 +1,4 @@
-"""The one process per machine that starts, pauses and ends workers, and reads files.
+"""Starts, pauses and ends the workers, and reads files. Each machine has one agent.
 
 It never loads MXNet, so it outlives any crash or hang, and ends every worker when its input ends.
 """
@@ -10,15 +10,14 @@ import tempfile
 import time
 from functools import partial
 
-from ..core import environment, files, host, leftovers, protection, protocol, scratch, trees
-from ..native import addresses, sampler
+from ..core import environment, files, host, leftovers, programs, protocol, scratch, trees
+from ..core.hints import Any, Callable, Dict, List, Optional, Sequence, Tuple
+from ..core.protection import Protection, Terms, Unprotected
+from ..native import addresses, mapped, sampler
 from . import node_timing, pythons, survey
 
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, List, Optional
-
 LOG_TAIL = 256 * 1024
+KEEPER_SECONDS = 5.0  # for a worker's keeper to reap what was killed
 
 
 class InputEnded(BaseException):
@@ -48,14 +47,18 @@ def isolate(confine, cpus):
 
 
 class Worker(object):
-    def __init__(self, argv, env, program, folder, confine=None):
-        # type: (List[str], Dict[str, str], bytes, str, Optional[Callable[[], None]]) -> None
+    def __init__(self, argv, env, program, folder, confine=None, keepers=0):
+        # type: (List[str], Dict[str, str], bytes, str, Optional[Callable[[], None]], int) -> None
+        """`confine` leaves that many `keepers` between `process` and the one that runs `argv`."""
         self.log = tempfile.TemporaryFile(dir=folder)
         self.process = subprocess.Popen(
             argv, env=env, bufsize=0, close_fds=True,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log,
             preexec_fn=partial(isolate, confine, host.chosen_cpus(env)),
         )  # type: Any
+        self.keepers, self.running = keepers, self.process.pid
+        if keepers:
+            self.running = leftovers.family(self.process.pid)[:keepers + 1][-1]
         self.unsent = program
         self.received = b""
         self.sampler = None  # type: Any
@@ -106,15 +109,33 @@ class Worker(object):
         os.lseek(descriptor, 0, 0)  # the worker shares this offset
         return protocol.text(tail)
 
+    def ends_within(self, seconds):
+        # type: (float) -> bool
+        deadline = time.time() + seconds
+        while time.time() < deadline and self.process.poll() is None:
+            time.sleep(0.002)
+        return self.process.returncode is not None
+
+    def find_mxnet_process(self, inside):
+        # type: (int) -> Optional[int]
+        """Find our id for a process that holds MXNet, from its id inside its namespace."""
+        def birth(path):
+            # type: (str) -> List[str]
+            return host.contents(path + "/stat").rpartition(")")[2].split()[19:26:6]
+        wanted = birth("/proc/%d/root/proc/%d" % (self.running, inside))
+        return next((pid for pid in leftovers.family(self.running)
+                     if birth("/proc/%d" % pid) == wanted and mapped.libmxnet(pid)), None)
+
     def end(self, grace=0.0):
         # type: (float) -> int
         if self.sampler:
             self.sampler.stop()
         if self.process.stdin.closed:
             return self.process.returncode
-        deadline = time.time() + grace
-        while time.time() < deadline and self.process.poll() is None:
-            time.sleep(0.005)
+        if not self.ends_within(grace) and self.keepers:
+            leftovers.send(leftovers.family(self.process.pid)[self.keepers:], signal.SIGKILL)
+            self.signal(signal.SIGCONT)
+            self.ends_within(KEEPER_SECONDS)
         self.signal(signal.SIGKILL)
         self.process.stdin.close()
         self.process.stdout.close()
@@ -126,16 +147,18 @@ class Agent(object):
         # type: () -> None
         self.workers = {}  # type: Dict[int, Worker]
         self.program = b""
-        self.protection = None  # type: Any
-        self.layers = {}  # type: Dict[int, str]
+        self.terms = Terms(False, False, False)
+        self.for_workload = self.for_wrappers = None  # type: Any
+        self.layers = {}  # type: Dict[int, Tuple[Protection, str]]
         self.scratch = ""
         self.remote = False
         self.watched = [0]  # a request cannot come before the last one's reply; only the end can
         self.guardian = leftovers.Guardian()
         self.memory_kills = host.memory_kills()
 
-    def hello(self, worker_program, remote=False):
-        # type: (str, bool) -> Dict[str, Any]
+    def hello(self, worker_program, terms, remote=False):
+        # type: (str, Dict[str, bool], bool) -> Dict[str, Any]
+        self.terms = Terms(**terms)
         self.program, self.remote = worker_program.encode("ascii"), remote
         self.scratch = scratch.make(for_libraries=remote)
         return {"environ": environment.inherited(), "limits": host.limits(),
@@ -143,20 +166,41 @@ class Agent(object):
                 "boot": host.contents("/proc/sys/kernel/random/boot_id"),
                 "inflates": scratch.inflates()}
 
-    def protect(self, entry, methods):
-        # type: (Dict[str, Any], List[str]) -> str
-        self.protection = protection.Protection(self.scratch, entry)
-        return self.protection.choose(methods)
+    def protect(self, entry, title):
+        # type: (Dict[str, Any], str) -> Dict[str, Any]
+        self.for_workload = Protection(self.scratch, self.terms, entry)
+        self.for_workload.choose(title)
+        return self.for_workload.methods()
 
-    def spawn(self, argv, env, layer=None, changes=None):
-        # type: (List[str], Dict[str, str], Optional[str], Optional[Dict[str, Any]]) -> int
-        confine = partial(self.protection.enter, layer) if layer else None
+    def spawn(self, argv, env, layer=None, changes=None, protect_as=None, cached=()):
+        # type: (List[str], Dict[str, str], Optional[str], Any, Any, Sequence[str]) -> int
+        """Start a worker. A wrapper, or user's code named `protect_as`, gets a layer too."""
+        protection, writable = self.for_workload, []
+        if not layer and (protect_as or programs.is_script(argv[0])):
+            if not self.for_wrappers:
+                protection = Protection(self.scratch, self.terms)
+                protection.choose(protect_as or argv[0])
+                self.for_wrappers = protection
+            protection, made = self.for_wrappers, self.for_wrappers.new_layer({})
+            layer, env = made["name"], dict(env, **made["variables"])
+            # Without the last, CUDA's driver would compile a build's PTX in every worker.
+            writable = [self.scratch] + list(cached) + [os.path.expanduser("~/.nv/ComputeCache")]
         program = environment.preamble(changes or {}) + self.program
-        worker = Worker(argv, env, program, self.scratch, confine)
+        if not layer:
+            worker = Worker(argv, env, program, self.scratch)
+        else:
+            confine = partial(protection.enter, layer, writable)
+            worker = Worker(argv, env, program, self.scratch, confine, protection.keepers())
+            self.layers[worker.process.pid] = protection, layer
         self.workers[worker.process.pid] = worker
-        if layer:
-            self.layers[worker.process.pid] = layer
         return worker.process.pid
+
+    def protection_of(self, pid):
+        # type: (int) -> Optional[Dict[str, Any]]
+        if pid not in self.layers:
+            return None
+        protection, layer = self.layers[pid]
+        return dict(protection.methods(), refused=protection.refused(layer))
 
     def ask(self, requests, timeout, patient=False):
         # type: (List[Any], float, bool) -> List[Dict[str, Any]]
@@ -185,17 +229,25 @@ class Agent(object):
                 if reply is not None:
                     replies[worker] = dict(reply, log=worker.take_log())
                 elif time.time() >= deadline and patient:
-                    replies[worker] = {"activity": leftovers.activity(worker.process.pid)}
+                    replies[worker] = {"activity": self.activity(worker)}
                 elif time.time() >= deadline:
                     worker.end()
                     replies[worker] = {"timeout": timeout, "log": worker.take_log()}
         answers = [self.with_cause(replies[worker]) for worker in asked]
-        return self.protection.real_paths(answers) if self.protection else answers
+        return self.for_workload.real_paths(answers) if self.for_workload else answers
+
+    def activity(self, worker):
+        # type: (Worker) -> Dict[str, float]
+        seen = leftovers.activity(worker.running)
+        if worker.process.pid in self.layers:
+            protection, layer = self.layers[worker.process.pid]
+            seen["last_refusal"] = protection.last_refusal(layer)
+        return seen
 
     def sample_next(self, pid, interval, below=False):
         # type: (int, float, bool) -> None
         """Sample a worker during its next request. `recording` must follow that."""
-        self.workers[pid].sampler = sampler.Sampler(pid, interval, below)
+        self.workers[pid].sampler = sampler.Sampler(self.workers[pid].running, interval, below)
 
     def recording(self, pid):
         # type: (int) -> Dict[str, Any]
@@ -217,21 +269,22 @@ class Agent(object):
 
     def end(self, pid):
         # type: (int) -> None
-        worker, layer = self.workers[pid], self.layers.get(pid)
-        held = self.protection.shared_memory_of(layer, pid) if layer else []
+        worker = self.workers[pid]
+        protection, layer = self.layers.pop(pid, (None, ""))
+        held = protection.shared_memory_of(layer, pid) if protection else []
         worker.end()
         worker.log.close()
         del self.workers[pid]
         self.guardian.end_leftovers(self.workers)
-        if layer:
-            self.protection.discard(self.layers.pop(pid), held)
+        if protection:
+            protection.discard(layer, held)
 
     def close(self):
         # type: () -> None
         for pid in list(self.workers):
             self.end(pid)
-        if self.protection:
-            self.protection.close()
+        for protection in filter(None, (self.for_workload, self.for_wrappers)):
+            protection.close()
         if self.scratch:
             trees.remove(self.scratch)
 
@@ -243,7 +296,8 @@ def stop(number, frame):
 
 def error_details(error):
     # type: (BaseException) -> Dict[str, Any]
-    return {"reason": protocol.text(str(error)), "out_of_memory": isinstance(error, OutOfMemory)}
+    return {"reason": protocol.text(str(error)),
+            "for_the_user": isinstance(error, (OutOfMemory, Unprotected))}
 
 
 def main():
@@ -256,11 +310,12 @@ def main():
             "hello": agent.hello, "spawn": agent.spawn, "ask": agent.ask, "end": agent.end,
             "survey": lambda plan: survey.take(agent, plan), "host": host.describe,
             "cpu_seconds": host.cpu_seconds, "put": scratch.put, "stat": files.stat,
-            "protect": agent.protect,
-            "new_layer": lambda entry: agent.protection.new_layer(entry),
-            "keep_layer": lambda layer: agent.protection.keep(layer),
-            "drop_base": lambda: agent.protection.drop_base(),
-            "changed_files": lambda: agent.protection.changed_files(),
+            "protect": agent.protect, "protection_of": agent.protection_of,
+            "new_layer": lambda entry: agent.for_workload.new_layer(entry),
+            "keep_layer": lambda layer: agent.for_workload.keep(layer),
+            "drop_base": lambda: agent.for_workload.drop_base(),
+            "new_folder": lambda: tempfile.mkdtemp(dir=agent.scratch),
+            "find_mxnet_process": lambda pid, inside: agent.workers[pid].find_mxnet_process(inside),
             "pace": partial(node_timing.take, agent),
             "sample_next": agent.sample_next, "recording": agent.recording,
             "sample_strangers": sampler.of_strangers,

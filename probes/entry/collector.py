@@ -1,4 +1,4 @@
-"""The collector: the agent with nobody to talk to. It surveys one MXNet and prints the record."""
+"""Surveys one MXNet as the agent would, and prints the record."""
 import argparse
 import binascii
 import json
@@ -10,11 +10,8 @@ import time
 import traceback
 
 from ..core import environment, framing, protocol, scrubbing
+from ..core.hints import Any, Dict, List
 from . import agent, node_timing, pythons, survey
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List
 
 ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 TURNS = 10  # how many timeouts to wait for the other collectors on this host
@@ -22,7 +19,7 @@ LINE_SECONDS = 0.001  # a launcher that reads each line as it comes has no cause
 
 
 class Ended(BaseException):
-    """By the signal with this number."""
+    """Reports that a signal ended the collector. Its argument is the signal's number."""
 
 
 def end(number, frame):
@@ -41,6 +38,8 @@ def parse_arguments():
     add("--measure", action="store_true", help="add a short timing, for buildcheck fleet --measure")
     add("--timeout", type=float, default=120.0, metavar="SECONDS",
         help="when an import or a kernel counts as hung (default: 120)")
+    add("--allow-writes", action="store_true", help="let a wrapper script change your files")
+    add("--allow-network", action="store_true", help="let a wrapper script reach the network")
     add("--readable", action="store_true", help="print the record as JSON, to see what it holds")
     options = parser.parse_args()
     if not 0 < options.timeout < 1e6:
@@ -90,7 +89,9 @@ def collect(options, sources, settings):
     helper = agent.Agent()
     helper.watched = []
     try:
-        helper.hello(worker_program(sources), remote=True)
+        terms = {"allow_writes": options.allow_writes, "allow_network": options.allow_network,
+                 "contained": False}
+        helper.hello(worker_program(sources), terms, remote=True)
         with node_timing.turn(TURNS * options.timeout if options.measure else 0):
             examine(helper, options, settings, record)
     except Exception as error:  # a launcher would end the other nodes if this one failed

@@ -1,15 +1,12 @@
-"""The short timing of `--measure`, the same in the collector and on a live node."""
+"""Takes the short timing of `--measure`, alike in the collector and on a live node."""
 import contextlib
 import errno
 import socket
 import time
 
 from ..core import host
+from ..core.hints import Any, Dict, Iterator, List
 from . import survey
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, Iterator, List
 
 KERNELS = ("gemm-large", "conv-3x3")  # the BLAS's threads, and MXNet's own
 PROCESSES, BLOCKS = 3, 3
@@ -20,7 +17,7 @@ TURN = "\0buildcheck-timing"  # an abstract name: no file, and it is freed when 
 @contextlib.contextmanager
 def turn(patience):
     # type: (float) -> Iterator[None]
-    """Collectors on one host run one at a time. The socket is only a lock, and never listens."""
+    """Let one collector on a host run at a time. The socket is only a lock, and never listens."""
     if not patience:
         yield
         return

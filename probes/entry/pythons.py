@@ -6,12 +6,9 @@ import sys
 
 from ..core import environment
 from ..core.files import literally
+from ..core.hints import Any, Dict, List, Optional
 from ..core.programs import PYTHON_NAMES, is_program, refusal
 from . import survey
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List, Optional
 
 # Environments that only an entry point or a login script would activate.
 ENVIRONMENTS = ("/opt/*", "/opt/*/envs/*", "/*venv", "/app/.venv", "/app/venv", "~/*conda*",
@@ -36,13 +33,13 @@ def places_of(name):
 
 def named(name):
     # type: (str) -> Optional[str]
-    """An interpreter by its command, its path, or its environment's folder."""
+    """Find an interpreter by its command, its path, or its environment's folder."""
     return next((os.path.abspath(place) for place in places_of(name) if is_program(place)), None)
 
 
 def required(name):
     # type: (str) -> Optional[str]
-    """As `named`, but one that is there and may not be run is an error."""
+    """Find it as `named` does, but raise an error if it is there and may not be run."""
     python = named(name)
     if not python and refusal(places_of(name)):
         raise NotRunnable(refusal(places_of(name)))
@@ -51,7 +48,7 @@ def required(name):
 
 def candidates(preferred):
     # type: (List[str]) -> List[str]
-    """Best first. A link counts apart from its file, since it may be a venv's."""
+    """List the interpreters, best first. A link counts too, since it may be a venv's."""
     found = [named(name) for name in preferred + list(PYTHON_NAMES)]
     for folder in search_path():
         versioned = sorted(glob.glob(os.path.join(literally(folder), "python*")))
@@ -76,7 +73,7 @@ def has_mxnet(agent, python, timeout):
 
 def usual(agent, preferred, search, timeout):
     # type: (Any, List[str], bool, float) -> str
-    """The first that has an MXNet, or else the one that runs this."""
+    """Choose the first interpreter that has an MXNet, or else the one that runs this."""
     found = (python for python in (candidates(preferred) if search else [])
              if has_mxnet(agent, python, timeout))
     return next(found, sys.executable)

@@ -7,13 +7,11 @@ import re
 import signal
 
 from ..core import environment, files, host
+from ..core.hints import Any, Dict, Iterator, List, Optional
 from ..core.protocol import argv, native
 from ..mx import layout
+from ..mx.strays import WOULD_RUN
 from ..native import binaries, instructions
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, Iterator, List, Optional
 
 GEMM_SECONDS = 0.04
 BRIDGEABLE = r"module 'numpy' has no|removed in the NumPy|No module named .distutils"
@@ -29,13 +27,14 @@ class Stopped(Exception):
 
 
 class Asker(object):
-    """One worker, asked one thing after another."""
+    """Asks one worker one thing after another."""
 
     def __init__(self, agent, plan):
         # type: (Any, Dict[str, Any]) -> None
         self.agent, self.timeout = agent, plan["timeout"]
         command = argv(plan["python"], plan.get("options", ()))
-        self.pid = agent.spawn(command, plan["env"], changes=plan.get("changes"))
+        self.pid = agent.spawn(command, plan["env"], changes=plan.get("changes"),
+                               protect_as=plan.get("protect_as"), cached=plan.get("cached", ()))
         self.log = ""
 
     def __call__(self, op, **args):
@@ -90,7 +89,8 @@ def import_mxnet(agent, plan, bridged, trap=False):
             run["located"] = ask("locate", package_root=plan["package_root"],
                                  fallbacks=plan["fallbacks"])
             if run["located"]["package"]:
-                run["strays"] = ask("expose_strays", pass_over=plan.get("pass_over", []))
+                run["strays"] = ask("expose_strays", pass_over=plan.get("pass_over", []),
+                                    protected=ask.pid in agent.layers)
                 run["numpy_version"] = ask("load_numpy")
                 run["loaded"] = ask("load", library=plan["library"], bridged=bridged,
                                     cached=plan["cached"], quickly=plan.get("quickly", False))
@@ -105,7 +105,7 @@ def import_mxnet(agent, plan, bridged, trap=False):
 
 def fault(run, plan):
     # type: (Dict[str, Any], Dict[str, Any]) -> Dict[str, Any]
-    """The reply that ended the import or the first, trivial kernel; else empty."""
+    """Return the reply that ended the import or the first, trivial kernel, or else {}."""
     first = run.get("checks", {}).get(plan["checks"][0], {})
     return run.get("stopped") or ({} if "value" in first else first)
 
@@ -117,7 +117,7 @@ def endings(run):
 
 def without_binding(agent, plan, library):
     # type: (Any, Dict[str, Any], str) -> Dict[str, Any]
-    """The library answers through ctypes, with no NumPy and no Python package."""
+    """Ask the library through ctypes, with no NumPy and no Python package."""
     run = {}  # type: Dict[str, Any]
     with asking(agent, plan) as ask:
         try:
@@ -131,7 +131,7 @@ def without_binding(agent, plan, library):
 
 def aside(agent, plan, op, **args):
     # type: (Any, Dict[str, Any], str, **Any) -> Any
-    """From a worker that holds no MXNet. None if it fails."""
+    """Ask a new worker, which holds no MXNet, one thing. Return None if it fails."""
     with asking(agent, plan) as ask:
         try:
             return ask(op, **args)
@@ -149,7 +149,7 @@ def illegal_instruction(agent, plan, bridged):
 
 def related_files(library, needed, process):
     # type: (str, List[str], Dict[str, Any]) -> List[str]
-    """The other libraries whose bytes tell which BLAS, OpenCV and JPEG codec are in use."""
+    """List the other libraries whose bytes tell which BLAS, OpenCV and JPEG codec are in use."""
     owners = process.get("owners", {})
     beside = [os.path.join(os.path.dirname(library), native(name))
               for name in needed if re.search("blas|mklml", name)]
@@ -175,7 +175,7 @@ def examine_library(agent, plan, found, run):
 
 def host_mark():
     # type: () -> Optional[str]
-    """Containers share their host's kernel, and with it the identifier of its boot."""
+    """Identify the host by its kernel's boot, which its containers share."""
     boot = host.contents("/proc/sys/kernel/random/boot_id")
     return hashlib.sha256(boot.encode("ascii")).hexdigest()[:12] if boot else None
 
@@ -188,11 +188,14 @@ def changed(plan, changes):
 
 def describe_python(agent, plan):
     # type: (Any, Dict[str, Any]) -> Any
-    """With the source of each variable that is not as the worker was given it."""
+    """Describe the Python, and the source of each variable that the worker was not given."""
     python = aside(agent, plan, "python_details")
     if not python:
         return None
     set_by = python["set_by"]
+    if agent.for_wrappers and agent.for_wrappers.is_temporary(python["environ"].get("TMPDIR", "")):
+        del python["environ"]["TMPDIR"]  # we set it, and no wrapper did
+        python["environ"].update(item for item in plan["env"].items() if item[0] == "TMPDIR")
     if set(set_by) - set(plan["changes"]) - set(["LC_CTYPE"]):  # Python sets that one by itself
         traced = aside(agent, dict(plan, options=["-S"]), "trace_start_up") or {}
         set_by.update(item for item in traced.items() if item[0] in set_by)
@@ -203,7 +206,7 @@ def describe_python(agent, plan):
 
 def try_import(agent, plan):
     # type: (Any, Dict[str, Any]) -> Dict[str, Any]
-    """As it is, and then with the bridge if that may help."""
+    """Import MXNet as it is, and again with the bridge if that may help."""
     run = import_mxnet(agent, plan, plan["bridged"])
     if "error" in fault(run, plan) and not plan["bridged"]:
         bridged = import_mxnet(agent, plan, True)
@@ -214,7 +217,7 @@ def try_import(agent, plan):
 
 def find_cure(agent, plan, failed, environ):
     # type: (Any, Dict[str, Any], Dict[str, Any], Dict[str, str]) -> Dict[str, Any]
-    """The import again, without the stray files or the switches of Python's that may break it."""
+    """Import again without the stray files or Python's switches that may break the import."""
     def without(strays, switches):
         # type: (List[str], List[str]) -> Dict[str, Any]
         tried = try_import(agent, dict(changed(plan, dict.fromkeys(switches)), pass_over=strays))
@@ -248,6 +251,11 @@ def take(agent, plan):
     environ = found["python"]["environ"] if found["python"] else plan["env"]
     plan = changed(plan, plan["talkative"])
     tried = try_import(agent, plan)
+    if any(reply.get("exit") == WOULD_RUN for reply in endings(tried["run"])):
+        names = sorted(map(os.path.basename, tried["run"].get("strays", {}).values()))
+        title = "the import, which runs your %s," % " or ".join(names)
+        plan["protect_as"] = found["protect_as"] = title
+        tried = try_import(agent, plan)
     if fault(tried["run"], plan) and "timeout" not in fault(tried["run"], plan):
         tried = find_cure(agent, plan, tried["run"], environ) or tried
     found.update(tried)

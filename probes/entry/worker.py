@@ -1,4 +1,4 @@
-"""The process that loads one MXNet and answers questions about it."""
+"""Loads one MXNet, and answers questions about it."""
 import ctypes
 import importlib
 import os
@@ -6,12 +6,9 @@ import sys
 from functools import partial
 
 from ..core import environment, protocol
+from ..core.hints import Any, Callable
 from ..mx import loading, strays
 from ..native import live
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable
 
 
 def flushing(operation):
@@ -31,7 +28,7 @@ def flushing(operation):
 
 def from_module(module, name):
     # type: (str, str) -> Callable[..., Any]
-    """Imported on use: the timing code imports MXNet, so it waits until `load` has chosen which."""
+    """Import an operation on first use. The timing code imports MXNet, so `load` comes first."""
     def run(**arguments):
         # type: (**Any) -> Any
         found = importlib.import_module(__name__.partition(".")[0] + "." + module)

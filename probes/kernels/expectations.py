@@ -3,9 +3,7 @@ import os
 
 import numpy as np
 
-MYPY = False
-if MYPY:
-    from typing import Any, List, Optional
+from ..core.hints import Any, List, Optional
 
 
 def write(path, arrays):

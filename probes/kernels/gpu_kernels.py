@@ -1,19 +1,16 @@
 """Kernels that mean something only on a GPU."""
 import mxnet as mx
 
+from ..core.hints import Any, Callable, Dict, List
 from . import numpy_operators
 from .kernel import Kernel, numbers
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, List
 
 HALF_SIDE, CHECKED_ROWS = 2048, 16
 
 
 def copy(to_device):
     # type: (bool) -> Kernel
-    """A batch of 32 images, from pageable memory as a data loader gives it."""
+    """Copy a batch of 32 images from pageable memory, as a data loader gives it, or back."""
     values = numbers(1, 32, 3, 224, 224)
     ends = [mx.nd.array(values, ctx=mx.cpu()), mx.nd.array(values)]
     source, destination = ends if to_device else ends[::-1]

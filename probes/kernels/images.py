@@ -1,15 +1,12 @@
-"""The input pipeline: decode, resize and the record reader."""
+"""Builds the kernels of the input pipeline: decode, resize and the record reader."""
 import os
 
 import mxnet as mx
 import numpy as np
 
+from ..core.hints import Any, Callable, Dict, List
 from . import jpeg
 from .kernel import Kernel, numbers
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, List
 
 SIDE, CROP, RECORDS, BATCH = 320, 64, 32, 8
 LOSSY = 0.12  # JPEG's own error at this quality stays below it; swapped channels do not
@@ -17,7 +14,7 @@ LOSSY = 0.12  # JPEG's own error at this quality stays below it; swapped channel
 
 def picture():
     # type: () -> Any
-    """Smooth colour with some grain, so that it compresses about as a photograph does."""
+    """Draw smooth colour with some grain, which compresses about as a photograph does."""
     y, x = np.mgrid[:SIDE, :SIDE]
     waves = np.dstack([np.sin(x / 23.0 + y / 31.0), np.cos(x / 17.0), np.sin(y / 13.0)])
     return (128 + 100 * waves + 4 * numbers(1, SIDE, SIDE, 1)).astype("uint8")
@@ -25,7 +22,7 @@ def picture():
 
 def jpeg_bytes(scratch):
     # type: (str) -> bytes
-    """Encoded once per run, so that both sides decode the very same bytes."""
+    """Encode the picture once per run, so that both sides decode the very same bytes."""
     path = os.path.join(scratch, "picture.jpg")
     if not os.path.exists(path):
         unfinished = "%s.%d" % (path, os.getpid())

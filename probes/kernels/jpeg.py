@@ -1,11 +1,9 @@
-"""A baseline JPEG encoder, since the examined Python may have no image library."""
+"""Encodes a baseline JPEG, since the examined Python may have no image library."""
 import struct
 
 import numpy as np
 
-MYPY = False
-if MYPY:
-    from typing import Any, List, Tuple
+from ..core.hints import Any, List, Tuple
 
 STEP = 8  # one quantiser for every coefficient: about quality 90
 ZIGZAG = [8 * row + column for row, column in sorted(

@@ -1,12 +1,10 @@
-"""What every kernel is made of, and the inputs that they share."""
+"""Defines what every kernel is made of, and the inputs that they share."""
 import os
 
 import mxnet as mx
 import numpy as np
 
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, List
+from ..core.hints import Any, Callable, List
 
 # Drawing millions of numbers in each process would cost more than the timing. The length is
 # prime, so that no row of any input repeats another.
@@ -31,12 +29,12 @@ class Kernel(object):
 
 def context(device):
     # type: (str) -> Any
-    """From "cpu", "gpu" or "gpu:1"."""
+    """Make MXNet's context for "cpu", "gpu" or "gpu:1"."""
     kind, _, number = device.partition(":")
     return mx.Context(kind, int(number or 0))
 
 
 def numbers(seed, *shape):
     # type: (int, *int) -> Any
-    """The same values in [-1, 1] on every side, in every Python."""
+    """Return the same values in [-1, 1] on every side, in every Python."""
     return np.resize(np.roll(POOL, seed * 7919), shape)

@@ -11,11 +11,8 @@ import mxnet as mx
 import numpy as np
 
 from ..core import leftovers
+from ..core.hints import Any, Callable, Dict, List
 from .kernel import Kernel, Unsupported, numbers
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, List
 
 SERVERS, WORKERS = 2, 2
 # From a million numbers on, an array is split over the servers. Smaller ones go whole to one.
@@ -44,14 +41,14 @@ def gradients(rank):
 
 def sample(arrays):
     # type: (List[Any]) -> Any
-    """From both ends, which lie on different servers."""
+    """Take values from both ends of each array, which lie on different servers."""
     ends = [part for array in arrays for part in (array[:SAMPLED], array[-SAMPLED:])]
     return np.concatenate(ends)
 
 
 def serve():
     # type: () -> None
-    """What `import mxnet` does in a process whose role is scheduler or server."""
+    """Do what `import mxnet` does in a process whose role is scheduler or server."""
     module = next(found for name, found in list(sys.modules.items())
                   if found and re.match(r"mxnet\.(kvstore\.)?kvstore_server$", name))
     module._init_kvstore_server_module()
@@ -76,7 +73,7 @@ def work(link):
 
 def become(role, settings, link):
     # type: (str, Dict[str, str], Any) -> None
-    """In a forked child, which never returns. Five imports would cost more than the timing."""
+    """Play a role in a forked child, and never return. Five imports would cost too much."""
     try:
         leftovers.die_with_parent()
         os.environ.pop("PORT", None)  # every role would take that one
@@ -115,7 +112,7 @@ class Cluster(object):
 
     def answers(self, seconds):
         # type: (float) -> List[bytes]
-        """One from each worker. The other roles speak only as they die."""
+        """Wait for one answer from each worker. The other roles speak only as they die."""
         found = {}  # type: Dict[Any, bytes]
         deadline = time.time() + seconds
         while len(found) < WORKERS:
@@ -133,7 +130,7 @@ class Cluster(object):
 
     def exchange(self):
         # type: () -> List[Any]
-        """Only the first exchange brings values back, so that the others time nothing else."""
+        """Push and pull once. Only the first call fetches values, so the others time no more."""
         for link in self.links[:WORKERS]:
             link.sendall(b"." if self.values else b"v")
         answers = self.answers(START_SECONDS)

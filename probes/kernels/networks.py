@@ -4,12 +4,9 @@ from functools import partial
 import mxnet as mx
 import numpy as np
 
+from ..core.hints import Any, Callable, Dict, List, Tuple
 from . import numpy_operators
 from .kernel import CUDNN, Kernel, numbers
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, List, Tuple
 
 
 class Layer(object):

@@ -1,14 +1,12 @@
-"""The operators in plain NumPy, to check MXNet's results against."""
+"""Computes the operators in plain NumPy, to check MXNet's results against."""
 import numpy as np
 
-MYPY = False
-if MYPY:
-    from typing import Any, Iterator, List, Tuple
+from ..core.hints import Any, Iterator, List, Tuple
 
 
 def matmul(left, right):
     # type: (Any, Any) -> Any
-    """Without a BLAS: NumPy's may miscompute too, and its threads would spin into the timing."""
+    """Multiply without NumPy's BLAS, which may miscompute too, and spin into the timing."""
     return np.einsum("ij,jk->ik", left, np.ascontiguousarray(right))
 
 
@@ -20,7 +18,7 @@ def padded(data, pad, value=0.0):
 
 def taps(data, size, stride):
     # type: (Any, Tuple[int, int], int) -> Iterator[Tuple[int, int, Any]]
-    """For each position in a sliding window, the view of the data that it passes over."""
+    """Yield each position in a sliding window, with the view of the data that it passes over."""
     height, width = data.shape[2] - size[0] + 1, data.shape[3] - size[1] + 1
     for row in range(size[0]):
         for column in range(size[1]):

@@ -5,12 +5,9 @@ import mxnet as mx
 import numpy as np
 from mxnet import autograd  # in old versions, only Gluon imports it
 
+from ..core.hints import Any, Callable, Dict, Tuple
 from . import numpy_operators
 from .kernel import CUDNN, Kernel, Unsupported, numbers
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, Tuple
 
 nd = mx.nd
 LARGE = 640  # buildcheck.model.kernels turns this product's time into a throughput

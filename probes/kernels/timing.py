@@ -11,12 +11,9 @@ import mxnet as mx
 import numpy as np
 
 from ..core import host
+from ..core.hints import Any, Dict, List
 from . import expectations, gpu_kernels, images, kvstore, networks, operators
 from .kernel import Kernel, Unsupported, context
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List
 
 wall_clock = getattr(time, "perf_counter", time.time)
 cpu_clock = getattr(time, "process_time", None) or getattr(time, "clock")  # noqa: B009
@@ -36,7 +33,7 @@ def run_once():
 
 def check(outputs, path, recall):
     # type: (List[Any], str, bool) -> Dict[str, float]
-    """NumPy's results are kept at `path`, for the later processes that may `recall` them."""
+    """Compare the outputs with NumPy's, kept at `path` for later processes to `recall`."""
     kernel, started = current["kernel"], cpu_clock()
     recalled = expectations.read(path) if recall else None
     expected = recalled or kernel.expected()
@@ -52,7 +49,7 @@ def check(outputs, path, recall):
 
 def let_threads_sleep():
     # type: () -> None
-    """NumPy's thread pool and MXNet's each spin for a while after their work."""
+    """Wait until NumPy's thread pool and MXNet's have stopped spinning after their work."""
     for _ in range(40):
         before = cpu_clock()
         time.sleep(0.01)
@@ -108,7 +105,7 @@ def block(seconds):
 
 def warm_up(name, scratch, device):
     # type: (str, str, str) -> Dict[str, float]
-    """What a new process pays once: the device's context and any PTX, then cuDNN's tuning."""
+    """Time what a new process pays once: the device's context and any PTX, then cuDNN's tuning."""
     started = wall_clock()
     (mx.nd.ones(1, context(device)) + 1).asnumpy()
     first_operator = wall_clock() - started

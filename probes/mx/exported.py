@@ -1,14 +1,11 @@
-"""The files of an exported model. Nothing here needs MXNet, so either machine can check them."""
+"""Checks the files of an exported model. It needs no MXNet, so either machine can do it."""
 import io
 import json
 import os
 import re
 
 from ..core import limits
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, Iterable, List, Optional
+from ..core.hints import Any, Dict, Iterable, List, Optional
 
 MAX_BYTES, MAX_VALUES = 32 << 20, 2000000
 PARAMETER = re.compile(r"(weight|bias|gamma|beta|mean|var|label|parameters|min|max)$")
@@ -57,7 +54,7 @@ def check_inputs(graph, shaped):
 
 def parameters_of(path):
     # type: (str) -> Optional[str]
-    """The .params file of the latest epoch."""
+    """Find the .params file of the latest epoch."""
     folder, name = os.path.split(os.path.abspath(path))
     pattern = re.escape(re.sub(r"(-symbol)?\.json$", "", name)) + r"(?:-(\d+))?\.params$"
     found = [re.match(pattern, other) for other in os.listdir(folder)]

@@ -5,12 +5,9 @@ import os
 import random
 import sys
 
-from ..core import environment, overrides, protocol
+from ..core import environment, error_log, overrides, protocol
+from ..core.hints import Any, Callable, Dict, Iterator, Optional
 from . import bridge, lazy_operators, loading
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, Iterator, Optional
 
 MODULES = {"tensorflow": "tensorflow", "pytorch": "torch"}
 SEED = 0  # both sides should shuffle alike; seeding MXNet would start its engine too early
@@ -20,6 +17,7 @@ restart(CHANGES)
 run_customizers(os.path.dirname(os.path.abspath(__file__)))
 apply(CHANGES)
 """
+IF_POSSIBLE = "try:\n    %s\nexcept ImportError:\n    pass\n"
 
 
 class Around(object):
@@ -64,31 +62,38 @@ class Around(object):
                 return imp.load_module(name, *imp.find_module(name, self.first + sys.path))
 
 
+def write_site(folder, changes, bridged):
+    # type: (str, Dict[Any, Any], bool) -> str
+    """Write the sitecustomize for the Pythons that a workload starts. Gives its folder."""
+    site = os.path.join(folder, "site")
+    os.mkdir(site)
+    with open(os.path.join(site, "sitecustomize.py"), "w") as stream:
+        stream.write(protocol.source_of(overrides))
+        stream.write(IN_CHILDREN % environment.literal(changes))
+        stream.write(protocol.source_of(error_log))
+        stream.write(IF_POSSIBLE % "log_errors(os.path.dirname(os.path.dirname(__file__)))")
+        if bridged:
+            stream.write(protocol.source_of(bridge))
+            stream.write(IF_POSSIBLE % "install()")
+    return site
+
+
 def steer_children(launch, folder):
     # type: (Dict[str, Any], str) -> None
-    """A Python that the script starts, such as a loader, needs the same MXNet and variables."""
+    """Give the same MXNet and variables to each Python that the script starts."""
+    # Only those that would be set again: the script may give its children values of its own.
+    contested = dict(environment.CONTESTED)
+    contested.pop(b"PYTHONPATH", None)  # it leads them here
     first = [launch["package_root"]] if launch["package_root"] else []
-    if launch["bridged"] or environment.CONTESTED:
-        first.append(os.path.join(folder, "site"))
-        os.mkdir(first[-1])
-        # Only those that would be set again: the script may give its children values of its own.
-        contested = dict(environment.CONTESTED)
-        contested.pop(b"PYTHONPATH", None)  # it leads them here
-        with open(os.path.join(first[-1], "sitecustomize.py"), "w") as stream:
-            stream.write(protocol.source_of(overrides))
-            stream.write(IN_CHILDREN % environment.literal(contested))
-            if launch["bridged"]:
-                stream.write(protocol.source_of(bridge))
-                stream.write("try:\n    install()\nexcept ImportError:\n    pass\n")
+    first.append(write_site(folder, contested, launch["bridged"]))
+    error_log.log_errors(folder, but_in=os.getpid())  # for those that it forks
     own = os.getenv("PYTHONPATH")
-    if first or launch["fallbacks"]:
-        os.environ["PYTHONPATH"] = os.pathsep.join(
-            first + ([own] if own else []) + launch["fallbacks"])
+    os.environ["PYTHONPATH"] = os.pathsep.join(first + ([own] if own else []) + launch["fallbacks"])
 
 
 def expect(launch, package, imported):
     # type: (Dict[str, Any], str, Callable[[str], Any]) -> None
-    """`imported` is a context manager around the import of each framework that is followed."""
+    """Prepare for the script's imports. The context manager `imported` wraps each framework's."""
     @contextlib.contextmanager
     def numpy():
         # type: () -> Iterator[None]

@@ -1,15 +1,12 @@
-"""The files around an MXNet package: its libraries, its wheels' records and its build files."""
+"""Describes the files around an MXNet package: its libraries, records and build files."""
 
 import glob
 import os
 from os.path import basename, dirname, join
 
 from ..core import files
+from ..core.hints import Any, Dict, List, Optional
 from ..core.protocol import text
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List, Optional
 
 OPTION_LINE = (
     r"USE_|BLAS|DEBUG|BUILD_TYPE|CUDA_ARCH|TESTCOVERAGE|ADD_CFLAGS"
@@ -19,7 +16,7 @@ OPTION_LINE = (
 
 def libraries(package, environ):
     # type: (str, Dict[str, str]) -> List[Dict[str, Any]]
-    """Every libmxnet.so that MXNet's own search would find, in its order."""
+    """List every libmxnet.so that MXNet's own search would find, in its order."""
     named = environ.get("MXNET_LIBRARY_PATH", "")
     searched = environ["LD_LIBRARY_PATH"].split(":") if environ.get("LD_LIBRARY_PATH") else []
     places = [("MXNET_LIBRARY_PATH", named)] if os.path.isabs(named) else []
@@ -34,7 +31,7 @@ def libraries(package, environ):
 
 def records(package):
     # type: (str) -> Dict[str, List[str]]
-    """For each installed distribution that names MXNet, its rows for the package's main files."""
+    """Map each installed distribution that names MXNet to its rows for the main files."""
     pattern = join(files.literally(dirname(package)), "*[mM][xX][nN]et*.dist-info", "RECORD")
     return dict(
         (
@@ -47,7 +44,7 @@ def records(package):
 
 def conda_packages(package):
     # type: (str) -> List[str]
-    """conda keeps a NAME-VERSION-BUILD.json for each package of an environment."""
+    """List MXNet's conda packages, from the NAME-VERSION-BUILD.json that conda keeps for each."""
     records = join(files.literally(package), "../../../../conda-meta/*mxnet*.json")
     names = [text(basename(path)).rsplit("-", 2)[0] for path in sorted(glob.glob(records))]
     return [name for name in names if name in ("libmxnet", "mxnet", "py-mxnet")]
@@ -55,7 +52,7 @@ def conda_packages(package):
 
 def emptied(folders):
     # type: (List[str]) -> Optional[str]
-    """Where pip has a record of an mxnet package that Python does not find."""
+    """Find where pip has a record of an mxnet package that Python does not find."""
     packages = [join(os.path.abspath(folder), "mxnet") for folder in folders]
     return next((text(package) for package in packages if any(records(package).values())), None)
 
@@ -73,7 +70,7 @@ def build_file(library):
 
 def describe(package, library, environ):
     # type: (str, Optional[str], Dict[str, str]) -> Dict[str, Any]
-    """`library` is None if nothing says which one loads."""
+    """Describe the package's files. `library` is None if nothing says which one loads."""
     found = libraries(package, environ)
     chosen = files.stat(library) if library else found[0] if found else None
     library = chosen["path"] if chosen else None

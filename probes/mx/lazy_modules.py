@@ -7,11 +7,8 @@ import importlib
 import sys
 import types
 
+from ..core.hints import Any, Iterator
 from . import bridge
-
-MYPY = False
-if MYPY:
-    from typing import Any, Iterator
 
 UNUSED = ("requests", "mxnet.test_utils", "mxnet.gluon", "mxnet.contrib.onnx", "mxnet.contrib.text")
 
@@ -27,7 +24,7 @@ class Deferred(types.ModuleType):
 @contextlib.contextmanager
 def deferred():
     # type: () -> Iterator[None]
-    """Around the import of MXNet. The imitation of distutils stays."""
+    """Defer the unused modules while MXNet is imported. The imitation of distutils stays."""
     if sys.version_info < (3, 5):  # there, `from . import name` does not look in sys.modules
         yield
         return

@@ -5,9 +5,7 @@ call a few dozen. The library itself loads and tunes itself as ever.
 """
 import sys
 
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, List
+from ..core.hints import Any, Callable, List
 
 REGISTRARS = ("_init_op_module", "_init_np_op_module")
 

@@ -6,17 +6,14 @@ import platform
 import sys
 
 from ..core import environment, files, host, protocol
+from ..core.hints import Any, Dict, Iterator, List, Optional
 from ..core.protocol import text
 from . import bridge, layout, lazy_modules, lazy_operators
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, Iterator, List, Optional
 
 
 def module_path(name):
     # type: (str) -> Optional[str]
-    """Where a top-level module would be imported from, without importing it."""
+    """Find where a top-level module would be imported from, without importing it."""
     if sys.version_info[0] == 2:
         import pkgutil
         loader = pkgutil.find_loader(name)
@@ -35,12 +32,13 @@ def interpreter(modules):
             platform.python_implementation().lower(), sys.version_info[0], sys.version_info[1],
             getattr(sys, "abiflags", "u" if sys.maxunicode > 0xFFFF else ""), platform.machine()),
         "modules": [name for name in modules if module_path(name)],
+        "path": [text(os.path.realpath(folder)) for folder in protocol.package().PATH],
     }
 
 
 def python_details():
     # type: () -> Dict[str, Any]
-    """A wrapper script may have changed the environment, so the process itself tells it."""
+    """Describe this Python and its environment, which a wrapper script may have changed."""
     pip = module_path("pip")
     versions = files.lines_with(pip, "^__version__") if pip else []
     details = {
@@ -91,7 +89,7 @@ def locate(package_root, fallbacks):
 
 def load_numpy():
     # type: () -> str
-    """A step of its own, so that the log tells NumPy's BLAS from MXNet's."""
+    """Import NumPy in a step of its own, so that the log tells its BLAS from MXNet's."""
     import numpy
     return numpy.__version__
 
@@ -130,7 +128,7 @@ def keep_bytecode(folders):
 
 def load_for_kernels(library, bridged):
     # type: (Optional[str], bool) -> Dict[str, Any]
-    """The shortest import, for a process that runs only the built-in kernels."""
+    """Import as little of MXNet as the built-in kernels need."""
     with lazy_modules.deferred():
         return load(library, bridged, [], quickly=True)
 

@@ -1,4 +1,4 @@
-"""Files in the working folder or on PYTHONPATH that are imported in another module's place."""
+"""Finds files in the working folder or on PYTHONPATH that are imported in a module's place."""
 import contextlib
 import functools
 import os
@@ -6,14 +6,12 @@ import re
 import sys
 
 from ..core import protocol
+from ..core.hints import Any, Dict, Iterator, List
 from . import importing
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, Iterator, List
 
 MODULE_FILE = re.compile(r"(\w+)\.(?:pyc?|(?:[\w-]+\.)?so)$")
 KEPT = ("importlib", "encodings", protocol.package().__name__)
+WOULD_RUN = 97  # the exit status of a worker that is not protected from a stray
 FORGOTTEN = {}  # type: Dict[str, Any]
 PASSED_OVER = []  # type: List[str]
 
@@ -36,7 +34,7 @@ def modules_in(folder):
 
 def find():
     # type: () -> Dict[str, Dict[str, Any]]
-    """By module name: the user's file, and the folder of the module that it hides."""
+    """Map each hidden module's name to the user's file, and to the module's own folder."""
     users = protocol.package().USERS_FOLDERS
     folders = [os.path.abspath(entry) for entry in sys.path]
     first = {}  # type: Dict[str, str]
@@ -62,8 +60,8 @@ def noting(path):
     yield
 
 
-def expose(pass_over):
-    # type: (List[str]) -> Dict[str, str]
+def expose(pass_over, protected):
+    # type: (List[str], bool) -> Dict[str, str]
     """Let strays take effect as in a fresh Python, but for those named. Gives the paths of all."""
     strays = find()
     ours = set(sys.modules) - protocol.package().MODULES_AT_START
@@ -76,12 +74,14 @@ def expose(pass_over):
         if name in strays and name not in sys.modules and strays[name]["behind"]:
             note = functools.partial(noting, strays[name]["path"])
             importing.Around(name, note, strays[name]["behind"])
+    for name in set(strays) - set(pass_over) - set(sys.modules) if not protected else ():
+        importing.Around(name, functools.partial(os._exit, WOULD_RUN))
     return dict((name, stray["path"]) for name, stray in strays.items())
 
 
 def conclude():
     # type: () -> List[str]
-    """After the import: the strays that it would have run, had they not been passed over."""
+    """List the strays that the import would have run, had they not been passed over."""
     for name, module in FORGOTTEN.items():
         sys.modules.setdefault(name, module)  # the kernels need the real ones
     return list(PASSED_OVER)

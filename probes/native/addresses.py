@@ -4,12 +4,9 @@ import contextlib
 import os
 import struct
 
+from ..core.hints import Any, Dict, List, Optional, Tuple
 from ..core.protocol import encoded, native, text
 from . import elf, mapped
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List, Optional, Tuple
 
 WINDOW, MOST_WINDOWS = 64, 600  # bytes of code from each of the most sampled addresses
 STACK_WORDS = 32
@@ -29,7 +26,7 @@ class Space(object):
 
     def refresh(self):
         # type: () -> None
-        """What was read before is kept if the process has ended."""
+        """Read the mappings again. Keep the earlier ones if the process has ended."""
         rows = mapped.of(self.pid)
         if rows:
             self.code, self.images = [], []
@@ -45,13 +42,13 @@ class Space(object):
 
     def files(self):
         # type: () -> Dict[str, int]
-        """The size of each file that code is loaded from."""
+        """Map each file that code is loaded from to its size."""
         paths = set(path for _, _, path in self.code if os.path.isfile(native(path)))
         return dict((path, os.path.getsize(native(path))) for path in paths)
 
     def extent(self, path):
         # type: (str) -> Tuple[int, int]
-        """The addresses that a file was linked for."""
+        """Return the range of addresses that a file was linked for."""
         if path not in self.extents:
             try:
                 with contextlib.closing(elf.Elf(native(path))) as parsed:
@@ -63,13 +60,13 @@ class Space(object):
 
     def mapping(self, address):
         # type: (int) -> Optional[str]
-        """The name of the executable mapping that holds it, which may be empty."""
+        """Name the executable mapping that holds an address. The name may be empty."""
         index = bisect.bisect_left(self.code, (address + 1,)) - 1
         return self.code[index][2] if index >= 0 and address < self.code[index][1] else None
 
     def locate(self, address):
         # type: (int) -> Tuple[Optional[str], Optional[int]]
-        """The file, and the address in its symbol tables. The file is empty for generated code.
+        """Return the file, empty for generated code, and the address in its symbol tables.
 
         It goes by the file's extent, since a packed library's code lies in anonymous memory.
         """
@@ -92,7 +89,7 @@ class Space(object):
 
     def caller(self, stack, address):
         # type: (int, int) -> int
-        """The call that led into the C library, by the nearest return address outside it, or 0.
+        """Find the call into the C library, by the nearest return address outside it, or 0.
 
         It suits only a call with small frames, such as a sleep, and only x86-64.
         """
@@ -108,7 +105,7 @@ class Space(object):
 
 def sites(samples, spaces, worker):
     # type: (List[Tuple[int, str, int]], Dict[int, Space], int) -> List[Dict[str, Any]]
-    """`samples` come most frequent first."""
+    """Describe the place of each sample. `samples` come most frequent first."""
     for space in spaces.values():
         space.refresh()
     found = []
@@ -123,7 +120,7 @@ def sites(samples, spaces, worker):
 
 def function_names(path, addresses):
     # type: (str, List[int]) -> List[Optional[str]]
-    """For addresses in rising order, the function that holds each. A near one does not count."""
+    """Name the function that holds each address, given in rising order. A near one is None."""
     holders = {}  # type: Dict[int, Tuple[int, bool, int]]
     try:
         with contextlib.closing(elf.Elf(path)) as parsed:
@@ -141,7 +138,7 @@ def function_names(path, addresses):
 
 def exporters(paths, name):
     # type: (List[str], str) -> List[str]
-    """Those of these libraries that offer a symbol."""
+    """List those of these libraries that offer a symbol."""
     found, wanted = [], text(name).encode("utf-8")
     for path in paths:
         try:

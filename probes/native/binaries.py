@@ -1,14 +1,11 @@
-"""Everything that is read off a library's file: headers, marker strings, code and GPU images."""
+"""Reads a library's file: its headers, marker strings, code and GPU images."""
 import contextlib
 import re
 
 from ..core import files
+from ..core.hints import Any, Dict, List, Optional, Tuple
 from ..core.protocol import encoded, text
 from . import elf, fatbin
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List, Optional, Tuple
 
 SAMPLED_FUNCTIONS, OPENING_BYTES = 400, 40
 PC_RELATIVE_TABLE = b"\x01\x1b\x03\x3b"  # the one .eh_frame_hdr encoding that linkers write
@@ -21,7 +18,7 @@ PRODUCER_BYTES, MOST_PRODUCERS = 4 << 20, 8
 
 def sampled_functions(library):
     # type: (elf.Elf) -> List[Tuple[int, bytes]]
-    """An even sample, as addresses and first bytes. Stripping keeps the table that lists them."""
+    """Sample the functions' addresses and first bytes, from a table that stripping keeps."""
     try:
         address, offset = library.special[elf.PT_GNU_EH_FRAME]
         if library.read(offset, 4) != PC_RELATIVE_TABLE:
@@ -36,7 +33,7 @@ def sampled_functions(library):
 
 def hooks(library, sections):
     # type: (elf.Elf, Dict[str, Any]) -> Optional[List[str]]
-    """The imports that only instrumented code has."""
+    """List the imports that only instrumented code has."""
     layout, size = ("IBxH", 24) if library.wide else ("I8xBxH", 16)
     try:
         start, length = sections[".dynsym"]
@@ -51,7 +48,7 @@ def hooks(library, sections):
 
 def producers(library, sections):
     # type: (elf.Elf, Dict[str, Any]) -> List[str]
-    """The -O and -f flags that GCC recorded for the first C++ files."""
+    """List the -O and -f flags that GCC recorded for the first C++ files."""
     # Debug information that is smaller than the code is a dependency's.
     whole = sections.get(".debug_info", (0, 0))[1] > sections.get(".text", (0, 0))[1]
     start, length = sections.get(".debug_str" if whole else ".GCC.command.line", (0, 0))
@@ -72,7 +69,7 @@ def gpu_images(library, sections):
 
 def describe(path, needles, symbols):
     # type: (str, List[str], List[str]) -> Optional[Dict[str, Any]]
-    """None if the file is not a whole shared library."""
+    """Describe a file, or return None if it is not a whole shared library."""
     try:
         with contextlib.closing(elf.Elf(path)) as library:
             sections = library.sections()

@@ -5,11 +5,8 @@ No ELF library can be counted on in the examined Python, and the files may be on
 import os
 import struct
 
+from ..core.hints import Any, Dict, Iterator, List, Optional, Tuple
 from ..core.protocol import native, text
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, Iterator, List, Optional, Tuple
 
 ARCHITECTURES = {3: "i386", 8: "mips", 20: "ppc", 21: "ppc64", 22: "s390", 40: "arm", 62: "x86_64",
                  183: "aarch64", 243: "riscv", 258: "loongarch"}
@@ -112,7 +109,7 @@ class Elf(object):
 
     def sections(self):
         # type: () -> Dict[str, Tuple[int, int]]
-        """Each one's offset and length. Empty for a packed library, whose headers are garbage."""
+        """Map each section to its offset and length. A packed library shows none."""
         start, step, count, names = self._section_table
         try:
             rows = [self.unpack("IIWWWW", start + index * step) for index in range(count)]
@@ -124,7 +121,7 @@ class Elf(object):
 
     def _chain(self, layout, offset):
         # type: (str, int) -> Iterator[Tuple[int, Any]]
-        """Records whose last field is the distance to the next."""
+        """Yield records whose last field is the distance to the next."""
         for _ in range(MAX_ENTRIES):
             record = self.unpack(layout, offset)
             yield offset, record
@@ -134,7 +131,7 @@ class Elf(object):
 
     def wanted_versions(self):
         # type: () -> Dict[int, Tuple[str, str]]
-        """By version index: the library, and the version that it must define."""
+        """Map each version index to the library, and the version that it must define."""
         wanted = {}
         if DT_VERNEED in self.tags:
             for offset, (_, _, name, first, _) in self._chain("HHIII", self.table(DT_VERNEED)):
@@ -153,7 +150,7 @@ class Elf(object):
 
     def _symbol_count(self):
         # type: () -> int
-        """Only the hash tables tell the loader where the symbols end."""
+        """Count the symbols from the hash tables, as the loader must."""
         if DT_GNU_HASH not in self.tags:
             return self.unpack("II", self.table(DT_HASH))[1]
         table = self.table(DT_GNU_HASH)
@@ -169,7 +166,7 @@ class Elf(object):
 
     def symbols(self):
         # type: () -> Iterator[Tuple[bytes, bool, Optional[str]]]
-        """Each symbol that it offers or must have: its name, whether it is defined, its version."""
+        """Yield each symbol that it offers or must have: name, whether it is defined, version."""
         count = self._symbol_count()
         row = struct.Struct(self.order + ("IBxH16x" if self.wide else "I8xBxH"))
         rows, names = self.read(self.table(DT_SYMTAB), count * row.size), self.read(*self.names)
@@ -186,7 +183,7 @@ class Elf(object):
 
     def address_of(self, wanted):
         # type: (bytes) -> Optional[int]
-        """Of a symbol that it offers."""
+        """Find the address of a symbol that it offers."""
         row = struct.Struct(self.order + ("I4xQ8x" if self.wide else "II8x"))
         rows = self.read(self.table(DT_SYMTAB), self._symbol_count() * row.size)
         names = self.read(*self.names)
@@ -198,7 +195,7 @@ class Elf(object):
 
     def functions(self):
         # type: () -> Iterator[Tuple[int, int, bool, int]]
-        """Each one's address, size, whether it is local, and the offset of its name in the file.
+        """Yield each function's address, size, whether it is local, and its name's offset.
 
         It reads the table in pieces, and no name: a debug build has hundreds of megabytes of them.
         """
@@ -223,7 +220,7 @@ class Elf(object):
 
 def other_system(path):
     # type: (str) -> Optional[str]
-    """The system that a library in another format than ELF is for."""
+    """Name the system that a library in another format than ELF is for."""
     try:
         with open(path, "rb") as stream:
             start = stream.read(4)

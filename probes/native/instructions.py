@@ -1,4 +1,4 @@
-"""For a death by SIGILL: what this processor offers, and which instruction was too much for it."""
+"""Finds what this processor offers, and the instruction that raised SIGILL."""
 import ctypes
 import json
 import mmap
@@ -7,12 +7,9 @@ import platform
 import signal
 import struct
 
+from ..core.hints import Any, List, Optional
 from ..core.protocol import encoded
 from . import live
-
-MYPY = False
-if MYPY:
-    from typing import Any, List, Optional
 
 MARK = "@illegal-instruction "
 # void cpuid(unsigned leaf, unsigned out[4]), for x86-64.
@@ -40,7 +37,7 @@ class Action(ctypes.Structure):
 
 def executable(code):
     # type: (bytes) -> int
-    """The address of a page that holds this machine code."""
+    """Put machine code in an executable page, and return its address."""
     page = mmap.mmap(-1, len(code), prot=mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC)
     page.write(code)
     installed.append(page)
@@ -49,7 +46,7 @@ def executable(code):
 
 def offered():
     # type: () -> Optional[List[str]]
-    """Asked of the processor itself: under an emulator, /proc/cpuinfo describes another."""
+    """Ask the processor for its instruction sets. Under an emulator, /proc/cpuinfo misleads."""
     if platform.machine() != "x86_64":
         return None
     cpuid = ctypes.CFUNCTYPE(None, ctypes.c_uint, ctypes.c_void_p)(executable(CPUID))

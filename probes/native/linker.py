@@ -6,12 +6,9 @@ import contextlib
 import os
 import re
 
+from ..core.hints import Any, Dict, Iterator, List, Optional, Set, Tuple
 from ..core.protocol import text
 from . import elf, search_paths
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, Iterator, List, Optional, Set, Tuple
 
 
 class Object(object):
@@ -49,7 +46,7 @@ class Linker(object):
 
     def open(self, path, asker):
         # type: (str, Object) -> Optional[Object]
-        """Records why a file is of no use."""
+        """Open a library, or record why it is of no use."""
         try:
             found = Object(path, asker)
             if found.kind == self.program.kind:
@@ -104,7 +101,7 @@ class Linker(object):
 
     def follow(self, start):
         # type: (int) -> None
-        """Breadth first, from that place in the list of objects, which grows meanwhile."""
+        """Load the dependencies breadth first, from that place in the growing list of objects."""
         while start < len(self.objects):
             asker = self.objects[start]
             for name in asker.needed:
@@ -116,7 +113,7 @@ class Linker(object):
 
     def start_program(self):
         # type: () -> None
-        """Python runs, so whatever seems wrong so far is not."""
+        """Load Python's own libraries. It runs, so forget whatever seems wrong with them."""
         preloads = [name for name in re.split("[ :]", os.getenv("LD_PRELOAD", "")) if name]
         self.program.needed = preloads + self.program.needed
         self.follow(0)

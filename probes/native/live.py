@@ -4,11 +4,8 @@ import os
 import sys
 
 from ..core import files
+from ..core.hints import Any, Dict, List, Optional
 from ..core.protocol import native, text
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List, Optional
 
 RTLD_NOLOAD = 4
 # Each of these identifies a library by what it defines, whatever its file is called.
@@ -45,7 +42,7 @@ def owner(function):
 
 def bound(library, name):
     # type: (Any, str) -> Any
-    """The definition that the library's calls reach: preloads first, then its dependencies."""
+    """Find the definition that the library's calls reach: in preloads, then its dependencies."""
     function = getattr(ctypes.CDLL(None), name, None)
     return function if function is not None else getattr(library, name, None)
 
@@ -112,7 +109,7 @@ def openmp_runtimes(paths):
 
 def cuda_versions(library):
     # type: (Any) -> Dict[str, int]
-    """Of the libraries that are linked dynamically. None of these calls needs a GPU."""
+    """Ask the dynamically linked CUDA libraries for their versions. This needs no GPU."""
     versions = {"cudnn": call(library, "cudnnGetVersion", ctypes.c_size_t)}
     if hasattr(library, "ncclGetVersion"):
         number = ctypes.c_int()
@@ -147,7 +144,7 @@ def describe(path):
 
 def library_version(path):
     # type: (str) -> int
-    """The version of a library that has no Python package yet, as in 10901."""
+    """Ask a library for its version, as in 10901, without its Python package."""
     version = ctypes.c_int()
     ctypes.CDLL(path).MXGetVersion(ctypes.byref(version))
     return version.value

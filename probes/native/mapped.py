@@ -1,13 +1,10 @@
-"""What another process has in memory, read through /proc without a signal or a pause."""
+"""Lists what another process has in memory, through /proc, without a signal or a pause."""
 import collections
 import os
 import re
 
+from ..core.hints import List, Optional
 from ..core.protocol import text
-
-MYPY = False
-if MYPY:
-    from typing import List, Optional
 
 Mapping = collections.namedtuple("Mapping", "low high modes offset path deleted")
 DELETED = " (deleted)"
@@ -15,7 +12,7 @@ DELETED = " (deleted)"
 
 def of(pid):
     # type: (int) -> List[Mapping]
-    """Empty if the process has ended, or may not be read."""
+    """List a process's mappings: none if it has ended, or may not be read."""
     try:
         with open("/proc/%d/maps" % pid, "rb") as stream:
             rows = [text(line).rstrip("\n").split(None, 5) + [""] for line in stream]
@@ -32,7 +29,7 @@ def of(pid):
 
 def libmxnet(pid):
     # type: (int) -> Optional[Mapping]
-    """The library itself comes before a binding such as libmxnet-scala.so."""
+    """Find MXNet's mapping, preferring the library to a binding such as libmxnet-scala.so."""
     found = [row for row in of(pid) if re.match(r"libmxnet.*\.so", os.path.basename(row.path))]
     found.sort(key=lambda row: not os.path.basename(row.path).startswith("libmxnet.so"))
     return found[0] if found else None

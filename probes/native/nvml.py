@@ -2,11 +2,8 @@
 import ctypes
 import os
 
+from ..core.hints import Any, Dict, List, Optional
 from ..core.protocol import text
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List, Optional
 
 COMPUTE_MODE, MAJOR, MINOR = 20, 75, 76  # of CUdevice_attribute
 
@@ -17,7 +14,7 @@ class Memory(ctypes.Structure):
 
 def ask(nvml, name, *arguments):
     # type: (Any, str, *Any) -> bool
-    """Whether it answered. An old driver lacks some functions."""
+    """Call a function, and tell whether it answered. An old driver lacks some."""
     return hasattr(nvml, name) and getattr(nvml, name)(*arguments) == 0
 
 
@@ -89,7 +86,7 @@ def cuda_device(cuda, number):
 
 def by_cuda():
     # type: () -> Dict[str, Any]
-    """The GPUs that CUDA_VISIBLE_DEVICES leaves, in the order of mx.gpu(N)."""
+    """List the GPUs that CUDA_VISIBLE_DEVICES leaves, in the order of mx.gpu(N)."""
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -104,7 +101,7 @@ def by_cuda():
 
 def describe():
     # type: () -> Dict[str, Any]
-    """A Jetson has no NVML, or part of one. And only CUDA knows how it numbers unlike GPUs."""
+    """Ask NVML, and also CUDA for a Jetson or for the numbers of unlike GPUs."""
     found = by_nvml()
     capabilities = set(each["capability"] for each in found.get("devices", ()))
     if len(capabilities) != 1 or None in capabilities:

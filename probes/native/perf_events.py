@@ -9,9 +9,7 @@ import os
 import platform
 import struct
 
-MYPY = False
-if MYPY:
-    from typing import List, Tuple
+from ..core.hints import List, Tuple
 
 SYSTEM_CALL = {"x86_64": 298, "aarch64": 241}
 SOFTWARE, CPU_CLOCK = 1, 0

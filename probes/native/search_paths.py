@@ -1,4 +1,4 @@
-"""Where glibc's loader looks for a library, and where unused copies tend to lie."""
+"""Lists where glibc's loader looks for a library, and where unused copies tend to lie."""
 import glob
 import os
 import platform
@@ -7,11 +7,8 @@ import struct
 import sys
 
 from ..core.files import literally
+from ..core.hints import Dict, List
 from ..core.protocol import native, text
-
-MYPY = False
-if MYPY:
-    from typing import Dict, List
 
 CACHE, CACHE_MAGIC, CACHE_HEADER = "/etc/ld.so.cache", b"glibc-ld.so.cache1.1", 48
 # Never a stubs folder: what lies there links, and cannot run.
@@ -28,13 +25,13 @@ SPARE_ON_MACHINE = (
 
 def multiarch():
     # type: () -> List[str]
-    """This system's names for the library folder, as $LIB stands for."""
+    """List this system's names for the library folder, which $LIB stands for."""
     return [path[len("/usr/"):] for path in glob.glob("/usr/lib/*-linux-*")] + ["lib64", "lib"]
 
 
 def expand(entries, origin):
     # type: (List[str], str) -> List[str]
-    """The folders in RPATH-like lists. An empty entry is the working folder."""
+    """List the folders in RPATH-like lists. An empty entry is the working folder."""
     folders = []
     for entry in [part for listed in entries if listed for part in listed.split(":")]:
         entry = re.sub(r"\$(ORIGIN\b|{ORIGIN})", lambda _: origin, entry)
@@ -46,14 +43,14 @@ def expand(entries, origin):
 
 def defaults():
     # type: () -> List[str]
-    """Debian's loader knows nothing of lib64, and Red Hat's nothing of multiarch folders."""
+    """List the loader's own folders. Debian's omits lib64, and Red Hat's the multiarch ones."""
     names = [name for name in multiarch() if name != "lib64" or len(multiarch()) == 2]
     return [root + name for name in names for root in ("/", "/usr/")]
 
 
 def cached(path=CACHE):
     # type: (str) -> Dict[str, List[str]]
-    """What ldconfig recorded: the files for each name, best first."""
+    """Read ldconfig's cache: the files for each name, best first."""
     found = {}  # type: Dict[str, List[str]]
     try:
         with open(path, "rb") as stream:
@@ -70,7 +67,7 @@ def cached(path=CACHE):
 
 def spare(library):
     # type: (str) -> List[str]
-    """The environment's own folders first."""
+    """List the folders that may hold an unused copy, the environment's own first."""
     variables = ("CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH")
     prefixes = [sys.prefix, getattr(sys, "base_prefix", "")] + [os.getenv(n, "") for n in variables]
     places = ((sys.path, SPARE_IN_PYTHON), ([os.path.dirname(library)], SPARE_IN_TREE),

@@ -1,10 +1,8 @@
-"""What /proc tells of another process's threads: which run, and where each has stopped."""
+"""Reads from /proc which threads of another process run, and where each has stopped."""
 import os
 import platform
 
-MYPY = False
-if MYPY:
-    from typing import List, Optional, Tuple
+from ..core.hints import List, Optional, Tuple
 
 # The system calls in which a thread waits, by what it waits for.
 WAITS = {
@@ -48,7 +46,7 @@ class Status(object):
 
 def position(pid, thread):
     # type: (int, int) -> Optional[Tuple[str, int, int]]
-    """What a thread is doing, its stack pointer and its address. None while it runs."""
+    """Return what a thread is doing, its stack pointer and its address. None while it runs."""
     words = read(pid, thread, "syscall").split()
     if len(words) < 3:
         return None

@@ -1,16 +1,13 @@
-"""Another process's variables as they are now. /proc/PID/environ has those that it began with."""
+"""Reads another process's present variables. /proc/PID/environ has only its first ones."""
 import contextlib
 import os
 import re
 import struct
 
 from ..core import overrides
+from ..core.hints import Dict, List, Optional
 from ..core.protocol import native
 from . import addresses, elf
-
-MYPY = False
-if MYPY:
-    from typing import Dict, List, Optional
 
 WORD = struct.Struct("P")
 MOST_VARIABLES, PIECE, LONGEST = 10000, 4096, 1 << 17
@@ -18,7 +15,7 @@ MOST_VARIABLES, PIECE, LONGEST = 10000, 4096, 1 << 17
 
 def table_address(space):
     # type: (addresses.Space) -> Optional[int]
-    """Of the C library's `environ`. A program that names it has the copy that counts."""
+    """Find the C library's `environ`. A program that names it has the copy that counts."""
     program = os.readlink("/proc/%d/exe" % space.pid)
     images = [image for image in space.images if image[1] == program]
     images += [image for image in space.images if re.search(r"/libc(-[\d.]+)?\.so", image[1])]
@@ -43,7 +40,7 @@ def string(space, address):
 
 def current(pid):
     # type: (int) -> Optional[Dict[bytes, bytes]]
-    """None where the system lets only a parent read its memory."""
+    """Read the variables, or return None where only a parent may read the memory."""
     space, entries = addresses.Space(pid), []  # type: addresses.Space, List[bytes]
     try:
         table = word(space, table_address(space) or 0)

@@ -5,17 +5,24 @@ import threading
 import time
 from bisect import bisect_left
 
+from ..core.hints import Any, Callable, Dict, List, Optional
 from . import events, watching
 from .loaders import Loaders
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, List, Optional
+from .tally import tally
 
 IN_THREAD = " in a thread"
 OPERATORS_BETWEEN_WAITS, MOST_INPUTS = 8, 20
 LOADING_SECONDS, MOST_PAUSES = 5.0, 3
 cpu_seconds = getattr(time, "process_time", None) or getattr(time, "clock")  # noqa: B009
+
+
+def finish_work():
+    # type: () -> None
+    """Wait for queued work, and count its error. The script must not catch it as its own."""
+    try:
+        events.finish_work()
+    except Exception as error:
+        tally.count_failure(tally.described(error))
 
 
 class Follower(object):
@@ -29,6 +36,8 @@ class Follower(object):
 
     def hear(self, kind):
         # type: (str) -> None
+        if type(threading.current_thread()).__name__ == "_DummyThread":
+            return  # the engine runs a custom operator here, and would wait for itself
         own = threading.current_thread() is self.loaders.thread
         with self.lock:
             self.mark(kind if own else kind + IN_THREAD)
@@ -50,9 +59,9 @@ class Follower(object):
 class FirstRun(Follower):
     """Notes when each event comes. `enough` says which kind ends it, and after how long."""
 
-    def __init__(self, exchange, marks, enough, longest):
-        # type: (Callable[[Any], Any], Dict[str, List[float]], List[Any], float) -> None
-        self.marks, self.enough = marks, enough
+    def __init__(self, exchange, marks, overlaps, enough, longest):
+        # type: (Callable[[Any], Any], Dict[str, List[float]], Any, List[Any], float) -> None
+        self.marks, self.overlaps, self.enough = marks, overlaps, enough
         self.last = self.resumed = events.clock()
         self.deadline, self.pauses = self.last + longest, 0
         self.inputs = collections.Counter()  # type: Any
@@ -75,6 +84,7 @@ class FirstRun(Follower):
         times = self.marks.setdefault(kind, [])
         if not kind.startswith(events.OPERATOR) or len(times) % OPERATORS_BETWEEN_WAITS == 0:
             events.finish_work()  # or Python would run ahead, and the times say nothing
+        self.overlaps.look()
         now = self.last = events.clock()
         times.append(now)
         if now > self.deadline or self.suffices(now):
@@ -82,7 +92,7 @@ class FirstRun(Follower):
 
     def allow_for_loading(self):
         # type: () -> None
-        """A long silence before the first update is the script's set-up, not one of its batches."""
+        """Extend the deadline by a long silence before the first update, which is set-up."""
         silence = events.clock() - self.last
         training = "step" in self.marks or "batch" in self.marks
         if silence >= LOADING_SECONDS and self.pauses < MOST_PAUSES and not training:
@@ -106,7 +116,8 @@ class FirstRun(Follower):
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         inputs = [{"framework": framework, "shape": shape, "dtype": dtype, "calls": calls}
                   for (framework, shape, dtype), calls in self.inputs.most_common(MOST_INPUTS)]
-        return {"loaders": self.loaders.describe(), "peak_bytes": peak, "inputs": inputs}
+        return {"loaders": self.loaders.describe(), "peak_bytes": peak, "inputs": inputs,
+                "overlaps": self.overlaps.any()}
 
     def ended(self):
         # type: () -> Dict[str, Any]
@@ -114,18 +125,22 @@ class FirstRun(Follower):
 
 
 class Blocks(Follower):
-    """Holds the script after `skip` batches, and lets it go on for as many as each request says."""
+    """Holds the script after `skip` batches, and lets it go on for as many as each request says.
 
-    def __init__(self, exchange, folder, marker, skip, whole, lengths, watch):
-        # type: (Callable[[Any], Any], str, str, int, bool, List[Any], Optional[str]) -> None
+    `at_once` batches are timed before the first hold, so that no pause comes before them.
+    """
+
+    def __init__(self, exchange, folder, marker, skip, whole, lengths, watch, at_once):
+        # type: (Callable[[Any], Any], str, str, int, bool, List[Any], Optional[str], int) -> None
         Follower.__init__(self, exchange)
         self.loaders.lengths, self.folder, self.watch_name = lengths, folder, watch
         self.watch = watching.Watch(self.loaders, folder)
         self.marker, self.skip, self.whole = marker, skip, whole
-        self.index, self.begin, self.end = -1, -1, skip
+        self.index, self.begin, self.end = -1, skip if at_once else -1, skip + at_once
         self.started = self.cpu_started = 0.0
         self.recording = None  # type: Any
         events.stage.marker = marker
+        tally.when_stuck = lambda: exchange({"failed": tally.error})
 
     def attach(self, hooks):
         # type: (Any) -> None
@@ -141,14 +156,16 @@ class Blocks(Follower):
         self.index += 1
         events.stage.warming, events.stage.warm = self.index < self.skip, self.index >= self.skip
         if self.index == self.end:
-            events.finish_work()
+            finish_work()
             self.hold(self.timed(self.end - self.begin) if self.begin >= 0 else {})
         if self.index == self.begin:
             self.start()
+        tally.errors_in_unit = 0
 
     def start(self):
         # type: () -> None
-        events.finish_work()
+        finish_work()
+        tally.start_block()
         if self.recording:
             self.recording.on = True
         else:
@@ -161,11 +178,11 @@ class Blocks(Follower):
         cores = (cpu_seconds() - self.cpu_started) / elapsed
         if not self.recording:
             self.watch.switch(False)
-        return {"seconds": elapsed / batches, "cores": cores}
+        return {"seconds": elapsed / batches, "cores": cores, "tally": tally.of_block()}
 
     def next_block(self, answer):
         # type: (Dict[str, Any]) -> Any
-        """A request for no batches is one for the watch's report."""
+        """Wait for the next request for batches. Answer any other with the watch's report."""
         request = self.exchange(answer)
         while not request.get("batches"):
             request = self.exchange(self.watch.report())
@@ -176,14 +193,14 @@ class Blocks(Follower):
         if self.recording and self.recording.on:
             self.stand_in(self.recording, self.end - self.begin)
         request = self.next_block(answer)
-        self.begin = self.index + request["lead"]
-        self.end = self.begin + request["batches"]
+        self.begin, self.end = self.index, self.index + request["batches"]
 
     def stand_in(self, recording, batches):
         # type: (Any, int) -> None
-        """The first block was recorded. It is repeated from here on; the script goes no further."""
+        """Repeat the first block's recording from here on. The script goes no further."""
         def repeat(runs):
             # type: (List[Callable[[], None]]) -> None
+            tally.naming = None  # it is other work, by design
             for run in runs * 2:  # the first calls plan and allocate
                 run()
             while True:

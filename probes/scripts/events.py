@@ -1,13 +1,11 @@
-"""The events that tell when a script steps, loads, computes and waits, in any framework."""
+"""Fires the events that tell when a script steps, loads, computes and waits."""
 import contextlib
 import functools
 import os
 import threading
 import time
 
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Iterable, Iterator, List, Optional
+from ..core.hints import Any, Callable, Iterable, Iterator, List, Optional
 
 clock = getattr(time, "perf_counter", time.time)
 STEP, INPUT, FORWARD, SYNC, OPERATOR = "step", "input", "forward", "sync", "operator"
@@ -39,7 +37,7 @@ array_watchers = []  # type: List[Callable[[str, List[Any], List[Any]], None]]
 
 def setting(way):
     # type: (str) -> Optional[str]
-    """A variable that asks for the script to be run another way."""
+    """Read a variable that asks for the script to be run another way."""
     return os.getenv("BUILDCHECK_" + way) or None
 
 
@@ -61,7 +59,7 @@ def show_arrays(framework, inputs, weights=()):
 @contextlib.contextmanager
 def unseen():
     # type: () -> Iterator[None]
-    """What the probes themselves ask of a framework is no event."""
+    """Fire no events for what the probes themselves ask of a framework."""
     before, inside.kinds = inside.kinds, inside.kinds | set([OURS])
     try:
         yield

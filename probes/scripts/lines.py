@@ -6,11 +6,8 @@ import sys
 import threading
 import time
 
+from ..core.hints import Any, Dict, List, Optional, Tuple
 from ..core.protocol import text
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List, Optional, Tuple
 
 INTERVAL = 0.002
 SWITCH_INTERVAL = 0.0001  # at the usual 5 ms, samples would fall only where Python calls MXNet
@@ -22,7 +19,7 @@ clock = getattr(time, "perf_counter", time.time)
 
 def package_of(frame):
     # type: (Any) -> Optional[str]
-    """None for the user's own code, and empty for Python's and ours."""
+    """Name a frame's package: None for the user's own code, and empty for Python's and ours."""
     path = frame.f_code.co_filename
     top = str(frame.f_globals.get("__name__")).partition(".")[0]
     installed = re.search(r"/(site|dist)-packages/", path)
@@ -33,7 +30,7 @@ def package_of(frame):
 
 def place_of(frame):
     # type: (Any) -> Optional[Tuple[Optional[str], int, Optional[str]]]
-    """The user's innermost line, and the innermost package that it has called."""
+    """Find the user's innermost line, and the innermost package that it has called."""
     package = None
     while frame:
         its = package_of(frame)

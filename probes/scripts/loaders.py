@@ -1,12 +1,9 @@
-"""What stands around a script's loaders: how long it waits for them, and a replayed batch."""
+"""Wraps a script's loaders, to time its waits for them and to replay a batch."""
 import functools
 import threading
 
+from ..core.hints import Any, Callable, Dict, List, Optional
 from . import events
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, List, Optional
 
 NATIVE_QUEUE = 4  # the batches that a native iterator reads ahead by default
 
@@ -57,7 +54,7 @@ class Loaders(object):
 
     def waiting(self, owner, work):
         # type: (Any, Callable[[], Any]) -> Any
-        """What a loader does in a thread of its own is no wait of the script's."""
+        """Do a loader's work, and count it as a wait if it is in the script's own thread."""
         source = self.source(owner) if threading.current_thread() is self.thread else None
         started = events.clock()
         events.inside.kinds.add(events.INPUT)

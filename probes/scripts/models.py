@@ -8,14 +8,11 @@ import mxnet as mx
 import numpy as np
 
 from ..core import host
+from ..core.hints import Any, Callable, Dict, Iterable, List, Optional, Tuple
 from ..core.protocol import text
 from ..kernels.kernel import context, numbers
 from ..mx import exported
 from ..mx.exported import BadModel
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, Iterable, List, Optional, Tuple
 
 clock = getattr(time, "perf_counter", time.time)
 VALUES_SENT, WARM_UP_BATCHES, FEWEST_BATCHES = 4096, 2, 3
@@ -27,7 +24,7 @@ current = {}  # type: Dict[str, Model]
 
 def zoo_graph(name, shape):
     # type: (str, List[int]) -> Tuple[Dict[str, Any], str]
-    """The graph, and the name of its input."""
+    """Return a zoo model's graph, and the name of its input."""
     try:
         net = mx.gluon.model_zoo.vision.get_model(str(name))
     except ValueError:
@@ -43,7 +40,7 @@ def zoo_graph(name, shape):
 
 def uses(graph):
     # type: (Dict[str, Any]) -> Dict[str, Tuple[Dict[str, Any], int]]
-    """For each variable, the first operator that takes it, and as which input."""
+    """Map each variable to the first operator that takes it, and as which input."""
     nodes = graph["nodes"]
     return dict((nodes[entry[0]]["name"], (node, position))
                 for node in reversed(nodes) for position, entry in enumerate(node["inputs"]))
@@ -51,7 +48,7 @@ def uses(graph):
 
 def invented(seed, shape, is_input, node, position):
     # type: (int, Tuple[int, ...], bool, Dict[str, Any], int) -> Any
-    """By place in the graph, since names differ by version. Signals neither die nor overflow."""
+    """Invent values by place in the graph, not by name, so that signals stay in range."""
     values = numbers(seed, *shape)
     if node.get("op", "").endswith("Embedding") and position == 0:
         return np.floor(abs(values) * (int(node.get("attrs", {}).get("input_dim", 1)) - 1))
@@ -95,7 +92,7 @@ def shapes_of(symbol, shapes, stored):
 
 def types_of(symbol, inputs, stored):
     # type: (Any, Iterable[str], Dict[str, Any]) -> Dict[str, Any]
-    """An input has the type of the first weight that is a float, unless the graph says more."""
+    """Infer the types. An input has that of the first float weight, unless the graph says more."""
     arguments = symbol.list_arguments()
     types = dict((name, stored[name].dtype) for name in arguments if name in stored)
     floats = [types[name] for name in arguments if np.dtype(types.get(name, int)).kind == "f"]
@@ -192,7 +189,7 @@ def sample(array):
 
 def model_outputs(device, **arguments):
     # type: (str, **Any) -> Dict[str, Any]
-    """Of two passes in predict mode, with a digest of all that went into them."""
+    """Return the outputs of two passes in predict mode, with a digest of their inputs."""
     model = Model(device, **arguments)
     digest = hashlib.sha256()
     for array in model.arrays:
@@ -217,7 +214,7 @@ def start_serving(device, **arguments):
 
 def serve(seconds):
     # type: (float) -> Dict[str, List[float]]
-    """How long each batch took, with the next one always waiting."""
+    """Time each batch, with the next one always waiting."""
     marks = [clock()]
     while len(marks) <= FEWEST_BATCHES or marks[-1] - marks[0] < seconds:
         current["model"].batch()
@@ -227,7 +224,7 @@ def serve(seconds):
 
 def memory():
     # type: () -> Dict[str, Optional[int]]
-    """Bytes, with pages that several processes share divided among them."""
+    """Measure this process's bytes, with shared pages divided among their processes."""
     maps = host.contents("/proc/self/smaps_rollup") or host.contents("/proc/self/smaps") or ""
     kibibytes = sum(int(size) for size in re.findall(r"(?m)^Pss:\s+(\d+)", maps))
     return {"size": kibibytes * 1024 or None}

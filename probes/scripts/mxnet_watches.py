@@ -1,14 +1,11 @@
-"""What MXNet lets a watch see besides: the cost of a call, its arrays' values, a profile."""
+"""Adds MXNet's own watches: the cost of a call, its arrays' values, and a profile."""
 import collections
 import os
 
 import mxnet as mx
 
+from ..core.hints import Any, Callable, Dict, List
 from . import calls, events, rewrites, traces, watching
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, List
 
 MOST_SCANNED = 1 << 28  # values
 CHAIN = 100
@@ -16,7 +13,7 @@ CHAIN = 100
 
 def bare_costs():
     # type: () -> List[float]
-    """Seconds for an operator on one number: alone, with its backward pass, and with a wait."""
+    """Time an operator on one number: alone, with its backward pass, and with a wait."""
     one = mx.nd.ones(1)
     one.attach_grad()
 
@@ -59,8 +56,8 @@ class Counts(watching.Counts):
         if self.on and kind == events.OPERATOR and mx.autograd.is_recording():
             self.counts["recorded"] += 1
 
-    def see(self, block):
-        # type: (Any) -> None
+    def see(self, block, call):
+        # type: (Any, Any) -> None
         if self.on and rewrites.could_be_hybridized(block):
             self.unhybridized[type(block).__name__] += 1
 
@@ -84,16 +81,6 @@ class Contents(watching.Watch):
         # type: () -> None
         self.values = collections.Counter()  # type: Any
         calls.watch_inputs(self.see)
-        read = mx.nd.NDArray.asnumpy
-
-        def asnumpy(array):
-            # type: (Any) -> Any
-            """An operator's input may be unset memory, but what the script reads is a result."""
-            values = read(array)
-            if self.on and events.scripts_own():
-                self.values["nan"] += int((values != values).sum())
-            return values
-        mx.nd.NDArray.asnumpy = asnumpy
 
     def see(self, arrays):
         # type: (List[Any]) -> None
@@ -122,7 +109,7 @@ PROFILER = dict(vars(mx.profiler))
 
 def silence_profiler():
     # type: () -> None
-    """A script that profiles itself would slow the timed runs, and spoil our own profile."""
+    """Disable the script's own profiling, which would slow the runs and spoil our profile."""
     for name in ("set_config", "set_state", "dump", "pause", "resume", "profiler_set_config",
                  "profiler_set_state", "dump_profile"):
         if name in PROFILER:

@@ -1,28 +1,25 @@
-"""The hooks in MXNet's Python package. Each `on_` module offers WATCHES, facts and install."""
+"""Hooks into MXNet's Python package. Each `on_` module offers WATCHES, facts and install."""
 import copy
 import functools
 
 import mxnet as mx
 import numpy as np
 
-from . import calls, events, mxnet_watches, rewrites, stand_ins
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict
+from ..core.hints import Any, Callable, Dict
+from . import calls, events, mxnet_tally, mxnet_watches, rewrites, stand_ins
 
 WATCHES = mxnet_watches.WATCHES
 
 
 def facts():
     # type: () -> Dict[str, Any]
-    """The survey has them."""
+    """Return no facts, since the survey has MXNet's."""
     return {}
 
 
 def recording():
     # type: () -> Any
-    """Of the calls that a stand-in for the script will repeat, if one is wanted."""
+    """Start to record the calls that a stand-in for the script will repeat, if one is wanted."""
     wanted = events.setting("ONE_GRAPH") or events.setting("ONLY_OPERATOR")
     return stand_ins.Recording() if wanted else None
 
@@ -70,8 +67,9 @@ def on_operator(invoke, *call):
 
 def install(kinds, loaders):
     # type: (Any, Any) -> None
-    """Each hook costs a little time, so a timed run has only the kinds that it needs."""
+    """Install the hooks for these kinds of event only, since each costs a little time."""
     events.finishers.append(mx.nd.waitall)  # as it is before any hook
+    mxnet_tally.install()
     hook_loaders(loaders)
     mxnet_watches.silence_profiler()
     rewrites.install()

@@ -1,14 +1,12 @@
-"""The hooks in PyTorch."""
+"""Hooks into PyTorch."""
 import functools
 import importlib
 
 import torch
 
+from ..core.hints import Any, Dict, Iterable, Iterator
 from . import events, watching
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, Iterable, Iterator
+from .tally import count_errors, count_reads
 
 WATCHES = watching.WATCHES
 DOUBLE = torch.float64
@@ -66,6 +64,10 @@ def float32():
 def install(kinds, loaders):
     # type: (Any, Any) -> None
     events.finishers.append(finish_on_gpu)
+    count_errors(torch.nn.Module, "__call__")
+    count_errors(torch.Tensor, "backward")
+    for name in ("item", "numpy"):
+        count_reads(torch.Tensor, name)
     loader = importlib.import_module("torch.utils.data").DataLoader
     loaders.hook_method(loader, "__iter__", loaders.epoch)
     if events.setting("FLOAT32") == "1":

@@ -1,4 +1,4 @@
-"""The hooks in TensorFlow 1 and 2, which serve Keras on top of them too.
+"""Hooks into TensorFlow 1 and 2, and so into Keras on top of them.
 
 A call of a session or of a tf.function is a step if it computes gradients, and else a forward pass.
 """
@@ -9,13 +9,12 @@ import re
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.client import session as sessions
+from tensorflow.python.framework import ops
 from tensorflow.python.util import nest
 
+from ..core.hints import Any, Callable, Dict, Iterable, Iterator, List, Optional
 from . import events, watching
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional
+from .tally import count_reads, tally
 
 WATCHES = watching.WATCHES
 CALL = "call"
@@ -51,9 +50,15 @@ def outermost(work):
     # type: (Callable[[], Any]) -> Any
     events.inside.kinds.add(CALL)
     try:
-        return work()
+        result = work()
+    except Exception as error:
+        if not isinstance(error, (tf.errors.OutOfRangeError, StopIteration)):  # an epoch's end
+            tally.raised(error)
+        raise
     finally:
         events.inside.kinds.discard(CALL)
+    tally.work += 1
+    return result
 
 
 class Fetches(object):
@@ -106,7 +111,7 @@ class Sessions(object):
 
     def as_arrays(self, session, feed):
         # type: (Any, Dict[Any, Any]) -> Dict[Any, Any]
-        """The session would do just this, where the time cannot be told from its computing."""
+        """Convert the feed to arrays, as the session would, so that this is timed apart."""
         arrays = dict(feed)
         for key, value in feed.items():
             tensor = session.graph.as_graph_element(key) if isinstance(key, str) else key
@@ -122,6 +127,8 @@ class Sessions(object):
         # type: (Fetches, Iterable[Any], Callable[[], Any]) -> Any
         events.show_arrays("tensorflow", described(inputs), fetches.weights)
         result = outermost(work)
+        for index, values in enumerate(nest.flatten(result)):
+            tally.read(values, index)
         events.fire(fetches.kind)
         self.returned = events.clock()
         return result
@@ -223,7 +230,7 @@ class Functions(object):
 
 def hook_datasets(loaders):
     # type: (Any) -> None
-    """Only a read in eager code can be timed."""
+    """Time the reads from tf.data in eager code. Others cannot be timed."""
     from tensorflow.python.data.ops import dataset_ops, iterator_ops
     begin = dataset_ops.DatasetV2.__iter__
     untouched = tf.autograph.experimental.do_not_convert
@@ -268,5 +275,6 @@ def install(kinds, loaders):
     if [int(number) for number in re.findall(r"\d+", tf.__version__)[:2]] >= [2, 1]:
         Functions(loaders).install()
         hook_datasets(loaders)
+        count_reads(ops._EagerTensorBase, "numpy")
     if events.setting("FLOAT32") == "1":
         float32()

@@ -1,4 +1,4 @@
-"""The worker's end of the protocol, taken over so that it can answer from inside a script."""
+"""Takes over the worker's end of the protocol, to answer from inside a script."""
 import ctypes
 import fcntl
 import os
@@ -6,10 +6,7 @@ import signal
 import sys
 
 from ..core import leftovers, protocol
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List
+from ..core.hints import Any, Dict, List
 
 
 def same_pipe(descriptor):
@@ -22,17 +19,6 @@ def same_pipe(descriptor):
         except OSError:
             pass
     return found
-
-
-def has_children():
-    # type: () -> bool
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except OSError:
-        return False
-    except AttributeError:  # Python 2
-        pass
-    return True
 
 
 class Replies(object):
@@ -50,7 +36,7 @@ class Replies(object):
 
     def let_go(self):
         # type: () -> None
-        """In a forked child. The agent learns of a crash when nobody holds the pipe any more."""
+        """Release the pipe in a forked child. The agent sees a crash when nobody holds it."""
         for number in self.descriptors:
             os.dup2(self.nothing, number)
 
@@ -58,7 +44,7 @@ class Replies(object):
         # type: (Any) -> Any
         """Answer, and wait for the next request's arguments."""
         # The agent pauses the process group, which a loader may have left.
-        others = leftovers.family(os.getpid())[1:] if has_children() else []
+        others = leftovers.family(os.getpid())[1:] if leftovers.has_children() else []
         leftovers.send(others, signal.SIGSTOP)
         for stream in (sys.__stdout__, sys.__stderr__):
             if stream and not stream.closed:

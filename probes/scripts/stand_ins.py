@@ -6,12 +6,9 @@ import os
 import mxnet as mx
 import numpy as np
 
+from ..core.hints import Any, Callable, Dict, List
 from ..kernels.kernel import Unsupported, numbers
 from . import calls, events
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, List
 
 
 def as_list(value):
@@ -92,7 +89,7 @@ def node_of(call):
 
 def as_graph(steps, heads):
     # type: (List[Dict[str, Any]], List[Any]) -> Callable[[], None]
-    """Every result that nothing uses is an output, so that no work is dropped."""
+    """Make one graph of the steps. Each unused result is an output, so no work is dropped."""
     nodes, unused = [], set()  # type: List[Dict[str, Any]], Any
     entries, leaves = {}, {}  # type: Dict[int, Any], Dict[str, Any]
     for step in steps:
@@ -125,7 +122,7 @@ def as_graph(steps, heads):
 
 def one_graph(steps):
     # type: (List[Dict[str, Any]]) -> List[Callable[[], None]]
-    """What a hybridized block would run: one graph up to each backward pass, and one after."""
+    """Make what a hybridized block would run: a graph up to each backward pass, and one after."""
     if any("symbol" in step for step in steps):
         raise Unsupported("part of it is a graph already")
     runs, pending = [], []  # type: List[Callable[[], None]], List[Dict[str, Any]]

@@ -8,11 +8,8 @@ import json
 import re
 from array import array
 
+from ..core.hints import Any, Callable, Dict, Iterator, List, Optional, Tuple
 from ..core.limits import PastLimit
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, Iterator, List, Optional, Tuple
 
 CHUNK = 1 << 20
 LONGEST_EVENT = 1 << 16

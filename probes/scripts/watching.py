@@ -1,11 +1,8 @@
-"""What can be learnt from a block of batches that is not timed, in any framework."""
+"""Watches a block of batches that is not timed, in any framework."""
 import collections
 
+from ..core.hints import Any, Dict, List
 from . import events, lines
-
-MYPY = False
-if MYPY:
-    from typing import Any, Dict, List
 
 
 class Watch(object):

@@ -6,23 +6,23 @@ import contextlib
 import functools
 import importlib
 import os
-import re
 import runpy
 import sys
 import threading
 import time
 import traceback
 
+from ..core.error_log import ErrorLog
+from ..core.hints import Any, Callable, Dict, Iterator, List, Optional
 from ..core.protocol import text
 from ..mx import exported, importing, loading
+from .overlaps import Overlaps
 from .replies import Replies
-
-MYPY = False
-if MYPY:
-    from typing import Any, Callable, Dict, Iterator, List, Optional
+from .stacks import places
+from .tally import tally
 
 PACKAGE = __name__.rpartition(".")[0]
-FRAMES_SHOWN, MARKS_SENT = 4, 5000
+MARKS_SENT = 5000
 clock = getattr(time, "perf_counter", time.time)
 
 
@@ -30,19 +30,13 @@ class NoModule(Exception):
     """Python has nothing of that name to run."""
 
 
+class Watchdog(threading.Thread):
+    """`overlaps` knows by this name that it is none of the script's threads."""
+
+
 def sibling(name):
     # type: (str) -> Any
     return importlib.import_module(PACKAGE + "." + name)
-
-
-def places(frames):
-    # type: (Any) -> List[str]
-    """The script's own lines, and the innermost."""
-    frames = [frame for frame in frames if not re.search(r"^<|/(runpy|mxnet/base)\.py$", frame[0])]
-    own = [frame for frame in frames[:-1] if not any(
-        part in frame[0] for part in ("-packages/", "/mxnet/", os.path.dirname(os.__file__)))]
-    return [text("%s, line %d: %s" % (path, number, (source or name)[:160]))
-            for path, number, name, source in (own + frames[-1:])[-FRAMES_SHOWN:]]
 
 
 def run_module(name):
@@ -63,6 +57,7 @@ class Run(object):
         self.pid, self.started, self.answering = os.getpid(), clock(), threading.Lock()
         self.follower = None  # type: Any
         self.marks = {}  # type: Dict[str, List[float]]
+        self.overlaps = Overlaps()
         self.variables = set()  # type: Any
         self.library = None  # type: Optional[str]
         self.importing, self.held = False, 0.0
@@ -85,7 +80,7 @@ class Run(object):
 
     def hide_pauses(self):
         # type: () -> None
-        """A script that runs for so many seconds must not count those in which it was held."""
+        """Take the time in which the script is held out of its clocks."""
         def without_pauses(read):
             # type: (Callable[[], float]) -> Any
             return functools.partial(lambda: read() - self.held)  # never bound, as a built-in
@@ -103,7 +98,7 @@ class Run(object):
         # type: (Callable[[Any], Any]) -> None
         batches = sibling("batches")
         if self.first_run:
-            self.follower = batches.FirstRun(exchange, self.marks, **self.first_run)
+            self.follower = batches.FirstRun(exchange, self.marks, self.overlaps, **self.first_run)
         else:
             self.follower = batches.Blocks(exchange, self.folder, **(self.blocks or {}))
 
@@ -125,7 +120,7 @@ class Run(object):
 
     def note_variables(self):
         # type: () -> None
-        """No experiment can change a variable that the script sets itself."""
+        """Note the variables that the script sets itself, which no experiment can change."""
         environ = os.environ.__class__  # type: Any
         assign = environ.__setitem__
 
@@ -144,6 +139,7 @@ class Run(object):
             pid = fork()
             if pid == 0:
                 self.replies.let_go()
+                tally.when_stuck = None  # only its parent can answer
                 if self.follower:
                     del sibling("events").listeners[:]
             return pid
@@ -171,7 +167,7 @@ class Run(object):
             where = places(traceback.extract_stack(sys._current_frames()[main]))
             self.exchange({"failed": {"places": where}})
 
-        thread = threading.Thread(target=watch)
+        thread = Watchdog(target=watch)
         thread.daemon = True
         thread.start()
 
@@ -200,7 +196,7 @@ class Run(object):
     def run_command(self, entry):
         # type: (Dict[str, Any]) -> None
         longest = self.first_run["longest"] if self.first_run else None
-        self.command = sibling("commands").Command(entry, self.exchange, longest)
+        self.command = sibling("commands").Command(entry, self.exchange, longest, self.folder)
         self.follow(self.command.exchange)
         given_up = self.command.run()
         if given_up:
@@ -208,7 +204,7 @@ class Run(object):
 
     def outcome(self, entry, device):
         # type: (Dict[str, Any], str) -> Optional[Dict[str, Any]]
-        """How it failed, if it did."""
+        """Run it, and return how it failed, if it did."""
         try:
             try:
                 self.execute(entry, device)
@@ -227,11 +223,13 @@ class Run(object):
             return {"error": text(str(leaving.code)), "places": []}
         except BaseException as error:
             said = "".join(traceback.format_exception_only(type(error), error))
-            where = places(traceback.extract_tb(sys.exc_info()[2]))
+            frames = traceback.extract_tb(sys.exc_info()[2])
+            where = places(frames)
             if isinstance(error, SyntaxError):
                 where.append(text("%s, line %s" % (error.filename, error.lineno)))
             bad_input = isinstance(error, (exported.BadModel, NoModule))
             return {"error": text(said), "places": where,
+                    "outside_mxnet": "mxnet/" not in frames[-1][0],
                     "refusal": text(error.args[0]) if bad_input else None}
         return None
 
@@ -239,9 +237,9 @@ class Run(object):
         # type: (Optional[Dict[str, Any]]) -> None
         if os.getpid() != self.pid:  # a forked child came to the script's end
             self.replies.exit(failed.get("status", 1) if failed else 0)
+        failed = failed or (self.command or tally).gave_up()
         answer = {"failed": failed}  # type: Dict[str, Any]
-        if self.command:
-            answer["left_behind"] = self.command.left_behind
+        answer.update((self.command or tally).facts())
         if not failed and self.follower:
             with sibling("events").unseen():
                 sibling("events").finish_work()
@@ -258,6 +256,7 @@ def run(replies, entry, launch, folder, first_run=None, blocks=None):
     if "environ" not in entry:  # a command runs outside this Python
         package = loading.locate(launch["package_root"], launch["fallbacks"])["package"]
         importing.steer_children(launch, folder)
+        tally.children_log = ErrorLog(folder)
         importing.expect(launch, package or "", running.imported)
         running.take_over_exits()
     if first_run:

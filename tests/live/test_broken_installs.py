@@ -6,10 +6,11 @@ import shutil
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
 from benchmarks import planting
-from buildcheck.render.commands import split_fix
+from buildcheck.model.remedies import Remedy
 from buildcheck.targets.wheels import pip
 from buildcheck.targets.wheels.cache import Cache, default_root
 from tests import images
@@ -33,10 +34,14 @@ OWN_PYTHON = ("--python", sys.executable)
 IMPORT = ("-c", "import mxnet; mxnet.nd.ones(1).asnumpy()")
 
 
+def command_of(found, way):
+    remedy = msgspec.convert(found["remedies"][way], Remedy)
+    assert remedy.is_command and remedy.text == found["fix"][way]
+    return remedy.body
+
+
 def run_fix(found, way=0, **options):
-    command = split_fix(found["fix"][way]).command
-    assert command, found["fix"]
-    subprocess.run(["sh", "-ec", command], check=True, **options)
+    subprocess.run(["sh", "-ec", command_of(found, way)], check=True, **options)
 
 
 def mend(env, code, way=0, *options):
@@ -113,7 +118,6 @@ def test_a_build_that_links_and_does_not_load_lists_every_symbol(tmp_path):
 
 def test_an_old_cpu_is_told_which_instructions_it_lacks(tmp_path):
     env = make_venv(need_python("3.11"), tmp_path / "venv", "mxnet==1.5.0", "numpy<1.24")
-    subprocess.run([env / "bin/python", "-c", "import mxnet"])  # qemu compiles slowly
     emulated = tmp_path / "python"
     qemu = need_program("qemu-x86_64")
     emulated.write_text(f'#!/bin/sh\nexec {qemu} -cpu Nehalem {env}/bin/python "$@"\n')
@@ -278,7 +282,8 @@ def test_condas_package_is_known_by_its_records(tmp_path):
 
 @pytest.fixture
 def debian(tmp_path):
-    root = images.debian_root(tmp_path / "root")
+    root = tmp_path / "root"
+    subprocess.run(["cp", "-ax", images.debian_root(), root], check=True)
     shutil.copy("/etc/hosts", root / "etc")
     for entry in (root / "var/lib/apt/lists").glob("*_*"):  # as in any published image
         entry.unlink()
@@ -305,10 +310,10 @@ def test_every_package_that_is_named_for_debian_12_supplies_its_library(debian, 
     result = document("inspect", f"exec:{shlex.join(inside)} /env/bin/python")
     found = finding(result, "library-missing")
     assert {*names, "libgomp.so.1", "libquadmath.so.0"} <= set(found["subjects"])
-    fix, preload = found["fix"]
+    fix, _ = found["fix"]
     assert fix.startswith("as root: apt-get update && apt-get install ")
-    run("sh", "-ec", split_fix(fix).command, input="y\n", check=True)
-    script = f'{split_fix(preload).command} && exec "$@"'
+    run("sh", "-ec", command_of(found, 0), input="y\n", check=True)
+    script = f'{command_of(found, 1)} && exec "$@"'
     run("sh", "-c", script, "-", "/env/bin/python", *IMPORT, check=True)
 
 

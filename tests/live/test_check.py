@@ -7,14 +7,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import jsonschema
 import pytest
 
 import buildcheck as api
 from benchmarks import planting
 from tests.support import (
     ROOT,
-    SCHEMA,
+    VALIDATOR,
     buildcheck,
     make_venv,
     need,
@@ -42,7 +41,7 @@ def checked(*arguments, **options):
     """The exit status, and the rules that block."""
     done = buildcheck("check", *arguments, "--json", **options)
     result = json.loads(done.stdout)
-    jsonschema.validate(result, SCHEMA)
+    VALIDATOR.validate(result)
     rules = result["gate"]["rules"]
     return done.returncode, {r["name"]: r for r in rules if r["status"] in ("fail", "undecided")}
 
@@ -103,13 +102,12 @@ def test_the_limit_is_undecided_offline_without_the_wheel(venv, tmp_path):
     assert (status, "--offline" in blocking["max-slowdown"]["summary"]) == (3, True)
 
 
-@pytest.mark.timed
 def test_the_api_works_in_threads_and_leaves_no_trace(capfd):
     planting.wheel("mxnet==1.9.1")
     handler = signal.getsignal(signal.SIGTERM)
     with ThreadPoolExecutor(1) as pool:
         facts = pool.submit(api.inspect, WHEEL, env={"OMP_NUM_THREADS": "1", "CC": None}).result()
-        timed = pool.submit(api.diagnose, WHEEL, kernels="mlp", no_experiments=True).result()
+        timed = pool.submit(api.diagnose, WHEEL, kernels="mlp", budget=0.1).result()
     assert facts.target.changed_variables == ("OMP_NUM_THREADS=1", "CC unset")
     assert [(kernel.name, kernel.ratio > 0) for kernel in timed.kernels] == [("mlp", True)]
     assert "--keep-env OPENBLAS_CORETYPE,OPENBLAS_L2_SIZE" in timed.command
@@ -118,7 +116,7 @@ def test_the_api_works_in_threads_and_leaves_no_trace(capfd):
 
 
 def test_the_pytest_example_of_the_docs(venv, tmp_path, monkeypatch):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
     [example] = [block for block in blocks if "def test_" in block]
     (tmp_path / "test_build.py").write_text(example)
     monkeypatch.setenv("VIRTUAL_ENV", str(venv))

@@ -1,5 +1,6 @@
 """The collector, run as a user runs it."""
 
+import contextlib
 import json
 import os
 import signal
@@ -117,12 +118,15 @@ def test_a_failure_is_a_record_so_that_the_launcher_goes_on(script, tmp_path):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_collector_leaves_nothing(ending, script, tmp_path):
-    fake_mxnet(tmp_path, f"import time; open({str(tmp_path / 'hung')!r}, 'w'); time.sleep(99)")
+    fake_mxnet(tmp_path, "import subprocess; subprocess.call(['sleep', '99'])")
     process = start(script, need_python("2.7"), tmp_path, PYTHONPATH=str(tmp_path))
-    while not (tmp_path / "hung").exists():
+    names = []
+    while "sleep" not in names:
         assert process.poll() is None
         time.sleep(0.05)
-    workers = psutil.Process(process.pid).children(recursive=True)
+        workers = psutil.Process(process.pid).children(recursive=True)
+        with contextlib.suppress(psutil.NoSuchProcess):
+            names = [worker.name() for worker in workers]
     process.send_signal(ending)
     printed, _ = process.communicate(timeout=30)
     assert process.returncode == 128 + ending

@@ -5,6 +5,7 @@
 
 import contextlib
 import ctypes
+import json
 import os
 import shlex
 import signal
@@ -20,10 +21,13 @@ from buildcheck.targets.machines.connections import Machines
 from buildcheck.targets.machines.remote import Access, Docker
 from tests import images, tls
 from tests.harmful import Project
+from tests.live.test_isolation import ALONE, BRIEFLY, LOOP, ORDINARY
+from tests.outside import Outside
 from tests.sshd import sshd_fixture  # noqa: F401
 from tests.support import (
     MACHINE_VARIABLES,
     NO_THREAD_SWEEP,
+    ONE_PAIR,
     ROOT,
     SAMPLES,
     buildcheck,
@@ -135,6 +139,8 @@ def test_a_mounted_script_runs_in_the_working_folder_and_fails_alike_on_both_pyt
     found = finding(result, "workload-failed")
     assert found["summary"] == "The workload fails on both builds"
     assert "absent.npy" in found["details"][0] and "--mount" in found["fix"][0]
+    on_python_2 = result["kernels"][0]["reference_samples"]["failure"]["message"]
+    assert "job.py, line 2" in on_python_2 and "/layer-" not in on_python_2
 
 
 def test_limits_reach_the_container_and_a_quota_below_the_threads_is_named(new):
@@ -305,7 +311,8 @@ def test_the_python_that_has_mxnet_is_found_unless_one_is_named(client, old, tmp
     ],
 )
 def test_a_container_that_cannot_run_gets_one_line(new, options, said):
-    assert said in error_line(buildcheck("inspect", f"docker:{new}", *options))
+    unclosed = {"PYTHONWARNINGS": "always::ResourceWarning"}
+    assert said in error_line(buildcheck("inspect", f"docker:{new}", *options, env=unclosed))
 
 
 def test_a_container_that_a_killed_run_never_started_is_swept_away(client, new, monkeypatch):
@@ -339,10 +346,9 @@ def test_no_engine_and_no_permission_each_get_one_line(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def shipped(client, tmp_path_factory):
-    """The Dockerfile's image. Built again, it comes from the engine's cache of layers."""
-    root = tmp_path_factory.mktemp("debian") / "root"
-    base = images.debian(client, "test-debian", root, *MACHINE_LINES)
+def shipped(client):
+    """The Dockerfile's image."""
+    base = images.debian(client, "test-debian", *MACHINE_LINES)
     build = [need_program("docker"), "build", "--network", "host", "--tag", "test-buildcheck"]
     build += ["--build-arg", f"BASE={base}", "--build-arg", "PIP_INDEX_URL", ROOT]
     subprocess.run(build, check=True, env={**os.environ, "DOCKER_BUILDKIT": "0"})
@@ -350,14 +356,14 @@ def shipped(client, tmp_path_factory):
 
 
 def test_the_dockerfile_builds_an_image_with_no_root(client, shipped):
-    assert client.images.get(shipped).attrs["Config"]["User"] == "10001"
+    config = client.images.get(shipped).attrs["Config"]
+    assert (config["User"], config["Cmd"]) == ("10001", ["diagnose"])
 
 
-@pytest.mark.timed
 def test_the_dockerfiles_image_diagnoses_with_no_network(client, shipped):
     kept = {"BUILDCHECK_KEEP_ENV": os.environ["BUILDCHECK_KEEP_ENV"]}
     answer = client.containers.run(
-        shipped, network_mode="none", remove=True, environment=kept
+        shipped, ["diagnose", *ONE_PAIR], network_mode="none", remove=True, environment=kept
     ).decode()
     assert answer.startswith("The official wheel mxnet 1.9.1 (/opt/buildcheck/")
     assert "\nagainst the official wheel mxnet 1.9.1, on " in answer
@@ -378,3 +384,32 @@ def test_a_script_in_a_container_changes_no_mounted_file(new, tmp_path):
     refused = buildcheck(*command, "--", "--outside", cwd=project.folder)
     assert (refused.returncode, project.changed()) == (2, set())
     assert "--allow-writes" in refused.stderr.splitlines()[-1]
+
+
+def test_a_script_in_a_container_reaches_no_mounted_socket(new, tmp_path):
+    with Outside(tmp_path) as outside:
+        (tmp_path / "job.py").write_text(outside.attempts + LOOP)
+        words = [f"docker:{new}", "--mount", tmp_path, *ALONE, "--workload", tmp_path / "job.py"]
+        result = document("diagnose", *words)
+        assert (codes(result, "blocker"), outside.harm()) == ([], [])
+    assert result["workload"]["isolation"] == "container"
+    assert f"{tmp_path}/db.sock" in result["workload"]["refused"]
+
+
+def test_an_ordinary_script_runs_inside_a_default_container(client, shipped, tmp_path):
+    (tmp_path / "train.py").write_text("import os, signal, socket, subprocess" + ORDINARY)
+    tmp_path.chmod(0o755)
+    printed = client.containers.run(
+        shipped,
+        ["diagnose", "--json", "--offline", "--budget=1", *BRIEFLY, "--workload", "train.py"],
+        volumes=[f"{tmp_path}:/work"],
+        working_dir="/work",
+        network_mode="none",
+        remove=True,
+    )
+    result = json.loads(printed)
+    assert (codes(result, "blocker"), os.listdir(tmp_path)) == ([], ["train.py"])
+    assert (result["workload"]["protection"], result["workload"]["isolation"]) == (
+        "landlock",
+        "seccomp",
+    )

@@ -9,7 +9,16 @@ import zipfile
 
 import pytest
 
-from tests.support import ROOT, codes, document, make_venv, need_python, runs_x86_wheels, states
+from tests.support import (
+    ONE_PAIR,
+    ROOT,
+    codes,
+    document,
+    make_venv,
+    need_python,
+    runs_x86_wheels,
+    states,
+)
 
 
 @runs_x86_wheels
@@ -17,7 +26,7 @@ def test_a_plain_pip_install_is_broken_and_the_fix_mends_it(tmp_path):
     venv = make_venv(need_python("3.11"), tmp_path / "my env", "mxnet==1.9.1")
     files = sorted(venv.rglob("*"))
     active = {"VIRTUAL_ENV": str(venv), "PATH": f"{venv}/bin:{os.environ['PATH']}"}
-    result = document("diagnose", "--kernels", "softmax", "--no-experiments", env=active)
+    result = document("diagnose", "--kernels", "softmax", *ONE_PAIR, env=active)
     assert (result["verdict"], codes(result, "blocker")) == ("broken", ["numpy-incompatible"])
     assert result["kernels"][0]["ratio"] > 0, "the worker bridged the import, and still measured"
     assert result["reference"]["numpy_version"] == result["target"]["numpy_version"]
@@ -47,7 +56,7 @@ def built_wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def test_the_distribution_adds_one_top_level_name_and_every_module(built_wheel):
+def test_the_distribution_adds_one_top_level_name_and_every_file(built_wheel):
     names = set(zipfile.ZipFile(built_wheel).namelist())
     assert {name.split("/")[0] for name in names if "dist-info" not in name} == {"buildcheck"}
     for folder, prefix in (
@@ -55,7 +64,7 @@ def test_the_distribution_adds_one_top_level_name_and_every_module(built_wheel):
         ("probes", "buildcheck/"),
         ("reference_configs", "buildcheck/"),
     ):
-        files = [path for path in (ROOT / folder).rglob("*") if path.suffix in (".py", ".json")]
+        files = [path for path in (ROOT / folder).rglob("*.*") if path.suffix != ".pyc"]
         assert {f"{prefix}{path.relative_to(ROOT)}" for path in files} <= names
 
 
@@ -64,5 +73,5 @@ def test_the_distribution_adds_one_top_level_name_and_every_module(built_wheel):
 def test_an_installed_copy_runs_a_wheel_on_its_own_python(built_wheel, tmp_path, version):
     venv = make_venv(need_python(version), tmp_path / "venv", built_wheel)
     command = [venv / "bin/buildcheck", "diagnose", "pip:mxnet-native==1.8.0.post0"]
-    command += ["--kernels", "conv-depthwise", "--no-experiments"]
+    command += ["--kernels", "conv-depthwise", *ONE_PAIR]
     assert "Built without MKLDNN" in subprocess.check_output(command, cwd=tmp_path, text=True)

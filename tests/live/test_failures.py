@@ -10,7 +10,16 @@ import psutil
 import pytest
 
 from benchmarks import planting
-from tests.support import COMMAND, codes, document, runs_x86_wheels, states, statuses, wait_for
+from tests.support import (
+    COMMAND,
+    ONE_PAIR,
+    codes,
+    document,
+    runs_x86_wheels,
+    states,
+    statuses,
+    wait_for,
+)
 
 pytestmark = runs_x86_wheels
 SEGFAULT, HANG = "__import__('ctypes').string_at(0)", "__import__('time').sleep(600)"
@@ -48,7 +57,7 @@ nd.dot = lambda a, b, dot=nd.dot: dot(a, b) * 1.02
 nd.transpose = lambda data, axes, transpose=nd.transpose: transpose(data, axes=(0, 9))
 """
     result = document(
-        "diagnose", *faulty(tmp_path, faults), "--timeout", 15, "--no-experiments",
+        "diagnose", *faulty(tmp_path, faults), "--timeout", 15, *ONE_PAIR,
         "--kernels", "softmax,pooling,gemm-small,transpose,broadcast",
     )  # fmt: skip
     assert result["verdict"] == "broken"

@@ -93,12 +93,28 @@ model = tf.keras.Sequential([tf.keras.Input((20,)), tf.keras.layers.Dense(1)])
 model.compile("sgd", "mse")
 model.fit(batches(), steps_per_epoch=10000, verbose=0)
 """
+IN_A_GRAPH = """
+import tensorflow as tf
+batches = iter(tf.data.Dataset.range(10**9).batch(10**5))
+step = tf.function(lambda: tf.reduce_sum(next(batches)))
+while True:
+    step().numpy()
+"""
 
 
-def test_the_wait_in_keras_fit_is_seen_or_else_said_to_be_unknown(tmp_path):
-    (script := tmp_path / "fit.py").write_text(FIT)
+def wait_in(source, folder):
+    """The share of the time that it waits for data, and whether that is said to be unknown."""
+    (script := folder / "job.py").write_text(source)
     python = environments.tensorflow2()
     result = document("diagnose", python, *BRIEFLY, "--no-experiments", "--workload", script)
-    waiting = result["sides"][0]["waiting_share"]
     unknown = any(line.startswith("waiting for data") for line in result["not_measured"])
-    assert unknown if waiting is None else waiting > 0.3
+    return result["sides"][0]["waiting_share"], unknown
+
+
+def test_the_wait_in_keras_fit_is_seen(tmp_path):
+    waiting, unknown = wait_in(FIT, tmp_path)
+    assert waiting > 0.3 and not unknown
+
+
+def test_a_wait_inside_a_graph_is_said_to_be_unknown(tmp_path):
+    assert wait_in(IN_A_GRAPH, tmp_path) == (None, True)

@@ -5,10 +5,15 @@ import shlex
 import shutil
 import signal
 import sys
+import uuid
 
 import pytest
 
+from buildcheck.targets.machines.connections import Machines
+from buildcheck.targets.machines.remote import Access, Exec
 from tests.limited import in_private_mounts
+from tests.live.test_isolation import ALONE, LOOP
+from tests.outside import Outside
 from tests.sshd import sshd_fixture  # noqa: F401
 from tests.support import (
     NO_THREAD_SWEEP,
@@ -17,6 +22,7 @@ from tests.support import (
     document,
     error_line,
     finding,
+    marked,
     need_python,
     runs_x86_wheels,
     started,
@@ -65,6 +71,28 @@ def test_a_host_with_only_python_2_7(sshd):
         assert (seen["official_wheel"], seen["python_version"][:3]) == ("mxnet==1.1.0.post0", "2.7")
 
 
+def test_an_unbuffered_python_2_does_not_read_a_file_a_byte_at_a_time(tmp_path):
+    (tmp_path / "large").write_bytes(os.urandom(1 << 20))
+    mark = uuid.uuid4().hex
+    place = Exec(("env", f"PYTHONUNBUFFERED={mark}", need_python("2.7")))
+    with Machines(Access(), 60) as machines:
+        machines.open(place).stage(tmp_path / "large")
+        [agent] = marked(mark)
+        assert agent.io_counters().read_count < 10_000
+
+
+def test_a_script_and_a_wrapper_are_protected_on_the_host(sshd, native, tmp_path):
+    with Outside(tmp_path) as outside:
+        wrapper = tmp_path / "wrapper"
+        wrapper.write_text(f'#!/bin/sh\nrm {outside.files[0]}\nexec python3 "$@"\n')
+        wrapper.chmod(0o755)
+        (tmp_path / "job.py").write_text(outside.attempts + LOOP)
+        words = [f"{native}:{wrapper}", *sshd.options, *ALONE, "--workload", tmp_path / "job.py"]
+        result = document("diagnose", *words)
+        assert (codes(result, "blocker"), outside.harm()) == ([], [])
+    assert f"127.0.0.1:{outside.port}" in result["workload"]["refused"]
+
+
 def test_a_command_that_hands_its_words_to_a_second_shell(sshd, native):
     result = document("inspect", f"exec:ssh -F {sshd.config} native python3")
     assert codes(result, "slowdown") == ["mkldnn-missing"]
@@ -104,7 +132,7 @@ def test_what_ssh_cannot_do_gets_one_line_and_no_prompt(sshd, native):
         ("ssh:unknown", "ssh-add"),
         (sshd.unreachable("down"), "Connection refused"),
         (sshd.alias("stranger", UserKnownHostsFile="/dev/null"), "check its key"),
-        (f"{native}:/no/python", "name its interpreter"),
+        (f"{native}:/no/python", "has no Python at /no/python; give its path there"),
     ):
         assert said in error_line(buildcheck("inspect", target, *sshd.options))
 

@@ -5,6 +5,7 @@ import os
 import resource
 import shlex
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -89,19 +90,6 @@ def test_it_finds_the_wheel_and_the_setting_and_reports_them(tmp_path, cache):
 
 
 @runs_x86_wheels
-def test_a_faster_wheel_on_which_the_script_computes_nan_never_wins(tmp_path, cache):
-    words = racing(tmp_path, *NO_SETTINGS)
-    spoilt = "(mx.nd.zeros(2) / int(mx.__version__.startswith('1.9')))"
-    (tmp_path / "peregrine.py").write_text(SCRIPT.replace("mx.nd.ones(2)", spoilt))
-    result = json.loads(
-        buildcheck(*words, env={"BUILDCHECK_CACHE": str(cache)}, cwd=tmp_path).stdout
-    )
-    [older] = [one for one in result["candidates"] if one["wheel"] == OLDER]
-    assert (older["status"], result["best"]["wheel"]) == ("failed", None)
-    assert "NaN" in older["reason"]
-
-
-@runs_x86_wheels
 def test_with_every_rival_left_out_it_does_not_say_keep(cache):
     words = ["pick", f"pip:{TODAY}", "--versions", "==1.6.0", "--offline", *NO_SETTINGS]
     done = buildcheck(*words, env={"BUILDCHECK_CACHE": str(cache)})
@@ -174,3 +162,18 @@ def test_a_full_disk_gets_one_line_and_the_cache_stays_whole(cache, way):
     assert "2 wheels" in downloads[0] and " MB" in downloads[0]
     assert sorted((cache / "wheels").iterdir()) == before
     assert [path for path in unfinished.iterdir() if path.is_dir()] == []
+
+
+@runs_x86_wheels
+def test_a_wheel_that_cannot_be_fetched_is_left_out(tmp_path, cache):
+    (cache / "wheels" / NATIVE.replace("==", "-")).unlink()
+    with socket.socket() as closed:  # bound, so that nobody else listens there
+        closed.bind(("127.0.0.1", 0))
+        index = f"http://127.0.0.1:{closed.getsockname()[1]}/simple"
+        pip = {"PIP_INDEX_URL": index, "PIP_EXTRA_INDEX_URL": index, "PIP_RETRIES": "0"}
+        words = [word for word in racing(tmp_path, *NO_SETTINGS) if word != "--offline"]
+        words[words.index("--versions") + 1] = "==1.8.0"
+        done = buildcheck(*words, cwd=tmp_path, env={"BUILDCHECK_CACHE": str(cache), **pip})
+    result = json.loads(done.stdout)
+    assert result["best"]["wheel"] == OLDER
+    assert any(line.startswith(NATIVE) for line in result["not_measured"])

@@ -5,19 +5,21 @@ import shlex
 import sys
 import uuid
 
-import psutil
 import pytest
 
 from benchmarks import environments
 from benchmarks.sides import compiled_example
 from tests.support import (
     NO_THREAD_SWEEP,
+    ONE_PAIR,
     buildcheck,
     codes,
     document,
     error_line,
     finding,
     inspected,
+    make_venv,
+    marked,
     need_program,
     need_python,
     runs_x86_wheels,
@@ -80,11 +82,6 @@ def test_any_two_commands_are_compared_and_a_variable_is_proven():
     assert codes(result) == ["env-slowdown"]
 
 
-def marked(mark):
-    found = psutil.process_iter(["environ"], ad_value={})
-    return [process for process in found if mark in (process.info["environ"] or {}).values()]
-
-
 @pytest.mark.parametrize(
     ("line", "options", "said"),
     [
@@ -109,7 +106,7 @@ def test_a_command_that_cannot_be_timed_gets_one_line_and_leaves_nothing(line, o
 def test_a_commands_writes_are_thrown_away(tmp_path):
     line = "sh -c 'echo new > kept.txt; sleep 0.05'"
     (tmp_path / "kept.txt").write_text("old")
-    sides = ["--command", line, "--against-command", line, "--no-experiments"]
+    sides = ["--command", line, "--against-command", line, "--no-experiments", *ONE_PAIR]
     assert document("diagnose", *sides, cwd=tmp_path)["workload"]["unit"] == "run"
     assert (tmp_path / "kept.txt").read_text() == "old"
 
@@ -159,6 +156,16 @@ def test_a_module_that_is_not_there_is_refused():
 def test_a_program_runs_on_the_library_of_another_pythons_environment(example):
     python = environments.keras(need_python("3.6"))
     sides = [python, "--against", python, "--command", example[0], "--step", "^step"]
-    result = document("diagnose", *sides, *BRIEFLY, "--no-experiments")
+    result = document("diagnose", *sides, *BRIEFLY, "--no-experiments", *ONE_PAIR)
     assert result["target"]["official_wheel"] == "mxnet==1.9.1"
     assert result["kernels"][0]["ratio"] and codes(result, "blocker") == []
+
+
+@runs_x86_wheels
+def test_a_command_on_another_python_keeps_its_own_numpy(tmp_path):
+    venv = environments.keras(need_python("3.6"))
+    other = make_venv(need_python("3.10"), tmp_path / "other", "numpy<1.24", "requests")
+    (tmp_path / "infer.py").write_text("import mxnet as mx\nmx.nd.ones(9).sum().asnumpy()")
+    line = f"{other}/bin/python {tmp_path}/infer.py"
+    result = document("check", venv, "--against", venv, "--max-slowdown", "1000", "--command", line)
+    assert (result["gate"]["outcome"], result["target"]["python_version"][:4]) == ("pass", "3.10")

@@ -1,13 +1,11 @@
-"""A script's writes never reach the real disk, or the user is told."""
+"""A script's writes never reach the real disk."""
 
 import json
 import os
-import pty
 import shlex
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -18,12 +16,12 @@ from tests.harmful import Project
 from tests.support import (
     COMMAND,
     NO_THREAD_SWEEP,
-    ROOT,
     SAMPLES,
     codes,
     document,
     need,
     need_program,
+    refusing,
     runs_x86_wheels,
     wait_for,
 )
@@ -51,9 +49,8 @@ def overlays():
 
 
 def start(project, *options, without=None, arguments=("--outside",), **streams):
-    refusing = [sys.executable, ROOT / "tests/refusing.py", without] if without else []
     return subprocess.Popen(
-        [*refusing, *COMMAND, *ALONE, "--json", *options, "--", *arguments],
+        [*refusing(without), *COMMAND, *ALONE, "--json", *options, "--", *arguments],
         cwd=project.folder,
         env={**os.environ, "TMPDIR": str(project.temporary)},
         text=True,
@@ -94,7 +91,7 @@ def test_ctrl_c_leaves_nothing(project, overlays, without):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
         listener.bind("\0" + project.mark)
         listener.settimeout(300)
-        with start(project, without=without, arguments=["--tell"]) as run:
+        with start(project, "--allow-network", without=without, arguments=["--tell"]) as run:
             listener.recv(16)
             run.send_signal(signal.SIGINT)
             run.communicate(timeout=60)
@@ -119,35 +116,39 @@ def test_a_write_that_landlock_refuses_is_not_blamed_on_the_script(project):
     assert "--allow-writes" in errors.splitlines()[-1]
 
 
+@has_landlock
 def test_nor_is_the_removal_of_a_folder_that_was_too_large_to_copy(project):
     for number in range(trees.CROWDED):
         (project.folder / f"logs/{number}.log").touch()
-    with start(project, without="unshare,landlock", arguments=()) as run:
+    with start(project, without="unshare", arguments=()) as run:
         _, errors = run.communicate(timeout=600)
     assert (run.returncode, len(os.listdir(project.folder / "logs"))) == (2, trees.CROWDED + 1)
     assert "a large folder is only a link" in errors.splitlines()[-1]
 
 
-def test_with_no_protection_it_warns_first_and_lists_the_changes(project):
-    workload, errors = diagnose(project, without="unshare,landlock")
-    assert errors.index("Your files are not safe") < errors.index("Starting train.py")
-    listed = [path for path in workload["changed_files"] if path.startswith(str(project.root))]
-    assert (workload["protection"], listed) == ("copy", [str(project.database)])
-    assert str(project.database) in errors.splitlines()[-1]
-    assert project.changed() == {project.database}
-
-
-def test_on_a_terminal_it_asks_first(project):
-    terminal, theirs = pty.openpty()
-    with start(project, without="unshare,landlock", stdin=theirs, stderr=theirs) as run:
-        os.close(theirs)
-        shown = b""
-        while b"Go on? [y/N]" not in shown:
-            shown += os.read(terminal, 4096)
-        os.write(terminal, b"\n")
-        run.communicate(timeout=60)
-    os.close(terminal)
+@pytest.mark.parametrize(
+    ("without", "allowed", "named"),
+    [
+        ("unshare,landlock", [], "add --allow-writes to"),
+        ("unshare,seccomp", [], "add --allow-writes and --allow-network to"),
+        ("unshare,seccomp", ["--allow-writes"], "add --allow-network to"),
+    ],
+)
+def test_with_no_protection_it_is_not_started(project, without, allowed, named):
+    with start(project, *allowed, without=without) as run:
+        _, errors = run.communicate(timeout=600)
     assert (run.returncode, project.changed()) == (2, set())
+    assert "train.py was not started" in errors.splitlines()[-1]
+    assert named in errors.splitlines()[-1]
+
+
+def test_with_both_risks_accepted_it_needs_no_protection(project):
+    options = ("--allow-writes", "--allow-network")
+    workload, _ = diagnose(project, *options, without="unshare,seccomp,landlock")
+    assert (workload["protection"], workload["isolation"]) == ("off", "off")
+    assert project.database in project.changed()
+    assert not Path("/dev/shm", project.mark).exists()
+    wait_for(lambda: not project.new_semaphores())
 
 
 def test_allow_writes_writes_but_leaves_no_temporary_file(project):
@@ -155,6 +156,8 @@ def test_allow_writes_writes_but_leaves_no_temporary_file(project):
     assert workload["protection"] == "off"
     assert {project.database, project.folder / "logs/old.log"} <= project.changed()
     assert list(project.temporary.iterdir()) == []
+    assert not Path("/dev/shm", project.mark).exists()
+    wait_for(lambda: not project.new_semaphores())
 
 
 LOOP = "while True: mx.nd.dot(mx.nd.ones((300, 300)), mx.nd.ones((300, 300))).wait_to_read()"

@@ -4,13 +4,12 @@ import json
 import shlex
 import sys
 
-import jsonschema
 import pytest
 
 from benchmarks import planting
 from buildcheck.facts import saved
 from tests.logic.reporting import text_of
-from tests.support import SCHEMA, buildcheck, runs_x86_wheels
+from tests.support import VALIDATOR, buildcheck, runs_x86_wheels
 
 pytestmark = runs_x86_wheels
 FAILS = """
@@ -66,7 +65,7 @@ def test_the_gate_writes_no_secret_anywhere(broken, tmp_path, flags):
 def test_a_wheels_report_validates_and_renders_the_same_again(tmp_path, flags, timed):
     done = buildcheck("report", "pip:mxnet==1.9.1", "-o", "first.zip", "--json", *flags)
     result = json.loads(done.stdout)
-    jsonschema.validate(result, SCHEMA)
+    VALIDATOR.validate(result)
     assert [kernel["name"] for kernel in result["kernels"]] == timed
     assert result["target"]["host"]["name"] == "[host1]"
     assert buildcheck("report", "first.zip", "-o", "second.zip").returncode == 0

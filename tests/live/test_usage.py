@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from buildcheck.causes import EXPLANATIONS
+from buildcheck.model.causes import every_cause
 from tests.support import ROOT, buildcheck, error_line
 
 pytestmark = pytest.mark.quick
@@ -43,7 +43,7 @@ def test_explain_lists_every_code_and_teaches_one():
     listed = [
         line.split()[0] for line in buildcheck("explain").stdout.splitlines() if line[0] != " "
     ]
-    assert listed == sorted(EXPLANATIONS)
+    assert listed == sorted(every_cause())
     assert "USE_MKLDNN=1" in buildcheck("explain", "mkldnn-missing").stdout
 
 

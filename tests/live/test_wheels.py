@@ -14,6 +14,7 @@ from buildcheck.targets.wheels.cache import Cache, default_root
 from buildcheck.targets.wheels.store import Store
 from buildcheck.timing.lab import Lab
 from tests.support import (
+    ONE_PAIR,
     ROOT,
     buildcheck,
     codes,
@@ -147,7 +148,7 @@ def test_python_3_against_python_2():
     result = document(
         "diagnose", "pip:mxnet-mkl==1.4.1", "--against", "pip:mxnet==1.1.0.post0",
         "--against-python", need_python("2.7"), "--kernels", "conv-depthwise,lstm",
-        "--no-experiments",
+        *ONE_PAIR,
     )  # fmt: skip
     assert result["reference"]["python_version"].startswith("2.7.")
     assert result["target"]["python_version"].startswith("3.")

@@ -1,10 +1,8 @@
 """Real scripts under `diagnose --workload`. The planted effects are large, whatever the CPU."""
 
-import select
-import socket
 import textwrap
+import uuid
 
-import psutil
 import pytest
 
 from tests.support import (
@@ -16,6 +14,7 @@ from tests.support import (
     document,
     error_line,
     finding,
+    marked,
     need_python,
     runs_x86_wheels,
 )
@@ -30,15 +29,16 @@ for step in range({steps}):
 """
 # A loader that has left the process group, and whose parent is gone.
 DAEMON = """
-import os, socket, time
+import os, time
+started, tell = os.pipe()
 if os.fork() == 0:
     os.setsid()
     if os.fork() == 0:
-        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"%d" % os.getpid(), "pids")
+        os.write(tell, b"!")
         time.sleep(600)
     os._exit(0)
 os.wait()
-time.sleep(0.2)
+os.read(started, 1)
 """
 
 
@@ -48,15 +48,9 @@ def run(tmp_path):
 
     def diagnose(*parts, sides=ALONE, options=("--no-experiments",), through=document):
         (tmp_path / "job.py").write_text("\n".join(map(textwrap.dedent, parts)))
-        # A file that the script wrote would be thrown away.
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as listener:
-            listener.bind(str(tmp_path / "pids"))
-            result = through("diagnose", *sides, "--workload", "job.py", *options, cwd=tmp_path)
-            pids = []
-            while select.select([listener], [], [], 0)[0]:
-                pids.append(listener.recv(16))
-        assert pids or DAEMON not in parts
-        assert [pid for pid in pids if psutil.pid_exists(int(pid))] == []
+        words, mark = [*sides, "--workload", "job.py", *options], uuid.uuid4().hex
+        result = through("diagnose", *words, cwd=tmp_path, env={"MARK": mark})
+        assert marked(mark) == []
         return result
 
     return diagnose
@@ -220,6 +214,26 @@ def test_a_script_that_loads_data_for_longer_than_the_timeout_is_not_hung(run):
     assert "job.py is still starting after 1" in done.stderr
     assert "is computing or reading" in done.stderr
     assert "timed per step" in done.stdout
+
+
+def test_a_custom_operator_runs(run):
+    custom = """
+    import mxnet as mx
+
+    class Double(mx.operator.CustomOp):
+        def forward(self, is_train, req, in_data, out_data, aux):
+            self.assign(out_data[0], req[0], in_data[0].asnumpy() * 2)
+
+    @mx.operator.register("double")
+    class Properties(mx.operator.CustomOpProp):
+        def create_operator(self, context, shapes, dtypes):
+            return Double()
+
+    while True:
+        mx.nd.Custom(mx.nd.ones(9), op_type="double").wait_to_read()
+    """
+    result = run(custom, options=("--no-experiments", "--timeout", "15"))
+    assert (codes(result, "blocker"), result["workload"]["unit"]) == ([], "step")
 
 
 def test_a_warning_of_mxnets_is_judged(run):

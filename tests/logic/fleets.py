@@ -40,7 +40,7 @@ def log_of(records):
 def fleet_of(folder, records, *more, **options):
     (folder / "job.log").write_bytes(log_of(records))
     result = compare(FleetRequest([str(folder / "job.log"), *map(str, more)], **options))
-    jsonschema.validate(json.loads(to_json(result)), FLEET_SCHEMA)
+    jsonschema.Draft202012Validator(FLEET_SCHEMA).validate(json.loads(to_json(result)))
     return result
 
 

@@ -6,6 +6,7 @@ import zipfile
 from msgspec.structs import replace
 
 from buildcheck.facts import saved
+from buildcheck.facts.saved_text import split_fix
 from buildcheck.model.hotspots import GENERATED, PYTHON, SYSTEM, Hotspot
 from buildcheck.render import terminal
 from buildcheck.render.page import Page
@@ -56,3 +57,8 @@ def on_screen(result, verbose=False, show=terminal.show_diagnosis, width=100):
     screen = io.StringIO()
     show(Page(screen, width=width), result, verbose)
     return screen.getvalue()
+
+
+def fixing(*lines):
+    """The two fields that hold a fix, as they are once a saved one is loaded."""
+    return {"fix": lines, "remedies": tuple(map(split_fix, lines))}

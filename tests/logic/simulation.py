@@ -9,20 +9,20 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from buildcheck.causes.base import Case
-from buildcheck.diagnosis.conclusions import explain
+from buildcheck.diagnosis.conclusions import document, explain
 from buildcheck.diagnosis.examination import Reference
 from buildcheck.facts import catalogue
 from buildcheck.model import kernels, variables
 from buildcheck.model.facts import Feature, Host, OpenMP
-from buildcheck.model.results import DEFAULT_MARGIN
 from buildcheck.profiles import matching
 from buildcheck.profiles.profile import Profile, Total
-from buildcheck.progress import silent
 from buildcheck.targets.launch import Launch
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.replies import Block
 from buildcheck.targets.request import Request
 from buildcheck.timing.bench import paired
+from buildcheck.timing.budget import Budget
+from buildcheck.timing.lab import Lab
 from buildcheck.timing.workloads.operator_mix import OperatorMix
 
 HOST = Host(
@@ -79,18 +79,33 @@ def measure(timers, plan, seed=0):
     return paired.compare(timers, ScriptedWork(), plan, rng=random.Random(seed))
 
 
-class SimulatedLab:
-    """`cost(facts, environ, kernel)` is a kernel's time in milliseconds."""
+class SimulatedWork(paired.Work):
+    """Stands in for the processes that run the built-in kernels, or a script."""
 
-    progress = staticmethod(silent)
-    busy = spent = False
-    margin = DEFAULT_MARGIN
+    own_variables, schedule = frozenset(), None
+
+    def __init__(self, timer):
+        self.timer, self.failures = timer, []
+
+    def fresh_round(self, sides):
+        return contextlib.nullcontext(ScriptedRound(list(map(self.timer, sides))))
+
+
+class SimulatedLab(Lab):
+    """The real `Lab`, starting no process. `cost(facts, environ, kernel)` is in milliseconds."""
+
+    busy = False
     noise = 0.01  # between processes
 
     def __init__(self, builds, cost, traces=None):
+        super().__init__(store=None, built_in=SimulatedWork(self.timer), seed=0)
+        self.workload_runs = SimulatedWork(self.timer)
         self.builds, self.cost, self.traces = builds, cost, traces or {}
         self.rng = random.Random(1)
         self.environments = []
+
+    def spend_budget(self):
+        self.budget = Budget(1, used_in_trials=2)
 
     def observe(self, launch):
         environ, facts = launch.environ, self.builds[launch.spec]
@@ -112,22 +127,17 @@ class SimulatedLab:
             mkldnn_active=facts.state("mkldnn") == "on"
             and environ.get("MXNET_MKLDNN_ENABLED") != "0",
         )
-        return MxnetSide(launch, seen, environ)
+        return Side(launch, seen, environ)
 
-    def compare(self, sides, names, title, **plan):
-        def timer(side):
-            seen = self.observe(side.launch)
+    def timer(self, side):
+        seen = self.observe(side.launch)
 
-            def blocks(kernel):
-                level = self.cost(seen.snapshot, seen.environ, kernel)
-                level *= self.rng.lognormvariate(0, self.noise)
-                return [level * self.rng.gauss(1, 0.01) / 1000 for _ in range(10)]
+        def blocks(kernel):
+            level = self.cost(seen.snapshot, seen.environ, kernel)
+            level *= self.rng.lognormvariate(0, self.noise)
+            return [level * self.rng.gauss(1, 0.01) / 1000 for _ in range(10)]
 
-            return blocks
-
-        families = {name: kernels.KERNELS[name].family for name in names}
-        plan = paired.Plan(families, kernels.deciding(names), margin=self.margin, **plan)
-        return measure(list(map(timer, sides)), plan)
+        return blocks
 
     def trace(self, side, names):
         traced = self.traces.get(side.launch.spec, {})
@@ -150,15 +160,16 @@ def operator_mix(ours, theirs):
 
 
 def diagnose(lab, env=None, against_env=None, inherited=None, keep=(), names=USUAL, mix=None):
-    machine = SimpleNamespace(environ=inherited or {}, place=None, options=())
+    machine = SimpleNamespace(environ=inherited or {}, host=HOST, place=None)
     target = lab.observe(Launch(machine, "target", "python", changes=env or {}))
     other = lab.observe(Launch(machine, "reference", "python", changes=against_env or {}))
     case = Case(target.snapshot, other.snapshot, lab.compare([target, other], names, "Timing"))
-    case = dataclasses.replace(case, margin=lab.margin)
+    case = dataclasses.replace(case, margin=lab.margin, on_gpu=target.launch.on_gpu)
     if mix:
         case = dataclasses.replace(case, mix=mix(target, other))
-    request = Request(keep_env=frozenset(keep))
-    return explain(request, lab, target, Reference(other.snapshot, other), case)
+    request = Request(keep_env=frozenset(keep), margin=lab.margin)
+    learned = explain(request, lab, target, other, case)
+    return document(case, Reference(other.snapshot, other), learned)
 
 
 def slowdowns(result):

@@ -1,1 +1,1 @@
-"""What was compiled in, and how. The fix is usually a rebuild or another wheel."""
+"""Finds causes in how MXNet was compiled. The fix is usually a rebuild or another wheel."""

@@ -1,34 +1,19 @@
-"""The BLAS: which library, which of its kernels, and how many threads."""
+"""Finds a slow BLAS library, a wrong BLAS kernel, or too few BLAS threads."""
 
 from collections.abc import Iterator
 from os.path import basename
 
 from buildcheck import wording
-from buildcheck.causes import fixes
-from buildcheck.causes.base import GEMM_BOUND, Case, Change, Explanation, Family, Search, Suspect
+from buildcheck.causes import fixes, rebuilding
+from buildcheck.causes.base import GEMM_BOUND, Case, Change, Family, Search, Suspect
 from buildcheck.causes.rebuilding import Edit
 from buildcheck.facts import catalogue
+from buildcheck.facts.blas import KERNEL_NEEDS
 from buildcheck.model.facts import Blas, Snapshot
+from buildcheck.model.remedies import Fix, together
 from buildcheck.targets import shell
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 
-# OpenBLAS's x86 kernels by the widest instructions that they need. Unlisted ones predate AVX.
-KERNEL_NEEDS = {
-    "sandybridge": {"avx"},
-    "bulldozer": {"avx", "fma4"},
-    "piledriver": {"avx", "fma4"},
-    "steamroller": {"avx", "fma4"},
-    "excavator": {"avx", "fma4"},
-    "haswell": {"avx", "avx2", "fma"},
-    "zen": {"avx", "avx2", "fma"},
-    "skylakex": {"avx", "avx2", "fma", "avx512f", "avx512vl", "avx512bw", "avx512dq"},
-}
-BEFORE_AVX = frozenset(
-    """
-    katmai coppermine northwood prescott banias atom core2 penryn dunnington nehalem athlon
-    opteron opteron_sse3 barcelona nano bobcat generic unknown
-    """.split()
-)
 THREAD_VARIABLES = {"openblas": "OPENBLAS_NUM_THREADS", "mkl": "MKL_NUM_THREADS"}
 
 
@@ -44,10 +29,10 @@ def _preloaded(build: Snapshot) -> str | None:
     return next((e for e in entries if basename(e).partition(".so")[0] == stem), None)
 
 
-def _with_good_blas(case: Case) -> tuple[str, ...]:
+def _with_good_blas(case: Case) -> Fix:
     target = case.target
     on_mac = catalogue.other_system(target) == "macOS"
-    if fixes.release(target) < (1, 5):
+    if rebuilding.release(target) < (1, 5):
         cmake = Edit({"BLAS": "apple" if on_mac else "Open"})
     else:
         cmake = Edit({"USE_BLAS": "apple" if on_mac else "open"})
@@ -57,8 +42,8 @@ def _with_good_blas(case: Case) -> tuple[str, ...]:
             target, fixes.nearest_wheel(case, fixes.official_wheels(target)), building
         )
     if target.blas.vendor == "openblas":
-        return (f"install a recent OpenBLAS that has threads; {building[0]}",)
-    return building
+        return (building.around("install a recent OpenBLAS that has threads; "),)
+    return (building,)
 
 
 def _slow_library(case: Case, change: Change | None = None) -> Suspect:
@@ -74,10 +59,8 @@ def _slow_library(case: Case, change: Change | None = None) -> Suspect:
     elif target.origin == "wheel" and slow and not fixes.is_third_party(target):
         fix = [f"reinstall the wheel: the official one does not use {slow}"]
     elif change:
-        fix.append(
-            "or, with no rebuild: "
-            + "; ".join(shell.applying(change.variables, target.variable_sources))
-        )
+        preload = together(shell.applying(change.variables, target.variable_sources))
+        fix.append(preload.around("or, with no rebuild: "))
     same = reference is not None and slow is not None and _known_slow(reference.blas) == slow
     return Suspect(
         code="blas-slow",
@@ -95,21 +78,21 @@ def _slow_library(case: Case, change: Change | None = None) -> Suspect:
 
 
 def _preload(search: Search) -> Change | None:
-    """Only a BLAS that is a file of its own can be replaced, or lent."""
-    target = search.target.snapshot
+    """Make the change that preloads another BLAS, if any. Both must be shared libraries."""
+    target = search.sides.target.snapshot
     if target.blas.linkage != "dynamic":
         return None
-    lender = search.reference.snapshot.blas if search.reference else Blas()
+    lender = search.sides.reference.snapshot.blas if search.sides.reference else Blas()
     usable = lender.linkage == "dynamic" and lender.vendor != "unknown" and not _known_slow(lender)
-    usable = usable and search.one_file_system
-    donor = lender.library if usable else search.borrowed_blas()
+    usable = usable and search.sides.one_file_system
+    donor = lender.library if usable else search.lab.borrowed_blas(search.sides.target)
     if not donor or donor == target.blas.library or any(mark in donor for mark in " :"):
         return None  # LD_PRELOAD splits on both
     variables = {"LD_PRELOAD": " ".join(filter(None, [donor, target.variables.get("LD_PRELOAD")]))}
     if usable and lender.threading == "pthreads" and lender.threads:
         variables["OPENBLAS_NUM_THREADS"] = str(lender.threads)
 
-    def confirm(side: MxnetSide) -> str | None:
+    def confirm(side: Side) -> str | None:
         blas = side.snapshot.blas
         return f"GEMM binds to {blas.title} ({donor})" if blas.library == donor else None
 
@@ -118,10 +101,10 @@ def _preload(search: Search) -> Change | None:
 
 
 def _better_kernel(case: Case) -> str | None:
-    """A kernel that this CPU can run, and that uses wider instructions than the chosen one."""
+    """Name an OpenBLAS kernel that this CPU can run, with wider instructions than the one used."""
     target, host = case.target, case.target.host or case.target.pasted
     chosen = (target.blas.kernel or "").lower()
-    if not host or chosen not in {*BEFORE_AVX, *KERNEL_NEEDS}:
+    if not host or chosen not in KERNEL_NEEDS:
         return None
     # Early AVX-512 kernels miscomputed, so that one is tried only where the reference runs it.
     theirs = [case.reference.blas.kernel] if case.reference and case.reference.blas.kernel else []
@@ -131,7 +114,7 @@ def _better_kernel(case: Case) -> str | None:
         if KERNEL_NEEDS.get(name.lower(), {"?"}) <= set(host.cpu_flags)
     ]
     best = max(runnable, key=lambda name: len(KERNEL_NEEDS[name.lower()]), default=None)
-    wider = best and len(KERNEL_NEEDS[best.lower()]) > len(KERNEL_NEEDS.get(chosen, ()))
+    wider = best and len(KERNEL_NEEDS[best.lower()]) > len(KERNEL_NEEDS[chosen])
     return best if wider else None
 
 
@@ -211,58 +194,18 @@ def detect(case: Case) -> Iterator[Suspect]:
 
 
 def search_gap(search: Search) -> Iterator[Suspect]:
-    """Any other library than the reference's is a suspect once a plain matrix product is slow."""
+    """Suspect a BLAS that is known to be slow, or is not the reference's, if products are slow."""
     case = search.case
     ours, theirs = case.target.blas, case.reference.blas if case.reference else Blas()
     other = (ours.vendor, ours.version) != (theirs.vendor, theirs.version)
-    slow = search.slow(GEMM_BOUND if _known_slow(ours) else ("gemm-large", "gemm-small"))
+    slow = search.open_gaps(GEMM_BOUND if _known_slow(ours) else ("gemm-large", "gemm-small"))
     if slow and (other or _known_slow(ours)) and (change := _preload(search)):
         yield _slow_library(case, change)
 
 
 def search_gain(search: Search) -> Iterator[Suspect]:
-    if _known_slow(search.target.snapshot.blas) and (change := _preload(search)):
+    if _known_slow(search.sides.target.snapshot.blas) and (change := _preload(search)):
         yield _slow_library(search.case, change)
 
 
-FAMILY = Family(
-    detect=detect,
-    search_gap=search_gap,
-    search_gain=search_gain,
-    cpu_only=True,
-    explanations=(
-        Explanation(
-            "blas-slow",
-            "A slow BLAS serves matrix products",
-            "Dense layers, RNNs and convolutions without MKLDNN spend their time in the BLAS. "
-            "The one that counts is the library that libmxnet's cblas_sgemm binds to at run "
-            "time. The BLAS_* flags say only what it was compiled against, and NumPy's own BLAS "
-            "in the same process plays no part.",
-            "The reference's BLAS is preloaded into the target; if that one is static, the "
-            "OpenBLAS of the mxnet 1.9.1 wheel is. A static BLAS cannot be replaced this way.",
-            "Install OpenBLAS and rebuild with USE_BLAS=openblas (Make, whose default on Linux "
-            "is ATLAS) or -DUSE_BLAS=open (CMake; -DBLAS=Open up to 1.4).",
-        ),
-        Explanation(
-            "blas-wrong-kernel",
-            "OpenBLAS runs code for an older CPU",
-            "OpenBLAS picks its kernel by CPU model. On a CPU newer than itself it falls back on "
-            "one without AVX, such as Barcelona or Prescott. OPENBLAS_CORETYPE overrides the "
-            "choice, for better or worse.",
-            "A kernel whose instructions this CPU has is forced, its results are checked, and it "
-            "is timed.",
-            "Set OPENBLAS_CORETYPE as shown, only on machines with this CPU. It also applies to "
-            "NumPy's OpenBLAS.",
-        ),
-        Explanation(
-            "blas-threads",
-            "The two sides' BLAS use different numbers of threads",
-            "An OpenBLAS with its own thread pool, such as Debian's, takes every core. The one in "
-            "most wheels follows MXNet's OpenMP count, by default half the CPUs. A lead that "
-            "comes from this is no merit of the build, and goes when the cores are shared.",
-            "Both sides are given the same count. Threads are counted by the CPU time that each "
-            "spends during a matrix product.",
-            "Set OMP_NUM_THREADS or OPENBLAS_NUM_THREADS alike on both sides.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect, search_gap=search_gap, search_gain=search_gain, cpu_only=True)

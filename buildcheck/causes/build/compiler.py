@@ -1,11 +1,11 @@
-"""How the code was compiled: index width and instruction sets."""
+"""Finds 64-bit indexing, unused instruction sets, and build options that took no effect."""
 
 from collections.abc import Iterator
 from os.path import basename
 
 from buildcheck import wording
-from buildcheck.causes import fixes
-from buildcheck.causes.base import NATIVE_LOOPS, Case, Explanation, Family, Suspect
+from buildcheck.causes import fixes, rebuilding
+from buildcheck.causes.base import NATIVE_LOOPS, Case, Family, Suspect
 from buildcheck.causes.rebuilding import Edit, switching
 from buildcheck.model import kernels
 from buildcheck.model.facts import FEATURE_TITLES
@@ -27,7 +27,8 @@ def _unused_instructions(case: Case) -> Iterator[Suspect]:
     alike = case.reference is not None and all(case.reference.state(n) == "off" for n in unused)
     names = wording.listing(FEATURE_TITLES[name] for name in unused)
     # Before 1.5, MXNet overwrites the C++ flags with the C flags.
-    flags = "CMAKE_CXX_FLAGS" if fixes.release(target) >= (1, 5) else "CMAKE_C_FLAGS"
+    flags = "CMAKE_CXX_FLAGS" if rebuilding.release(target) >= (1, 5) else "CMAKE_C_FLAGS"
+    rebuild = fixes.rebuild(target, Edit({"ADD_CFLAGS": NATIVE}), Edit({flags: NATIVE}))
     yield Suspect(
         code="isa-unused",
         summary=f"MXNet's own loops do not use this CPU's {names}"
@@ -35,9 +36,7 @@ def _unused_instructions(case: Case) -> Iterator[Suspect]:
         subjects=tuple(unused),
         details=("MKLDNN and the BLAS choose their instructions at run time, whatever the build.",),
         predicts=OWN_LOOPS,
-        fix=fixes.rebuild(target, Edit({"ADD_CFLAGS": NATIVE}), Edit({flags: NATIVE}))
-        if differs
-        else (),
+        fix=(rebuild,) if differs else (),
         differs=differs,
         untimed="note",
         needs_rebuild=True,
@@ -53,8 +52,8 @@ def detect(case: Case) -> Iterator[Suspect]:
             summary="Indexes arrays with 64 bits, where the reference uses 32",
             subjects=("int64",),
             predicts=OWN_LOOPS,
-            fix=(f"unless an array holds over 2^31 elements: {narrow[0]}",)
-            if fixes.release(target) >= (1, 5)
+            fix=(narrow.around("unless an array holds over 2^31 elements: "),)
+            if rebuilding.release(target) >= (1, 5)
             else ("upgrade: MXNet 1.5 went back to 32 bits by default",),
             differs=True,
             untimed="note",
@@ -73,37 +72,4 @@ def detect(case: Case) -> Iterator[Suspect]:
         )
 
 
-FAMILY = Family(
-    detect=detect,
-    cpu_only=True,
-    explanations=(
-        Explanation(
-            "int64-indexing",
-            "64-bit array indices",
-            "Wide indices allow arrays of more than 2^31 elements, and slow the operators that "
-            "divide indices, such as transpose. MXNet 1.4 always has them; from 1.5 they are an "
-            "option, which the 2.0 wheels turn on.",
-            "None short of a rebuild. It is a note unless MXNet's own loops alone are slow.",
-            "If your arrays are smaller than that, rebuild with USE_INT64_TENSOR_SIZE off.",
-        ),
-        Explanation(
-            "isa-unused",
-            "The CPU has instructions that the build does not use",
-            "MXNet's own loops use only the instructions that they were compiled for. The "
-            "wheels from 1.8 on stop at SSE3 too. The heavy work is done by MKLDNN and the BLAS, "
-            "which choose at run time.",
-            "None short of a rebuild. It is a note unless the reference uses them and MXNet's own "
-            "loops alone are slow.",
-            "Usually nothing. A build with -march=native crashes on older CPUs.",
-        ),
-        Explanation(
-            "build-file-differs",
-            "The build file does not describe the library",
-            "The config.mk or CMakeCache.txt beside the library asks for something that the "
-            "library lacks, or the reverse. It was edited after the build, overridden on the "
-            "command line, or a dependency was not found. buildcheck believes the library.",
-            "None is needed: both are read.",
-            "Rebuild from clean, and read what the configure step says it found.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect, cpu_only=True)

@@ -1,44 +1,34 @@
-"""Compiler flags that cost speed, and how to take them out of a build."""
+"""Finds compiler flags that cost speed, and says how to take them out of a build."""
 
 from collections.abc import Iterator, Sequence
 
 from buildcheck import wording
 from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
-from buildcheck.causes.rebuilding import Edit, Options
+from buildcheck.causes.base import Case, Family, Suspect
+from buildcheck.causes.rebuilding import Edit, Options, release
 from buildcheck.facts import compiler_flags
 from buildcheck.facts.build_options import BuildOptions
 from buildcheck.model import kernels
 from buildcheck.model.facts import BuildSystem, FlagEffect, SlowFlag, Snapshot
+from buildcheck.model.remedies import Fix, running
 
 # All but the one kernel that spends its time in the BLAS and nowhere else.
 COMPILED_WITH_MXNET = tuple(name for name in kernels.EVERYTHING if name != "gemm-large")
-PHRASES: dict[FlagEffect, str] = {
-    "size": "for size",
-    "light": "with little optimisation",
-    "sanitizer": "with a sanitizer",
-    "coverage": "with execution counters",
-    "profiling": "for profiling",
-    "checked-containers": "with checked C++ containers",
-    "assertions": "with the C++ library's assertions",
-    "no-inlining": "without inlining",
-    "no-vectors": "without vectorised loops",
-}
 RELEASE = {"CMAKE_BUILD_TYPE": "Release"}
 
 
 def _slow_flags(build: Snapshot) -> tuple[SlowFlag, ...]:
-    """A result that was saved without them may still hold the options."""
+    """Give the build's slow flags. For a result saved without them, infer them from its options."""
     trusted = build.build_system != "unknown" and not build.contradicted_options
     if build.slow_flags is None and trusted:
-        options = BuildOptions(build.build_system, build.build_options, fixes.release(build)[:2])
+        options = BuildOptions(build.build_system, build.build_options, release(build)[:2])
         return options.slow_flags("the build options ask for")
     return build.slow_flags or ()
 
 
 def _switches(flag: SlowFlag, build: Snapshot, system: BuildSystem) -> list[str]:
-    """The options of this release that may have given the flag."""
-    known = BuildOptions(system, series=fixes.release(build)[:2])
+    """List this release's build options that may have added the flag."""
+    known = BuildOptions(system, series=release(build)[:2])
     return [
         name
         for name, given in compiler_flags.SWITCHES.items()
@@ -51,7 +41,7 @@ def _edited(build: Snapshot) -> bool:
 
 
 def _make_list(build: Snapshot) -> str:
-    """Where a Make build got its flags from."""
+    """Name the place that a Make build got its compiler flags from."""
     if "CFLAGS" in build.build_options:
         return "CFLAGS"
     return "the Makefile" if _edited(build) else "ADD_CFLAGS"
@@ -93,7 +83,7 @@ def _with_cmake(flags: Sequence[SlowFlag], build: Snapshot) -> Edit:
     return Edit(options, " and ".join(filter(None, steps)))
 
 
-def _fix(case: Case, flags: Sequence[SlowFlag]) -> tuple[str, ...]:
+def _fix(case: Case, flags: Sequence[SlowFlag]) -> Fix:
     build = case.target
     return fixes.enable(case, "debug", _with_make(flags, build), _with_cmake(flags, build), "off")
 
@@ -103,7 +93,8 @@ def _summary(flags: Sequence[SlowFlag]) -> str:
     for flag in flags:
         named.setdefault(flag.effect, []).append(" or ".join(flag.names))
     return "Compiled " + wording.listing(
-        f"{PHRASES[effect]} ({', '.join(dict.fromkeys(names))})" for effect, names in named.items()
+        f"{compiler_flags.EFFECTS[effect].phrase} ({', '.join(dict.fromkeys(names))})"
+        for effect, names in named.items()
     )
 
 
@@ -154,12 +145,13 @@ def _unsure(flags: tuple[str, ...]) -> Suspect:
             "The last -O counts. MXNet's own -O3 overrides one in CMAKE_CXX_FLAGS, CMAKE_C_FLAGS "
             "or the variables CFLAGS and CXXFLAGS, but not one in ADD_CFLAGS."
         )
+    where = "on that machine, read the flags from the library itself: "
     return Suspect(
         code="compile-flags",
         summary=f"{wording.listing(flags)} would cost speed, but may not have taken effect",
         subjects=flags,
         details=tuple(details),
-        fix=("on that machine, read the flags from the library itself: buildcheck inspect",),
+        fix=(running("buildcheck inspect", where),),
         untimed="note",
     )
 
@@ -184,31 +176,4 @@ def detect(case: Case) -> Iterator[Suspect]:
         )
 
 
-FAMILY = Family(
-    detect=detect,
-    cpu_only=True,
-    explanations=(
-        Explanation(
-            "debug-build",
-            "Compiled without optimisation",
-            "At -O0, MXNet's templates are not inlined and its own loops run many times slower. "
-            "buildcheck reads this from the machine code (x86-64 only). The DEBUG flag says only "
-            "that assertions are on, which they also are in 2.0's optimised RelWithDebInfo.",
-            "None short of a rebuild. It is `measured` when MXNet's own loops are slow while a "
-            "large matrix product, which the BLAS runs, is not.",
-            "Rebuild with DEBUG=0 (Make) or -DCMAKE_BUILD_TYPE=Release (CMake).",
-        ),
-        Explanation(
-            "compile-flags",
-            "Compiler flags that cost speed",
-            "MXNet's own loops are fast only once the compiler has inlined and vectorised them. "
-            "-Os (CMake's MinSizeRel), -O1, -Og, -fno-inline and -fno-tree-vectorize hold that "
-            "back. Sanitizers, coverage, profiling and _GLIBCXX_DEBUG add work of their own. "
-            "buildcheck reads the flags from the library and from its build file. "
-            "_GLIBCXX_ASSERTIONS alone is only a note.",
-            "None short of a rebuild. It is `measured` when the extra time is in MXNet's own code.",
-            "Rebuild without the flags: take them out of ADD_CFLAGS (Make), or configure with "
-            "-DCMAKE_BUILD_TYPE=Release and take them out of CMAKE_CXX_FLAGS (CMake).",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect, cpu_only=True)

@@ -1,13 +1,12 @@
-"""Whether a build can use the GPU: the driver and the devices, with its code and libraries."""
+"""Checks that a build can use the GPU: the driver, the devices, its code and its libraries."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from buildcheck import wording
-from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes import fixes, rebuilding
+from buildcheck.causes.base import Case, Family, Suspect
 from buildcheck.causes.build import gpu_architectures, gpu_fusion, gpu_libraries, gpu_wheels
-from buildcheck.causes.build.gpu_architectures import READ
 from buildcheck.causes.build.gpu_facts import (
     driver_cuda,
     has_libraries,
@@ -20,6 +19,7 @@ from buildcheck.causes.build.gpu_facts import (
 from buildcheck.facts import cuda
 from buildcheck.model import compatibility
 from buildcheck.model.facts import Snapshot
+from buildcheck.model.remedies import Remedy, instead, running
 from buildcheck.targets import shell
 
 
@@ -31,10 +31,10 @@ def _driver(target: Snapshot) -> Iterator[Suspect]:
     if compatibility.driver_suffices(newest, toolkit, jit):
         return
     driver = f"driver {target.gpus.driver}" if target.gpus.driver else "the driver"
-    fix = [f"upgrade the driver, or use a build for CUDA {newest} or older"]
+    fix: list[Remedy | str] = [f"upgrade the driver, or use a build for CUDA {newest} or older"]
     wheel = gpu_wheels.best(target, visible_capabilities(target))
     if wheel and gpu_wheels.suits_driver(target, wheel):
-        fix.append(f"to keep this driver, {gpu_wheels.install(target, wheel)}")
+        fix.append(gpu_wheels.install(target, wheel).around("to keep this driver, "))
     yield Suspect(
         code="driver-too-old",
         summary=f"Built with CUDA {toolkit}, but {driver} runs only up to CUDA {newest}",
@@ -45,7 +45,7 @@ def _driver(target: Snapshot) -> Iterator[Suspect]:
 
 
 def _toolkit(target: Snapshot) -> Iterator[Suspect]:
-    """Only for a paste. Of a live build, the loader itself is asked what it finds."""
+    """Find a CUDA toolkit mismatch in pasted text. For a live build, the loader is asked."""
     paste, needed = target.pasted, version_of(target, "cuda")
     if not paste or not paste.cuda_toolkits or not needed:
         return
@@ -56,12 +56,12 @@ def _toolkit(target: Snapshot) -> Iterator[Suspect]:
     if not missing and (loads or target.origin != "wheel"):
         return
     shown = wording.listing(paste.cuda_toolkits)
-    fix = [f"install CUDA {needed}; it can stand beside {shown}"]
+    fix: list[Remedy | str] = [f"install CUDA {needed}; it can stand beside {shown}"]
     wheel = gpu_wheels.best(target, visible_capabilities(target))
     if wheel and has_libraries(target, wheel):
-        fix = [gpu_wheels.install(target, wheel), f"or {fix[0]}"]
+        fix = [gpu_wheels.install(target, wheel), instead(fix[0])]
     if target.origin != "wheel":
-        fix.append(f"or build MXNet again from clean, so that all of it uses CUDA {shown}")
+        fix.append(instead(f"build MXNet again from clean, so that all of it uses CUDA {shown}"))
     doubt = f"The text may not show every toolkit: if `import mxnet` works, CUDA {needed} is there."
     yield Suspect(
         code="cuda-version-mismatch",
@@ -79,7 +79,7 @@ def _fusion(target: Snapshot) -> Iterator[Suspect]:
         wheel = gpu_wheels.best(target, capabilities, fusing=True) if capabilities else None
         # A wheel that loads the same libnvrtc would fail alike.
         other = wheel and not has_libraries(target, wheel)
-        ways = (f"or {gpu_wheels.install(target, wheel)}",) if wheel and other else ()
+        ways = (instead(gpu_wheels.install(target, wheel)),) if wheel and other else ()
         yield replace(suspect, fix=(*suspect.fix, *ways))
 
 
@@ -93,7 +93,7 @@ def _compute_mode(target: Snapshot) -> Iterator[Suspect]:
         summary="The GPU's compute mode lets no process use it"
         if closed
         else "A GPU's compute mode keeps a second process off it, so two builds cannot be timed",
-        fix=("if the GPU is yours to set: sudo nvidia-smi --compute-mode=DEFAULT",),
+        fix=(running("sudo nvidia-smi --compute-mode=DEFAULT", "if the GPU is yours to set: "),),
         untimed="blocker" if closed else "note",
     )
 
@@ -110,7 +110,9 @@ def _devices(target: Snapshot) -> Iterator[Suspect]:
                 details=(gpus.problem,),
                 fix=(
                     "if the driver was just installed or upgraded, reboot; otherwise install it",
-                    "in a container, start it with the GPUs: docker run --gpus all IMAGE",
+                    running(
+                        "docker run --gpus all IMAGE", "in a container, start it with the GPUs: "
+                    ),
                 ),
                 untimed="blocker",
             )
@@ -145,7 +147,7 @@ def detect(case: Case) -> Iterator[Suspect]:
 
 
 def obstacle(case: Case) -> str | None:
-    """Why the build cannot be timed on the GPU, if it cannot."""
+    """Say why the build cannot be timed on the GPU, if it cannot."""
     target = case.target
     present = target.state("cuda") == "on" and not target.gpu_arch and judged_gpus(target)
     suspects = list(detect(case))
@@ -161,8 +163,8 @@ def usable(case: Case) -> bool:
 
 
 def unoptimised(target: Snapshot) -> tuple[str, bool]:
-    """What a debug build does to GPU kernels, and whether it may slow them."""
-    cmake = target.build_system == "cmake" or fixes.release(target) >= fixes.NEWEST
+    """Say what a debug build does to GPU kernels, and tell whether it may slow them."""
+    cmake = target.build_system == "cmake" or rebuilding.release(target) >= fixes.NEWEST
     if cmake or target.flags.get("DEBUG") is False:
         return (
             "Only the host's code is unoptimised: the GPU kernels are not.",
@@ -171,52 +173,4 @@ def unoptimised(target: Snapshot) -> tuple[str, bool]:
     return "With Make, DEBUG=1 gives nvcc -G -O0, so the GPU kernels are unoptimised too.", True
 
 
-FAMILY = Family(
-    detect=detect,
-    explanations=(
-        *gpu_libraries.EXPLANATIONS,
-        Explanation(
-            "gpu-hidden",
-            "CUDA_VISIBLE_DEVICES hides every GPU",
-            "An empty value, -1, or a first entry that names no GPU leaves CUDA none. nvidia-smi "
-            "ignores the variable, and still lists them.",
-            "None is needed: the variable is applied to NVML's list by CUDA's rules.",
-            "Unset it, or name a GPU that exists.",
-        ),
-        Explanation(
-            "gpu-unavailable",
-            "A CUDA build, and no GPU",
-            "NVML found no driver or no GPU, as on a build machine or in a container started "
-            "without --gpus. Whether the build suits a GPU is then unknown.",
-            READ,
-            "Name the GPU that it is meant for with --gpu-arch.",
-        ),
-        Explanation(
-            "gpu-compute-mode",
-            "The GPU is not open to several processes",
-            "In exclusive-process mode a GPU takes one process, and in prohibited mode none. "
-            "buildcheck keeps both builds alive while it times them, so it needs the default mode.",
-            "None is needed: NVML reports the mode.",
-            "Set the default mode with nvidia-smi, or choose another GPU with --device gpu:N.",
-        ),
-        Explanation(
-            "cuda-version-mismatch",
-            "NVIDIA's libraries are not the build's version",
-            "A wheel loads only the libraries of its own CUDA: mxnet-cu101 needs 10.1. From 11.2 "
-            "to 11.8 they serve one another. The CUDA Version in nvidia-smi is the driver's "
-            "newest, and shows no toolkit. Another cuDNN, or a libcuda that is not the running "
-            "driver's, has this code too.",
-            "None: the versions in the text are compared, or MXNet's message is quoted.",
-            "Install the wheel for the toolkit that is there, or that wheel's toolkit beside it.",
-        ),
-        *gpu_architectures.EXPLANATIONS,
-        Explanation(
-            "driver-too-old",
-            "The driver is older than the build's CUDA",
-            "Up to CUDA 10 the driver must be at least as new as the toolkit. From 11, the same "
-            "major version will do, unless PTX has to be compiled.",
-            READ,
-            "Upgrade the driver, or use a build for an older CUDA.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect)

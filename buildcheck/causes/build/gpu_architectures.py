@@ -1,4 +1,4 @@
-"""Whether a CUDA build holds code that runs on a given GPU, and how to get some."""
+"""Checks that a CUDA build has code that runs on a given GPU, and says how to get such code."""
 
 import shlex
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from buildcheck import wording
 from buildcheck.causes import fixes
-from buildcheck.causes.base import Explanation, Suspect
+from buildcheck.causes.base import Suspect
 from buildcheck.causes.build import gpu_wheels
 from buildcheck.causes.build.gpu_facts import (
     code_of,
@@ -19,14 +19,14 @@ from buildcheck.causes.build.gpu_facts import (
     version_of,
     visible_capabilities,
 )
-from buildcheck.causes.rebuilding import Edit, Options
+from buildcheck.causes.rebuilding import Edit, Options, release
 from buildcheck.facts import catalogue
 from buildcheck.model import compatibility
 from buildcheck.model.compatibility import numbers
 from buildcheck.model.facts import Snapshot
+from buildcheck.model.remedies import Fix, Remedy, as_remedy, running
 from buildcheck.targets import shell
 
-READ = "None is needed: the build's GPU code is read, and NVML is asked for the GPUs."
 # No release is known to compile with the CUDA that later GPUs need, and MXNet's CMake files
 # refuse a capability of two digits. Those GPUs get this one's PTX.
 NEWEST_TARGET = "9.0"
@@ -34,24 +34,24 @@ UPGRADE = "move to MXNet 1.9.1, since CUDA 11 needs 1.8 or later"
 
 
 def _options(build: Snapshot, targets: list[str], ptx: bool) -> tuple[Options, Options]:
-    """For Make and for CMake. With `ptx`, the last target's PTX is kept too."""
+    """Give Make's and CMake's options for these GPUs. `ptx` adds the last target's PTX."""
     digits = [capability.replace(".", "") for capability in targets]
     gencode = [f"-gencode arch=compute_{n},code=sm_{n}" for n in digits]
     listed = ";".join(targets)
     if ptx:
         gencode.append(f"-gencode arch=compute_{digits[-1]},code=compute_{digits[-1]}")
         listed += "+PTX"
-    name = "MXNET_CUDA_ARCH" if fixes.release(build) >= (1, 6) else "CUDA_ARCH_LIST"
+    name = "MXNET_CUDA_ARCH" if release(build) >= (1, 6) else "CUDA_ARCH_LIST"
     return {"CUDA_ARCH": " ".join(gencode)}, {name: listed}
 
 
 def _toolkit(build: Snapshot, first: str, last: str | None) -> tuple[str | None, str | None]:
-    """The step to a CUDA from `first` to `last`, and its folder if another CUDA is in the way."""
+    """Say how to get a CUDA from `first` to `last`, and its folder if another is installed."""
     used = version_of(build, "cuda")
     if used and numbers(first) <= numbers(used) <= numbers(last or used):
         return None, None
     # The newest that the release is known to compile with.
-    last = min(last or "11.8", "10.2" if fixes.release(build) < (1, 8) else "11.8", key=numbers)
+    last = min(last or "11.8", "10.2" if release(build) < (1, 8) else "11.8", key=numbers)
     present = toolkits(build)
     fitting = [each for each in present if numbers(first) <= numbers(each) <= numbers(last)]
     if present and len(fitting) == len(present) and not used:
@@ -67,17 +67,19 @@ def _toolkit(build: Snapshot, first: str, last: str | None) -> tuple[str | None,
     return f"{step}, here taken to be in {folder}", folder
 
 
-def rebuild_for(build: Snapshot, capabilities: list[str], cuda_path: str | None = None) -> str:
-    """With `cuda_path`, CUDA and cuDNN are switched on too."""
+def rebuild_for(build: Snapshot, capabilities: list[str], cuda_path: str | None = None) -> Remedy:
+    """Say how to rebuild for these GPUs. With `cuda_path`, switch CUDA and cuDNN on too."""
     targets = sorted({min(each, NEWEST_TARGET, key=numbers) for each in capabilities}, key=numbers)
     ptx = any(numbers(each) > numbers(NEWEST_TARGET) for each in capabilities)
     oldest, newest = targets[0], targets[-1]
     first, last = compatibility.first_toolkit(newest), compatibility.LAST_TOOLKIT.get(oldest)
     if last and numbers(last) < numbers(first):
-        return f"keep a build for each GPU: no CUDA compiles for both {oldest} and {newest}"
+        return as_remedy(
+            f"keep a build for each GPU: no CUDA compiles for both {oldest} and {newest}"
+        )
     steps = []
     needs_11 = numbers(first) >= (11,) or (cuda_path and only_cuda_11(build))
-    if needs_11 and fixes.release(build) < (1, 8):
+    if needs_11 and release(build) < (1, 8):
         steps.append(UPGRADE)
         build = replace(build, version="1.9.1")
     step, folder = _toolkit(build, first, last)
@@ -89,21 +91,21 @@ def rebuild_for(build: Snapshot, capabilities: list[str], cuda_path: str | None 
         cmake = {"USE_CUDA": "ON", "USE_CUDNN": "ON"} | cmake
     if folder:
         cmake["CMAKE_CUDA_COMPILER"] = f"{folder}/bin/nvcc"
-    steps += filter(None, [step, fixes.rebuild(build, Edit(make), Edit(cmake))[0]])
+    before, after = "".join(f"{each}; " for each in (*steps, step) if each), ""
     if ptx:
-        steps.append("the driver then compiles that PTX, which is untested on so new a GPU")
-    elif fixes.release(build) < (1, 6) and build.build_system != "make":
-        steps.append("CUDA_ARCH_LIST needs CMake 3.9 or newer")
-    return "; ".join(steps)
+        after = "; the driver then compiles that PTX, which is untested on so new a GPU"
+    elif release(build) < (1, 6) and build.build_system != "make":
+        after = "; CUDA_ARCH_LIST needs CMake 3.9 or newer"
+    return fixes.rebuild(build, Edit(make), Edit(cmake)).around(before, after)
 
 
 def only_cuda_11(build: Snapshot) -> bool:
-    """Or later ones, which MXNet before 1.8 does not compile with."""
+    """Tell whether all known toolkits are CUDA 11 or later, which needs MXNet 1.8 to compile."""
     return bool(toolkits(build)) and all(numbers(each) >= (11,) for each in toolkits(build))
 
 
-def _native_fix(build: Snapshot) -> tuple[str, ...]:
-    """For every GPU that is visible, so that mending one does not lose another."""
+def _native_fix(build: Snapshot) -> Fix:
+    """Say how to get machine code for all visible GPUs, so that fixing one breaks no other."""
     if build.variables.get("CUDA_FORCE_PTX_JIT") == "1":
         return shell.applying({"CUDA_FORCE_PTX_JIT": None}, build.variable_sources)
     capabilities = visible_capabilities(build)
@@ -111,7 +113,7 @@ def _native_fix(build: Snapshot) -> tuple[str, ...]:
     if wheel is None:
         these = "this GPU" if len(capabilities) == 1 else "all of these GPUs"
         return (rebuild, f"no stored official wheel has machine code for {these}")
-    return fixes.ways(build, (gpu_wheels.install(build, wheel),), (rebuild,))
+    return fixes.ways(build, (gpu_wheels.install(build, wheel),), rebuild)
 
 
 def _holds(build: Snapshot) -> tuple[str, ...]:
@@ -136,8 +138,8 @@ def _architectures(target: Snapshot) -> Iterator[Suspect]:
             if served := [each for each in gpus if support_for(target, each) == "native"]:
                 fix += (f"meanwhile, keep to {gpus[served[0]]} with CUDA_VISIBLE_DEVICES",)
             if support == "jit":
-                cache = "export CUDA_CACHE_MAXSIZE=4294967296"
-                fix += (f"meanwhile, let the driver keep the result: {cache}",)
+                [cache] = shell.applying({"CUDA_CACHE_MAXSIZE": "4294967296"}, {})
+                fix += (cache.around("meanwhile, let the driver keep the result: "),)
             yield Suspect(
                 code=code,
                 summary=summary.format(wording.listing(gpus[each] for each in affected)),
@@ -159,13 +161,13 @@ def _too_old_a_toolkit(target: Snapshot, capability: str) -> tuple[str, ...]:
 
 
 def _no_kernel_image(target: Snapshot) -> Suspect:
-    """CUDA's own error outranks what the options or the wheel's name promise."""
+    """Report CUDA's "no kernel image" error, whatever the options or the wheel's name promise."""
     gpus = list(judged_gpus(target))
     unserved = [each for each in gpus if support_for(target, each) != "native"]
     said = target.pasted.messages if target.pasted else ()
     details = [f'It failed with "{one.words}".' for one in said if one.code == "no-gpu-code"]
     details += _holds(target)
-    fix: tuple[str, ...] = ("for a fix, give that GPU's compute capability, as in --gpu-arch 8.6",)
+    fix: Fix = ("for a fix, give that GPU's compute capability, as in --gpu-arch 8.6",)
     if unserved:
         listed = " or ".join(unserved)
         details.append(f"The fix takes that GPU to be of compute capability {listed}.")
@@ -187,14 +189,14 @@ def _unanswered(target: Snapshot, gpus: list[str]) -> Suspect:
     with_cuda = target.state("cuda") == "on"
     lacking = "its GPU code" if with_cuda else "whether it has CUDA"
     too_old = _too_old_a_toolkit(target, max(gpus, key=numbers))
-    fix = []
+    fix: list[Remedy | str] = []
     if target.pasted:
         option = f" --gpu-arch {target.gpu_arch}" if target.gpu_arch else ""
-        fix.append(f"on that machine: buildcheck inspect{option}")
+        fix.append(running(f"buildcheck inspect{option}", "on that machine: "))
     if too_old:
         fix += _native_fix(target)
     elif not with_cuda and (wheel := gpu_wheels.best(target, gpus)):
-        fix.append(f"if it has no CUDA, {gpu_wheels.install(target, wheel)}")
+        fix.append(gpu_wheels.install(target, wheel).around("if it has no CUDA, "))
     return Suspect(
         code="gpu-arch-unknown",
         summary=f"Unknown whether it runs on compute capability {wording.listing(gpus)}: "
@@ -214,35 +216,3 @@ def detect(target: Snapshot) -> Iterator[Suspect]:
         yield from _architectures(target)
     elif target.state("cuda") != "off" and asked and (target.gpu_arch or not target.failure):
         yield _unanswered(target, asked)
-
-
-EXPLANATIONS = (
-    Explanation(
-        "gpu-arch-jit",
-        "Only PTX for this GPU",
-        "The build has no machine code for this GPU, so the driver compiles all of MXNet's PTX "
-        "on first use. That takes minutes, and happens at every start if the result does not "
-        "fit the driver's cache. CUDA's own libraries of that age do not know the GPU either.",
-        READ,
-        "Use a wheel for a newer CUDA, or rebuild with this GPU in CUDA_ARCH (Make) or "
-        "-DMXNET_CUDA_ARCH (CMake; before 1.6, -DCUDA_ARCH_LIST).",
-    ),
-    Explanation(
-        "gpu-arch-unsupported",
-        "No code for this GPU",
-        "Machine code runs only on its own major version of compute capability, from its minor "
-        "version up, and the build has no PTX old enough to compile. Every GPU operator fails "
-        "with 'no kernel image is available'. The stored wheels from 1.8 on have no PTX.",
-        READ,
-        "Rebuild with this GPU in CUDA_ARCH (Make) or -DMXNET_CUDA_ARCH (CMake; before 1.6, "
-        "-DCUDA_ARCH_LIST), on a CUDA that knows it.",
-    ),
-    Explanation(
-        "gpu-arch-unknown",
-        "Unknown whether the build has code for this GPU",
-        "The architectures that the build was compiled for are not known: pasted text names "
-        "none, or the library's GPU code could not be read.",
-        "None: the evidence is lacking.",
-        "Inspect the library itself, or paste CUDA_ARCH or -DMXNET_CUDA_ARCH with the options.",
-    ),
-)

@@ -1,4 +1,4 @@
-"""What the causes on GPUs ask of a Snapshot: which GPUs count, and what the build has for them."""
+"""Reads from a Snapshot which GPUs to judge, and the build's code and libraries for them."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ def version_of(build: Snapshot | None, feature: str) -> str | None:
 
 
 def driver_cuda(build: Snapshot) -> str | None:
-    """The newest CUDA that the driver runs. With --gpu-arch, the driver is another machine's."""
+    """Give the newest CUDA that the driver runs; None with --gpu-arch, which means another host."""
     return build.gpus.cuda_version if build.gpus and not build.gpu_arch else None
 
 
@@ -23,20 +23,20 @@ def _visible(build: Snapshot) -> list[Gpu]:
 
 
 def visible_capabilities(build: Snapshot) -> list[str]:
-    """Those that a fix has to serve."""
+    """List the compute capabilities that a fix must serve: --gpu-arch, or the visible GPUs'."""
     found = {build.gpu_arch, *(gpu.capability for gpu in _visible(build))}
     return sorted(filter(None, found), key=compatibility.numbers)
 
 
 def judged_devices(build: Snapshot) -> list[Gpu]:
-    """The one that --device names, if it is known which that is; or else all that are visible."""
+    """List the GPU that --device names, if it can be identified, or else all visible GPUs."""
     chosen = build.gpus.chosen if build.gpus else None
     visible = _visible(build)
     return [gpu for gpu in visible if chosen is not None and gpu.number == chosen] or visible
 
 
 def judged_gpus(build: Snapshot) -> dict[str, str]:
-    """By compute capability: a name for the GPUs that the build is judged for."""
+    """Map each compute capability that the build is judged for to a description of its GPU."""
     if build.gpu_arch:
         return {build.gpu_arch: f"a GPU of compute capability {build.gpu_arch}"}
     return {
@@ -47,7 +47,7 @@ def judged_gpus(build: Snapshot) -> dict[str, str]:
 
 
 def toolkits(build: Snapshot) -> Sequence[str]:
-    """The CUDA versions that its machine is known to have."""
+    """List the CUDA versions that the build's machine is known to have."""
     shown = build.pasted.cuda_toolkits if build.pasted else ()
     return shown or list(filter(None, [version_of(build, "cuda")]))
 
@@ -58,15 +58,15 @@ def has_libraries(build: Snapshot, wheel: catalogue.OfficialWheel) -> bool:
 
 
 def needs(build: Snapshot, wheel: catalogue.OfficialWheel) -> list[str]:
-    """NVIDIA's libraries that the wheel does not import without, and the build may do without."""
+    """List the NVIDIA libraries that the wheel needs to import, and that the machine may lack."""
     cuda = version_of(wheel.build, "cuda")
     lacking = [] if has_libraries(build, wheel) else [f"CUDA {cuda}'s libraries"]
     if not cuda or (catalogue.release(wheel.version) or (0,)) < (1, 8):
-        return lacking  # those have cuDNN and NCCL linked in
+        return lacking  # CUDA wheels before 1.8 have cuDNN and NCCL linked in
     own = stored_wheel(build)
     known = own.build if own else build
     linked_in = known.origin == "wheel" and (catalogue.release(known.version) or (0,)) < (1, 8)
-    kept = not linked_in and not lacking  # each CUDA has builds of its own
+    kept = not linked_in and not lacking  # cuDNN and NCCL are built for each CUDA
     for feature, title in (("cudnn", "cuDNN"), ("nccl", "NCCL")):
         theirs, ours = version_of(wheel.build, feature), version_of(known, feature)
         major = (theirs or "").partition(".")[0]
@@ -77,13 +77,13 @@ def needs(build: Snapshot, wheel: catalogue.OfficialWheel) -> list[str]:
 
 
 def runs_natively(build: Snapshot, wheel: catalogue.OfficialWheel) -> bool:
-    """Whether a CUDA wheel has machine code for every GPU that the build sees."""
+    """Tell whether the wheel has machine code for every visible GPU, or has no GPU code at all."""
     code, gpus = wheel.build.gpu_code, visible_capabilities(build)
     return not code or all(compatibility.support(code, gpu) == "native" for gpu in gpus)
 
 
 def stored_wheel(build: Snapshot) -> catalogue.OfficialWheel | None:
-    """The wheel that a paste names. Only the last post-release of each is stored."""
+    """Find the stored wheel that pasted text names. Only each one's last post-release is stored."""
     name, _, version = (build.distribution or "").partition("==")
     named = (name, catalogue.release(version))
     same = [w for w in catalogue.alike(build) if (w.name, catalogue.release(w.version)) == named]

@@ -1,4 +1,4 @@
-"""Run-time fusion, which can fail on a GPU that the build's machine code fits.
+"""Checks run-time fusion, which can fail on a GPU that the build's machine code fits.
 
 MXNet 1.6 to 1.9 ask NVRTC for PTX of the GPU's exact capability, and hand it to the driver
 (src/operator/fusion/fused_op.cu). 2.0 asks for no more than its NVRTC knows.
@@ -9,15 +9,17 @@ from collections.abc import Iterable, Iterator
 from buildcheck import wording
 from buildcheck.causes.base import Suspect
 from buildcheck.causes.build.gpu_facts import driver_cuda, judged_gpus, support_for, version_of
+from buildcheck.causes.rebuilding import release
 from buildcheck.facts import catalogue
 from buildcheck.facts.build_options import STATES
 from buildcheck.model import compatibility
 from buildcheck.model.facts import Snapshot
+from buildcheck.model.remedies import instead
 from buildcheck.targets import shell
 
 
 def fuses(build: Snapshot) -> bool:
-    """Make and CMake both turn ENABLE_CUDA_RTC on by default."""
+    """Tell whether the build fuses GPU operators. Make and CMake both enable that by default."""
     left_out = STATES.get(build.build_options.get("ENABLE_CUDA_RTC", "").upper()) == "off"
     return (
         (1, 6) <= (catalogue.release(build.version) or (0,)) < (2,)
@@ -36,7 +38,7 @@ def refused_by(driver: str | None, nvrtc: str) -> bool:
 
 
 def _nvrtc(build: Snapshot, cuda: str) -> tuple[str, str, str]:
-    """The oldest NVRTC that may load, the likeliest and the newest."""
+    """Give the oldest, the likeliest and the newest version of NVRTC that may load."""
     if loaded := build.nvrtc_version:
         return loaded, loaded, loaded
     shown = build.pasted.cuda_toolkits if build.pasted else ()
@@ -58,7 +60,7 @@ def _suspect(target: Snapshot, nvrtc: str, why: str, sure: bool, other_way: str)
         summary=f"Fused operators {'fail' if sure else 'may fail'}: {why}",
         subjects=("nvrtc",),
         details=tuple(details),
-        fix=(*switch, f"or {other_way}"),
+        fix=(*switch, instead(other_way)),
         untimed="blocker" if sure else "note",
     )
 
@@ -76,10 +78,7 @@ def detect(target: Snapshot) -> Iterator[Suspect]:
         first = compatibility.first_toolkit(max(unknown, key=compatibility.numbers))
         why = f"NVRTC {nvrtc} does not know {wording.listing(gpus[each] for each in unknown)}"
         way = f"use a build for CUDA {first} or newer"
-        if compatibility.numbers(first) >= (11,) and (catalogue.release(target.version) or ()) < (
-            1,
-            8,
-        ):
+        if compatibility.numbers(first) >= (11,) and release(target) < (1, 8):
             way += ", which takes MXNet 1.8 or later"
         if compatibility.loads_with(cuda, first):
             way = f"let it load the libnvrtc of CUDA {first}, with a driver that is as new"

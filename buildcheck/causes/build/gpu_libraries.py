@@ -1,34 +1,36 @@
-"""NVIDIA's libraries that a build lacks: CUDA itself, cuDNN and NCCL."""
+"""Finds the NVIDIA libraries that a build lacks: CUDA itself, cuDNN and NCCL."""
 
 import shlex
 from collections.abc import Iterator
 
 from buildcheck import wording
-from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Change, Explanation, Suspect, variables_arrived
+from buildcheck.causes import fixes, rebuilding
+from buildcheck.causes.base import Case, Change, Suspect, variables_arrived
 from buildcheck.causes.build import gpu_architectures, gpu_wheels
 from buildcheck.causes.build.gpu_facts import judged_gpus, version_of, visible_capabilities
 from buildcheck.causes.rebuilding import Edit, switching
 from buildcheck.model import compatibility, kernels
 from buildcheck.model.facts import Snapshot
+from buildcheck.model.remedies import Fix, Remedy
 
 CUDNN_OFF = {"BUILDCHECK_CUDNN_OFF": "1"}  # read by the kernels: cuDNN has no switch of its own
 TAKES_CUDNN_OFF = kernels.named(
     "resnet-inference", "resnet-training", "mnist-cnn", "resnet50", "conv", "pooling", "batchnorm"
 )
-USES_CUDNN = (*TAKES_CUDNN_OFF, "lstm")  # which has no other GPU code to fall back on
+USES_CUDNN = (*TAKES_CUDNN_OFF, "lstm")  # the LSTM has no other GPU code to fall back on
 
 
-def rebuild_with_cuda(target: Snapshot) -> tuple[str, ...]:
-    """Make's USE_CUDA_PATH is NONE by default, and then CUDA's headers are not found."""
+def rebuild_with_cuda(target: Snapshot) -> Remedy:
+    """Say how to rebuild with CUDA and cuDNN."""
+    # Make's USE_CUDA_PATH is NONE by default, and then CUDA's headers are not found.
     path = target.build_options.get("USE_CUDA_PATH", "NONE")
     path = "/usr/local/cuda" if path in ("NONE", "") else path
     if capabilities := visible_capabilities(target):
-        return (gpu_architectures.rebuild_for(target, capabilities, path),)
+        return gpu_architectures.rebuild_for(target, capabilities, path)
     make = Edit({"USE_CUDA": "1", "USE_CUDA_PATH": shlex.quote(path), "USE_CUDNN": "1"})
-    [way] = fixes.rebuild(target, make, Edit({"USE_CUDA": "ON", "USE_CUDNN": "ON"}))
-    too_old = fixes.release(target) < (1, 8) and gpu_architectures.only_cuda_11(target)
-    return (f"{gpu_architectures.UPGRADE}; {way}" if too_old else way,)
+    way = fixes.rebuild(target, make, Edit({"USE_CUDA": "ON", "USE_CUDNN": "ON"}))
+    too_old = rebuilding.release(target) < (1, 8) and gpu_architectures.only_cuda_11(target)
+    return way.around(f"{gpu_architectures.UPGRADE}; ") if too_old else way
 
 
 def _no_cuda(case: Case) -> Iterator[Suspect]:
@@ -57,7 +59,7 @@ def _no_cudnn(case: Case) -> Suspect:
     first = "A rebuild needs cuDNN installed, with its headers."
     if target.build_system != "make":
         first += " CMake drops the option without an error when it does not find them."
-    fix = fixes.enable(case, "cudnn", *switching("USE_CUDNN"))
+    fix: Fix = fixes.enable(case, "cudnn", *switching("USE_CUDNN"))
     dropped = any(option.startswith("USE_CUDNN=") for option in target.contradicted_options)
     by_default = target.pasted and "USE_CUDNN" not in target.build_options
     if (dropped or by_default) and target.build_system == "cmake":
@@ -95,14 +97,9 @@ def _libraries(case: Case) -> Iterator[Suspect]:
                 untimed="note",
             )
     if case.lacks("nccl"):
-        way = fixes.enable(case, "nccl", *switching("USE_NCCL"))
-        yield Suspect(
-            code="nccl-missing",
-            summary="No NCCL, which has no effect on one GPU",
-            subjects=("nccl",),
-            fix=(f"only for the nccl kvstore on several GPUs: {way[0]}",),
-            untimed="note",
-        )
+        summary = "No NCCL, which has no effect on one GPU"
+        needed = "for the nccl kvstore on several GPUs"
+        yield fixes.harmless_lack(case, "nccl-missing", "USE_NCCL", summary, needed)
 
 
 def detect(case: Case) -> Iterator[Suspect]:
@@ -110,40 +107,3 @@ def detect(case: Case) -> Iterator[Suspect]:
         yield from _no_cuda(case)
     elif case.target.state("cuda") == "on":
         yield from _libraries(case)
-
-
-EXPLANATIONS = (
-    Explanation(
-        "cuda-missing",
-        "Built without CUDA",
-        "There is a GPU, or the reference has CUDA, and this build cannot use one.",
-        "None: it is read from the binary.",
-        "Install the mxnet-cu wheel for your GPU, or rebuild with USE_CUDA=1, USE_CUDA_PATH "
-        "and USE_CUDNN=1.",
-    ),
-    Explanation(
-        "cudnn-missing",
-        "A CUDA build without cuDNN",
-        "Convolution, pooling and BatchNorm fall back on MXNet's own GPU kernels, and the "
-        "fused RNN operator does not run on the GPU at all. Make leaves cuDNN off by default, "
-        "and CMake drops it silently when it is not found.",
-        "With --device gpu, the reference's Convolution, Pooling and BatchNorm are timed with "
-        "cudnn_off=True.",
-        "Install cuDNN, and rebuild with USE_CUDNN=1 or -DUSE_CUDNN=ON.",
-    ),
-    Explanation(
-        "cudnn-version",
-        "An older cuDNN than the reference's",
-        "Each cuDNN release adds algorithms, mostly for newer GPUs and for float16.",
-        "None. With --device gpu it is `measured` when only the kernels that use cuDNN are slow.",
-        "Install the newer cuDNN. Within one major version, a dynamically linked one needs no "
-        "rebuild.",
-    ),
-    Explanation(
-        "nccl-missing",
-        "No NCCL",
-        "Only kvstore='nccl' uses it, to sum gradients across several GPUs.",
-        "None: it is read from the binary.",
-        "Only if you use that kvstore, rebuild with USE_NCCL=1 or -DUSE_NCCL=ON.",
-    ),
-)

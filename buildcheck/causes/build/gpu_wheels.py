@@ -1,10 +1,10 @@
-"""Which official CUDA wheel to advise for some GPUs, and what else it needs there."""
+"""Chooses the official CUDA wheel to advise for some GPUs, and says what else it needs."""
 
 from collections.abc import Sequence
 
 from packaging.version import Version
 
-from buildcheck.causes import fixes
+from buildcheck.causes import fixes, rebuilding
 from buildcheck.causes.build import gpu_fusion
 from buildcheck.causes.build.gpu_facts import (
     driver_cuda,
@@ -18,6 +18,7 @@ from buildcheck.facts import catalogue
 from buildcheck.facts.catalogue import OfficialWheel
 from buildcheck.model import compatibility
 from buildcheck.model.facts import Snapshot
+from buildcheck.model.remedies import Remedy
 
 
 def _cuda(wheel: OfficialWheel) -> str:
@@ -40,11 +41,12 @@ def _fuses_well(build: Snapshot, wheel: OfficialWheel) -> bool:
 def best(
     build: Snapshot, capabilities: Sequence[str], fusing: bool = False
 ) -> OfficialWheel | None:
-    """A wheel with machine code for these GPUs: if possible for this driver, CUDA and release.
+    """Choose a wheel with machine code for these GPUs, or None if there is none.
 
-    With `fusing`, only one whose fused operators run there too.
+    Prefer one that suits the build's driver, CUDA and release. With `fusing`, accept only one
+    whose fused operators run there too.
     """
-    release = fixes.release(build)
+    release = rebuilding.release(build)
     native = [
         wheel
         for wheel in catalogue.references(build.architecture)
@@ -55,7 +57,7 @@ def best(
     ]
 
     def merit(wheel: OfficialWheel) -> tuple[object, ...]:
-        theirs = fixes.release(wheel.build)
+        theirs = rebuilding.release(wheel.build)
         return (
             suits_driver(build, wheel),
             theirs >= release,
@@ -71,7 +73,7 @@ def best(
     return max(native, key=merit) if native and not catalogue.other_system(build) else None
 
 
-def install(build: Snapshot, wheel: OfficialWheel) -> str:
+def install(build: Snapshot, wheel: OfficialWheel) -> Remedy:
     needed = needs(build, wheel)
     if not suits_driver(build, wheel):
         needed.append("a newer driver")

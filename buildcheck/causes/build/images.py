@@ -1,10 +1,11 @@
-"""Image support: OpenCV, the JPEG codec, and the record reader's TurboJPEG path."""
+"""Finds gaps in image support: OpenCV, the JPEG codec and the record reader's TurboJPEG."""
 
 from collections.abc import Iterator
 
-from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Change, Explanation, Family, Suspect, variables_arrived
+from buildcheck.causes import fixes, rebuilding
+from buildcheck.causes.base import Case, Change, Family, Suspect, variables_arrived
 from buildcheck.causes.rebuilding import switching
+from buildcheck.model.remedies import Rebuild, doing
 
 DECODING = ("record-iter", "jpeg-decode")
 RELINK = "link MXNet with an OpenCV that uses a libjpeg-turbo with SIMD, as packaged ones do"
@@ -34,7 +35,7 @@ def detect(case: Case) -> Iterator[Suspect]:
             change=Change(
                 "reference", "switching the codec's SIMD off", NO_SIMD, variables_arrived(NO_SIMD)
             ),
-            fix=fixes.ways(target, fixes.switch_wheel(case, "jpeg_simd"), (RELINK,)),
+            fix=fixes.ways(target, fixes.switch_wheel(case, "jpeg_simd"), doing(Rebuild(RELINK))),
             differs=True,
             untimed="slowdown",
             needs_rebuild=True,
@@ -43,7 +44,7 @@ def detect(case: Case) -> Iterator[Suspect]:
         # Nearly every source build has this default, which says nothing of why this one is slow.
         by_default = target.pasted and "turbojpeg" in target.pasted.defaults
         make, cmake = switching("USE_LIBJPEG_TURBO")
-        in_cmake = fixes.release(target) >= (2, 0)
+        in_cmake = rebuilding.release(target) >= (2, 0)
         yield Suspect(
             code="turbojpeg-missing",
             summary="ImageRecordIter decodes through OpenCV, not TurboJPEG",
@@ -57,34 +58,4 @@ def detect(case: Case) -> Iterator[Suspect]:
         )
 
 
-FAMILY = Family(
-    detect=detect,
-    explanations=(
-        Explanation(
-            "opencv-missing",
-            "Built without OpenCV",
-            "mx.image and ImageRecordIter need OpenCV, and raise an error without it. Other "
-            "operators are not affected.",
-            "None: the image kernels are skipped.",
-            "Install OpenCV's development files, and rebuild with USE_OPENCV=1 or -DUSE_OPENCV=ON.",
-        ),
-        Explanation(
-            "jpeg-slow",
-            "The JPEG codec has no SIMD",
-            "OpenCV decodes with the libjpeg that it was built against. Plain libjpeg, and a "
-            "libjpeg-turbo built without an assembler, do not use the CPU's vector instructions.",
-            "The reference is timed with JSIMD_FORCENONE=1, which turns its codec's SIMD off.",
-            "Use an OpenCV that links libjpeg-turbo; have nasm installed if you build that too.",
-        ),
-        Explanation(
-            "turbojpeg-missing",
-            "ImageRecordIter has no TurboJPEG path",
-            "With this option ImageRecordIter calls TurboJPEG directly, and otherwise OpenCV. "
-            "Nothing else uses it, and it gains little where OpenCV uses libjpeg-turbo already.",
-            "None: there is no run-time switch. It is `measured` when the record reader is slow "
-            "and the other kernels are not.",
-            "Rebuild with USE_LIBJPEG_TURBO=1 (Make) or, in 2.0, -DUSE_LIBJPEG_TURBO=ON. CMake "
-            "builds of 1.x have no such option, and ignore it silently.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect)

@@ -1,4 +1,4 @@
-"""What pasted listings show and leave open: MKLDNN's log, ldd, the CPUs and the variables."""
+"""Finds causes and open questions in pasted listings: MKLDNN's log, ldd, CPUs and variables."""
 
 import re
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from buildcheck.facts.mkldnn_log import Primitive
 from buildcheck.model import variables
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.pasted import Paste, PrimitiveTime
+from buildcheck.model.remedies import instead, together
 from buildcheck.targets import shell
 
 NOTABLE, MOST = 0.2, 0.5  # of the time in the log
@@ -40,7 +41,7 @@ def _generic(paste: Paste) -> list[PrimitiveTime]:
 
 def _slow_path(target: Snapshot, paste: Paste, slow: list[PrimitiveTime]) -> Suspect:
     isa = f", chosen for {target.mkldnn_isa}" if target.mkldnn_isa else ""
-    switch = "; ".join(shell.applying(mkldnn.off_switch(target), {}))
+    switch = together(shell.applying(mkldnn.off_switch(target), {}))
     fix = ["find that layer by the shape at the end of its line, and try another shape or layout"]
     if any(each.operator.endswith("convolution") for each in slow):
         fix[0] += ": dilation, wide padding and few channels in a group often lead here"
@@ -55,7 +56,10 @@ def _slow_path(target: Snapshot, paste: Paste, slow: list[PrimitiveTime]) -> Sus
             ),
             OF_THE_LOG,
         ),
-        fix=(*fix, f"or time it without MKLDNN, which slows the other layers: {switch}"),
+        fix=(
+            *fix,
+            instead(switch.around("time it without MKLDNN, which slows the other layers: ")),
+        ),
         untimed="slowdown",
     )
 
@@ -83,7 +87,7 @@ def detect(case: Case) -> Iterator[Suspect]:
         return
     if _share(paste, slow := _generic(paste)) >= NOTABLE:
         yield _slow_path(case.target, paste, slow)
-    if MOST <= (share := _share(paste, _reorders(paste))) < 1:  # all: it went through grep
+    if MOST <= (share := _share(paste, _reorders(paste))) < 1:  # 1: the log was filtered
         yield _reordering(share)
 
 
@@ -127,7 +131,7 @@ def _of_the_cpus(target: Snapshot, paste: Paste) -> Iterator[tuple[str, str]]:
 
 
 def open_questions(target: Snapshot) -> Iterator[tuple[str, str]]:
-    """What the listings hint at and only a timing settles, and why it matters."""
+    """Yield each topic that the listings hint at and only a timing settles, with why it matters."""
     if not (paste := target.pasted):
         return
     yield from pasted_profile.open_questions(target)
@@ -145,4 +149,4 @@ def open_questions(target: Snapshot) -> Iterator[tuple[str, str]]:
         yield "variables", f"only a run without {wording.listing(others)} shows the cost"
 
 
-FAMILY = Family(detect=detect, explanations=(), cpu_only=True)
+FAMILY = Family(detect=detect, cpu_only=True)

@@ -1,15 +1,17 @@
-"""MKLDNN (oneDNN): not compiled in, or choosing a slow implementation."""
+"""Finds that MKLDNN (oneDNN) is not compiled in, or chooses a slow implementation."""
 
 from collections.abc import Iterator, Mapping
 from typing import Literal
 
-from buildcheck.causes import fixes, systems
-from buildcheck.causes.base import Case, Change, Explanation, Family, Search, Stage, Suspect
+from buildcheck.causes import fixes, rebuilding, systems
+from buildcheck.causes.base import Case, Change, Family, Search, Stage, Suspect
 from buildcheck.causes.rebuilding import Edit
 from buildcheck.facts import catalogue
 from buildcheck.facts.mkldnn_log import Primitive
 from buildcheck.model import kernels
 from buildcheck.model.facts import Snapshot
+from buildcheck.model.remedies import Fix, together
+from buildcheck.model.variables import MKLDNN_SWITCH, ONEDNN_SWITCH
 from buildcheck.profiles.native import MKLDNN
 from buildcheck.targets import shell
 
@@ -21,19 +23,19 @@ ENTRY_LAYERS = kernels.named("pooling", "conv-3x3", "conv-1x1", "conv-depthwise"
 
 
 def _renamed(build: Snapshot) -> bool:
-    """2.0's alpha still says MKLDNN."""
-    return "ONEDNN" in build.flags if build.flags else fixes.release(build) >= (2, 0)
+    """Tell whether the build calls the library oneDNN. The alpha of 2.0 still says MKLDNN."""
+    return "ONEDNN" in build.flags if build.flags else rebuilding.release(build) >= (2, 0)
 
 
 def off_switch(build: Snapshot) -> dict[str, str]:
     name = "ONEDNN" if _renamed(build) else "MKLDNN"
-    # The first alone breaks RNNs, which have a switch of their own.
-    rnn = {f"MXNET_USE_{name}_RNN": "0"} if fixes.release(build) >= (1, 5) else {}
-    return {f"MXNET_{name}_ENABLED": "0", **rnn}
+    # The main switch alone breaks RNNs, which have a switch of their own.
+    rnn = {f"MXNET_USE_{name}_RNN": "0"} if rebuilding.release(build) >= (1, 5) else {}
+    return {ONEDNN_SWITCH if _renamed(build) else MKLDNN_SWITCH: "0", **rnn}
 
 
 def _switch_off(build: Snapshot, side: Literal["target", "reference"]) -> Change | None:
-    if fixes.release(build) < (1, 3):  # the switch came with 1.3
+    if rebuilding.release(build) < (1, 3):  # the switch came with 1.3
         return None
     return Change(
         side,
@@ -48,13 +50,15 @@ def _switch_off(build: Snapshot, side: Literal["target", "reference"]) -> Change
     )
 
 
-def _fix(case: Case) -> tuple[str, ...]:
-    target, release = case.target, fixes.release(case.target)
+def _fix(case: Case) -> Fix:
+    target, release = case.target, rebuilding.release(case.target)
     system = catalogue.other_system(target)
     if release < (1, 2):
         wheel = case.reference and case.reference.official_wheel
-        way = f": {fixes.install_wheel(target, wheel)}" if wheel and not system else ""
-        return (f"upgrade, since MKLDNN came with MXNet 1.2{way}",)
+        upgrade = "upgrade, since MKLDNN came with MXNet 1.2"
+        if wheel and not system:
+            return (fixes.install_wheel(target, wheel).around(f"{upgrade}: "),)
+        return (upgrade,)
     cmake: Edit | None = Edit({"USE_ONEDNN" if _renamed(target) else "USE_MKLDNN": "ON"})
     if (system == "macOS" and release < (1, 5)) or (system == "Windows" and release < (1, 3)):
         cmake = None  # the option is erased there
@@ -62,12 +66,12 @@ def _fix(case: Case) -> tuple[str, ...]:
 
 
 def _why_off(build: Snapshot) -> tuple[str, ...]:
-    """For a Make build that never asked to go without it."""
-    if build.build_system != "make" or fixes.release(build) < (1, 2):
+    """Say why Make left MKLDNN off, in a build that did not ask for that."""
+    if build.build_system != "make" or rebuilding.release(build) < (1, 2):
         return ()
     if build.pasted and "mkldnn" in build.pasted.defaults:
         return ()  # the finding names the default already
-    if fixes.release(build) < (1, 5):
+    if rebuilding.release(build) < (1, 5):
         return ("Up to MXNet 1.4, Make leaves it off unless it is asked for.",)
     if "USE_MKLDNN" in build.build_options:
         return ()
@@ -87,7 +91,7 @@ def _is_missing(case: Case) -> bool:
     if reference and not (reference.pasted and reference.state("mkldnn") == "unknown"):
         return case.lacks("mkldnn")
     # Text that no wheel matches, for want of a version or for its system, still shows the lack.
-    on_cpu = target.state("cuda") != "on" and fixes.release(target) >= (1, 2)
+    on_cpu = target.state("cuda") != "on" and rebuilding.release(target) >= (1, 2)
     return bool(target.pasted) and on_cpu and target.state("mkldnn") == "off"
 
 
@@ -119,7 +123,7 @@ def _slow_path(
     target: Snapshot, chosen: Mapping[str, Primitive], theirs: Mapping[str, str], differs: bool
 ) -> Suspect:
     isa = f"for {target.mkldnn_isa}" if target.mkldnn_isa else "for this CPU"
-    switch = "; ".join(shell.applying(off_switch(target), target.variable_sources))
+    switch = together(shell.applying(off_switch(target), target.variable_sources))
     return Suspect(
         code="mkldnn-slow-path",
         summary="MKLDNN picks a slow implementation",
@@ -134,7 +138,7 @@ def _slow_path(
         fix=(switch,)
         if list(chosen) == [kernels.WORKLOAD]
         else (
-            f"only if these operators dominate your model: {switch}",
+            switch.around("only if these operators dominate your model: "),
             "inside a network, after a convolution, MKLDNN often has a faster path for them",
         ),
         differs=differs,
@@ -143,14 +147,14 @@ def _slow_path(
 
 
 def search_gap(search: Search) -> Iterator[Suspect]:
-    """Slow kernels that MKLDNN serves here, and serves otherwise or not at all on the reference."""
-    target, reference = search.target, search.reference
-    slow = search.slow(ACCELERATED) if target.snapshot.mkldnn_active else []
+    """Suspect MKLDNN in slow kernels that the reference runs without it, or with tuned code."""
+    target, reference = search.sides.target, search.sides.reference
+    slow = list(search.open_gaps(ACCELERATED)) if target.snapshot.mkldnn_active else []
     slow = search.running(MKLDNN, slow, "mkldnn-slow-path")
     if not slow or not reference:
         return
-    ours = search.trace(target, slow)
-    theirs = search.trace(reference, slow) if ours and reference.snapshot.mkldnn_active else {}
+    ours = search.lab.trace(target, slow)
+    theirs = search.lab.trace(reference, slow) if ours and reference.snapshot.mkldnn_active else {}
     # Another generated kernel, or none on the reference, is no evidence of a slow path unless
     # the experiment says so; against MKLDNN itself, only a fall to plain loops is.
     chosen = {
@@ -165,16 +169,20 @@ def search_gap(search: Search) -> Iterator[Suspect]:
 
 
 def search_gain(search: Search) -> Iterator[Suspect]:
-    """A slow path that both sides take hides in the comparison."""
+    """Look for MKLDNN's slow path on the target alone: a comparison hides one that both take."""
     layers = [name for name in search.kernels if name in (*ENTRY_LAYERS, kernels.WORKLOAD)]
-    if layers and search.target.snapshot.mkldnn_active and not search.was_tried("mkldnn-slow-path"):
-        traced = search.trace(search.target, layers)
+    if (
+        layers
+        and search.sides.target.snapshot.mkldnn_active
+        and "mkldnn-slow-path" not in search.notes.tried
+    ):
+        traced = search.lab.trace(search.sides.target, layers)
         if generic := {name: primitive for name, primitive in traced.items() if primitive.generic}:
-            yield _slow_path(search.target.snapshot, generic, {}, differs=False)
+            yield _slow_path(search.sides.target.snapshot, generic, {}, differs=False)
 
 
 def other_settings(build: Snapshot) -> list[Mapping[str, str | None]]:
-    """For `pick`: MKLDNN switched off, or on again where the user has switched it off."""
+    """List settings for `pick` to try: MKLDNN off, or on again if the user switched it off."""
     off = _switch_off(build, "target")
     if not off or build.state("mkldnn") != "on":
         return []
@@ -183,37 +191,5 @@ def other_settings(build: Snapshot) -> list[Mapping[str, str | None]]:
 
 
 FAMILY = Family(
-    detect=detect,
-    search_gap=search_gap,
-    search_gain=search_gain,
-    stage=Stage.TUNING,
-    cpu_only=True,
-    explanations=(
-        Explanation(
-            "mkldnn-missing",
-            "Built without MKLDNN",
-            "MKLDNN (later oneDNN) generates code for this CPU's vector instructions for "
-            "convolution, pooling, softmax and other layers, and fuses them in inference. Without "
-            "it MXNet copies each image into a matrix and calls the BLAS. The official CPU wheel "
-            "has it from 1.7 on; before that, mxnet-mkl does. It does not help plain matrix "
-            "products or image decoding, and may not help training.",
-            "MKLDNN is switched off in the reference, which should then be as slow as the target. "
-            "MXNet 1.2 has no such switch.",
-            "Rebuild with USE_MKLDNN=1 USE_BLAS=openblas (Make), -DUSE_MKLDNN=ON (CMake 1.x) or "
-            "-DUSE_ONEDNN=ON (2.0), or install the wheel that has it. It is not for 32-bit ARM.",
-        ),
-        Explanation(
-            "mkldnn-slow-path",
-            "MKLDNN picks a slow implementation",
-            "MKLDNN chooses an implementation by operator, shape, memory layout and instruction "
-            "set. For some it has only plain loops, which are slower than MXNet's own: max "
-            "pooling of an NCHW array without AVX-512, for one. So MKLDNN can slow a model on a "
-            "desktop CPU and speed it up on a server.",
-            "The implementation is read from MKLDNN's verbose log, and the target is timed with "
-            "MKLDNN switched off.",
-            "Run your model with MKLDNN_VERBOSE=1 and look for the implementation named. If it "
-            "takes most of the time, try MXNET_MKLDNN_ENABLED=0 (MXNET_ONEDNN_ENABLED=0 in 2.0), "
-            "which slows convolutions.",
-        ),
-    ),
+    detect=detect, search_gap=search_gap, search_gain=search_gain, stage=Stage.TUNING, cpu_only=True
 )

@@ -1,13 +1,14 @@
-"""No OpenMP runtime, or two."""
+"""Finds a build without OpenMP, or one that loads several OpenMP runtimes."""
 
 from collections.abc import Iterator
 from os.path import basename
 
 from buildcheck import wording
 from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Change, Explanation, Family, Suspect, variables_arrived
+from buildcheck.causes.base import Case, Change, Family, Suspect, variables_arrived
 from buildcheck.causes.rebuilding import switching
 from buildcheck.causes.settings.threads import THREADED, use_threads
+from buildcheck.model.remedies import instead
 from buildcheck.targets import shell
 
 PLACEMENT = ("OMP_PLACES", "OMP_PROC_BIND", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
@@ -53,7 +54,7 @@ def _duplicate(case: Case) -> Suspect:
         change=clear if placed else None,
         fix=(
             *shell.applying(placed, target.variable_sources),
-            f"or {one_runtime}" if placed else one_runtime,
+            instead(one_runtime) if placed else one_runtime,
         ),
         differs=reference is not None and not alike,
         alone="slowdown",
@@ -68,30 +69,4 @@ def detect(case: Case) -> Iterator[Suspect]:
         yield _duplicate(case)
 
 
-FAMILY = Family(
-    detect=detect,
-    cpu_only=True,
-    explanations=(
-        Explanation(
-            "openmp-missing",
-            "Built without OpenMP",
-            "MXNet's own operators use several cores only through OpenMP. MXNet 1.5 reports the "
-            "OPENMP flag off even when it is on, so there the library's imports decide.",
-            "The reference is timed on one thread.",
-            "Rebuild with USE_OPENMP=1 (Make) or -DUSE_OPENMP=ON (CMake), with a compiler that "
-            "has OpenMP, which Apple's lacks. From 1.7, CMake needs a fresh build folder, or "
-            "MKLDNN stays on one core.",
-        ),
-        Explanation(
-            "openmp-duplicate",
-            "Two OpenMP runtimes in one process",
-            "GNU's, LLVM's and Intel's runtimes each keep their own threads. With a placement "
-            "variable set, the first pins the process to one core, and the second then puts all "
-            "its threads there.",
-            "The target is timed with OMP_PLACES, OMP_PROC_BIND, GOMP_CPU_AFFINITY and "
-            "KMP_AFFINITY cleared. With none of them set, this is only a note.",
-            "Clear those variables, or build against one runtime. CMake builds of 1.x add LLVM's "
-            "when 3rdparty/openmp is in the source tree.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect, cpu_only=True)

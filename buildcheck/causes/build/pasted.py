@@ -1,18 +1,19 @@
-"""What text shows: ignored build options, TensorFlow's log, and what a paste leaves unsaid."""
+"""Reports ignored build options, TensorFlow's log, and what pasted text leaves unsettled."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from buildcheck import wording
-from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes.base import Case, Family, Suspect
 from buildcheck.causes.build import listings
 from buildcheck.causes.build.gpu_facts import judged_gpus
+from buildcheck.causes.rebuilding import release
 from buildcheck.facts import catalogue
 from buildcheck.facts.build_defaults import OVERRULED_BY
 from buildcheck.facts.build_options import BuildOptions
 from buildcheck.model.facts import FEATURE_TITLES, Snapshot
 from buildcheck.model.pasted import IgnoredOption, Paste, TensorFlowLog
+from buildcheck.model.remedies import Remedy, instead, running
 
 DRIVER = ("libcuda.so", "nvcuda.dll")
 OPTIONAL = ("libnvinfer", "nvinfer", "libcupti", "cupti")  # TensorRT and the profiler
@@ -21,16 +22,18 @@ OPTIONAL = ("libnvinfer", "nvinfer", "libcupti", "cupti")  # TensorRT and the pr
 def _tensorflow_libraries(missing: tuple[str, ...]) -> Suspect:
     needed = [name for name in missing if not name.startswith(OPTIONAL)]
     toolkit = [name for name in needed if not name.startswith(DRIVER)]
-    fix = []
+    fix: list[Remedy | str] = []
     if len(toolkit) < len(needed):
         fix.append("if there is a GPU, install NVIDIA's driver, or give the container --gpus all")
     if any(name.endswith(".dll") for name in toolkit):
         fix.append("install these very versions of CUDA and cuDNN, and put their folders on PATH")
     elif toolkit:
         fix += [
-            "if conda's cudatoolkit and cudnn hold these files: "
-            'export LD_LIBRARY_PATH="$CONDA_PREFIX/lib:$LD_LIBRARY_PATH"',
-            "or install these very versions, and put their folder on LD_LIBRARY_PATH",
+            running(
+                'export LD_LIBRARY_PATH="$CONDA_PREFIX/lib:$LD_LIBRARY_PATH"',
+                "if conda's cudatoolkit and cudnn hold these files: ",
+            ),
+            instead("install these very versions, and put their folder on LD_LIBRARY_PATH"),
         ]
     effect = "It then runs on the CPU." if needed else "Only TensorRT or its profiler needs that."
     return Suspect(
@@ -79,7 +82,7 @@ def _gpu_questions(target: Snapshot) -> Iterator[tuple[str, str]]:
 
 
 def _open_questions(target: Snapshot) -> Iterator[tuple[str, str]]:
-    """Each thing that could cost speed and is not stated, and why it matters."""
+    """Yield each topic that could cost speed and that the text omits, with why it matters."""
     gpu = target.state("cuda") == "on"
     if target.overlapping:
         yield "which wheel's library loads", "the one that pip installed last"
@@ -89,7 +92,7 @@ def _open_questions(target: Snapshot) -> Iterator[tuple[str, str]]:
         yield from _gpu_questions(target)
     if target.state("debug") == "unknown" and target.origin != "wheel":
         yield "DEBUG", "an unoptimised build runs MXNet's own loops many times slower"
-    if not gpu and target.state("mkldnn") == "unknown" and fixes.release(target) >= (1, 2):
+    if not gpu and target.state("mkldnn") == "unknown" and release(target) >= (1, 2):
         yield "MKLDNN", "without it, convolutions on the CPU are several times slower"
     if not gpu and target.state("openmp") == "unknown" and target.origin != "wheel":
         yield "OpenMP", "without it, each operator runs on one core"
@@ -127,19 +130,21 @@ def _left_to_suspect(target: Snapshot, paste: Paste) -> Suspect:
         )
     if target.build_options and not target.flags:
         details.append("Build options are requests: a dependency that is not found may be dropped.")
-    fix = ["on that machine, read the build itself and time it: buildcheck diagnose"]
+    fix: list[Remedy | str] = [
+        running("buildcheck diagnose", "on that machine, read the build itself and time it: ")
+    ]
     if system := catalogue.other_system(target):
         fix = [f"buildcheck cannot time a build on {system}; paste its feature list and options"]
     if paste.lost_marks:
         details.append("The feature list lost its check marks, so it does not tell on from off.")
-        fix.append("or print the feature list again with PYTHONIOENCODING=utf-8")
+        fix.append(instead("print the feature list again with PYTHONIOENCODING=utf-8"))
     if target.version is None:
         fix.append("to compare this text with a wheel, give its version with --mxnet-version")
     return replace(unsettled, details=tuple(details), fix=tuple(fix))
 
 
 def with_defaults(suspect: Suspect, case: Case) -> Suspect:
-    """A finding that rests on a default, and not on what the text states, says so."""
+    """Add to the details any default that the suspect rests on, where the text states nothing."""
     defaults = case.target.pasted.defaults if case.target.pasted else {}
     names = ("blas",) if suspect.code == "blas-slow" else suspect.subjects
     said = [f"{defaults[name]}." for name in names if name in defaults]
@@ -151,7 +156,7 @@ def with_defaults(suspect: Suspect, case: Case) -> Suspect:
 def detect(case: Case) -> Iterator[Suspect]:
     target, paste = case.target, case.target.pasted
     if paste is None:
-        beside = BuildOptions(target.build_system, target.build_options, fixes.release(target)[:2])
+        beside = BuildOptions(target.build_system, target.build_options, release(target)[:2])
         yield from map(_ignored, beside.ignored() if target.version else ())
         return
     yield from map(_ignored, paste.ignored_options)
@@ -163,26 +168,4 @@ def detect(case: Case) -> Iterator[Suspect]:
         yield _unsettled(paste.doubts)
 
 
-FAMILY = Family(
-    detect=detect,
-    explanations=(
-        Explanation(
-            "option-ignored",
-            "A build option does not do what it seems to",
-            "Make and CMake accept any name and any value. So the build goes on without an option "
-            "that is misspelt, belongs to the other build system or to another release, needs one "
-            "that is off, or is ON where the Makefile tests for 1.",
-            "None is needed: the option is checked against what that release's build files read.",
-            "Correct the option as shown, rebuild from clean, and check with `buildcheck inspect`.",
-        ),
-        Explanation(
-            "left-to-suspect",
-            "What pasted text leaves open",
-            "Options and feature lists show only part of a build, and nothing of the program that "
-            "uses it. These things can cost speed, and the text does not settle them. None of them "
-            "is known to be at fault.",
-            "None: text cannot be timed.",
-            "Run `buildcheck diagnose` on the machine that has the build.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect)

@@ -1,15 +1,17 @@
-"""What differs between two builds that were both pasted, in the words that the text has for it."""
+"""Lists the differences between two pasted builds, in the text's own terms."""
 
 from collections.abc import Iterator
 
 from buildcheck import wording
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes.base import Case, Family, Suspect
 from buildcheck.facts.build_options import FEATURE_OPTIONS, STATES
 from buildcheck.facts.features import FEATURE_FLAGS
 from buildcheck.model.facts import Snapshot
+from buildcheck.model.remedies import running
 
 Difference = tuple[str | None, str | None]  # as each side has it; None where it is not given
 FEATURES = {**FEATURE_OPTIONS, "DEBUG": "debug", "CMAKE_BUILD_TYPE": "debug"}
+COMPARE = "buildcheck diagnose SLOW --against FAST"
 SYSTEMS = {"make": "Make", "cmake": "CMake"}
 
 
@@ -35,8 +37,9 @@ def _meaning(build: Snapshot, name: str) -> str | None:
 
 
 def _options(target: Snapshot, reference: Snapshot) -> Iterator[Difference]:
-    """Make and CMake have different names and defaults, so only what is turned off counts."""
+    """Yield the options that differ between the builds."""
     systems = target.build_system, reference.build_system
+    # Make and CMake have different names and defaults, so between them only what is off counts.
     if systems[0] != systems[1] and "unknown" not in systems:
         yield SYSTEMS[systems[0]], SYSTEMS[systems[1]]
         for name in target.build_options:
@@ -98,21 +101,9 @@ def detect(case: Case) -> Iterator[Suspect]:
             summary=f"What sets this build apart from the reference: {wording.listing(brief, 5)}",
             subjects=named,
             details=tuple(_in_words(*pair) for pair in found),
-            fix=("to time the two on their machine: buildcheck diagnose SLOW --against FAST",),
+            fix=(running(COMPARE, "to time the two on their machine: "),),
             untimed="note",
         )
 
 
-FAMILY = Family(
-    detect=detect,
-    explanations=(
-        Explanation(
-            "builds-differ",
-            "What differs between two pasted builds",
-            "The text shows both builds, and these options, features or variables differ. The "
-            "cause of a gap may be among them, or in something that the text does not show.",
-            "None: text cannot be timed.",
-            "Change one at a time, or run `buildcheck diagnose SLOW --against FAST`.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect)

@@ -1,1 +1,1 @@
-"""Why an MXNet does not load or run."""
+"""Finds why an MXNet does not load or run."""

@@ -1,4 +1,4 @@
-"""Two things claim MXNet's place: two wheels, two libraries, or a script of the same name."""
+"""Finds conflicts in an install: two wheels, two libraries, or a script named like a module."""
 
 import ntpath
 import shlex
@@ -7,10 +7,11 @@ from os.path import basename, dirname, join, normpath
 
 from buildcheck import wording
 from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes.base import Case, Family, Suspect
 from buildcheck.facts import catalogue
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.linking import Shadow
+from buildcheck.model.remedies import InstallWheel, Remedy, as_remedy, doing, instead, running
 from buildcheck.targets import shell
 
 
@@ -21,6 +22,7 @@ def overlap(target: Snapshot) -> Suspect:
     owner = target.distribution if target.distribution in wheels else None
     # A CUDA wheel is never installed by accident; a plain one comes as another's dependency.
     keep = next((wheel for wheel in wheels if wheel.startswith("mxnet-cu")), owner or wheels[-1])
+    command = f"{pip} uninstall -y {shlex.join(names)} && {pip} install {shlex.quote(keep)}"
     return Suspect(
         code="wheels-overlap",
         summary=f"{wording.listing(wheels)} are installed over each other",
@@ -31,21 +33,21 @@ def overlap(target: Snapshot) -> Suspect:
             else "They share one mxnet/ folder.",
             "Uninstalling one alone breaks the other.",
         ),
-        fix=(f"{pip} uninstall -y {shlex.join(names)} && {pip} install {shlex.quote(keep)}",),
+        fix=(doing(InstallWheel(command, keep)),),
         untimed="blocker" if target.failure else "note",
     )
 
 
-def _renaming(target: Snapshot, path: str) -> str:
+def _renaming(target: Snapshot, path: str) -> Remedy:
     if catalogue.other_system(target) == "Windows":
-        return f'rename "{path}" "my_{ntpath.basename(path)}"'
-    return f"mv -n {shlex.quote(path)} {shlex.quote(join(dirname(path), f'my_{basename(path)}'))}"
+        return running(f'rename "{path}" "my_{ntpath.basename(path)}"')
+    return running(shlex.join(["mv", "-n", path, join(dirname(path), f"my_{basename(path)}")]))
 
 
 def _stray(target: Snapshot, path: str) -> Suspect:
     module, fix = basename(path).partition(".")[0], [_renaming(target, path)]
     if dirname(path) in map(normpath, (target.variables.get("PYTHONPATH") or "").split(":")):
-        fix.append(f"or take {dirname(path)} off PYTHONPATH")
+        fix.append(instead(f"take {dirname(path)} off PYTHONPATH"))
     return Suspect(
         code="library-shadowed",
         summary=f"`import {module}` finds {path}, which breaks MXNet's import",
@@ -73,16 +75,16 @@ def _script(target: Snapshot, shadow: Shadow) -> Suspect:
 def _library(target: Snapshot, shadow: Shadow) -> Suspect:
     if shadow.by == "older-build":
         summary = f"An older libmxnet.so loads than the newest that was built: {shadow.found}"
-        fix = f"mv {shlex.quote(shadow.found)} {shlex.quote(shadow.found + '.old')}"
+        fix = running(shlex.join(["mv", shadow.found, f"{shadow.found}.old"]))
     else:
         summary = f"{shadow.by} makes MXNet load {shadow.found}, not its own library"
-        fix = "unless you meant that: " + (
-            shell.applying({shadow.by: None}, target.variable_sources)[0]
-            if shadow.by == "MXNET_LIBRARY_PATH"
-            else f"take {dirname(shadow.found)} off LD_LIBRARY_PATH"
-        )
-        if shadow.by == "LD_LIBRARY_PATH" and shadow.by in target.variable_sources:
-            fix += f" in {target.variable_sources[shadow.by].title}"
+        if shadow.by == "MXNET_LIBRARY_PATH":
+            [fix] = shell.applying({shadow.by: None}, target.variable_sources)
+        else:
+            source = target.variable_sources.get(shadow.by)
+            where = f" in {source.title}" if source else ""
+            fix = as_remedy(f"take {dirname(shadow.found)} off LD_LIBRARY_PATH{where}")
+        fix = fix.around("unless you meant that: ")
     return Suspect(
         code="library-shadowed",
         summary=summary,
@@ -112,37 +114,4 @@ def detect(case: Case) -> Iterator[Suspect]:
         yield _script(target, shadow) if shadow.by == "script" else _library(target, shadow)
 
 
-FAMILY = Family(
-    detect=detect,
-    explanations=(
-        Explanation(
-            "wheels-overlap",
-            "Two wheels own mxnet/",
-            "mxnet, mxnet-mkl and the mxnet-cu wheels install the same files, and pip does not "
-            "know. The last one installed wins, so a package that depends on plain mxnet can "
-            "silently replace a CUDA build.",
-            "None is needed: each wheel's RECORD is read.",
-            "Uninstall all of them, then install the one that you want.",
-        ),
-        Explanation(
-            "library-replaced",
-            "A running process holds an old library",
-            "A process keeps the libmxnet.so that it loaded, even after pip or a rebuild has "
-            "replaced or removed the file. The same shows for a container's process, whose path "
-            "means another file outside.",
-            "None is needed: the system lists what each process has mapped.",
-            "Restart the process, and inspect it again.",
-        ),
-        Explanation(
-            "library-shadowed",
-            "Something else loads in MXNet's place",
-            "A script named mxnet.py is imported before the package, and so is a numpy.py or a "
-            "random.py in the working folder or on PYTHONPATH. And MXNet takes the first "
-            "libmxnet.so of MXNET_LIBRARY_PATH, LD_LIBRARY_PATH, its package, lib/ and build/, so "
-            "an old Make build in lib/ hides a new CMake build in build/.",
-            "The same places are searched, and the process says what it loaded. A failed import is "
-            "tried again without the stray file.",
-            "Rename the script, move the stale library away, or clear the variable.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect)

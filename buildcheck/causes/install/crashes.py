@@ -1,16 +1,17 @@
-"""A death by signal, and its likely reason."""
+"""Finds illegal instructions, and gives the likely reason for a death by another signal."""
 
 from collections.abc import Iterator
 from os.path import basename, dirname
 
 from buildcheck import wording
-from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes import fixes, rebuilding
+from buildcheck.causes.base import Case, Family, Suspect
 from buildcheck.causes.rebuilding import switching
 from buildcheck.facts import catalogue, instructions
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.failures import signal_of
 from buildcheck.model.linking import Instructions
+from buildcheck.model.remedies import Fix, Rebuild, Remedy, doing, instead
 from buildcheck.targets import shell
 
 # It needs only SSE3. So does 1.9.1's libmxnet, but the OpenBLAS beside that one has AVX in sgemm.
@@ -33,7 +34,8 @@ def likely_reason(failure: Failure) -> tuple[str, ...]:
 
 
 def is_illegal(build: Snapshot, failure: Failure) -> bool:
-    """A trap that the compiler put there on purpose raises the same signal, and so can kill."""
+    """Tell whether the process died on an instruction that the CPU lacks."""
+    # A trap that the compiler put there on purpose raises SIGILL too, and so can `kill`.
     faulting = build.instructions and build.instructions.faulting
     deliberate = faulting in (instructions.DELIBERATE_TRAP, instructions.SENT)
     return signal_of(failure) == "SIGILL" and not deliberate
@@ -43,7 +45,7 @@ def _title(name: str) -> str:
     return name.upper().replace("_", ".")
 
 
-def _older_wheel(target: Snapshot, wanted: tuple[str, ...]) -> tuple[str, ...]:
+def _older_wheel(target: Snapshot, wanted: tuple[str, ...]) -> tuple[Remedy, ...]:
     wheel = catalogue.find(WITHOUT_AVX)
     flags = wheel.build.flags if wheel else {}
     needs = {name for flag, name in instructions.COMPILED_FOR.items() if flags.get(flag)}
@@ -56,15 +58,16 @@ def _older_wheel(target: Snapshot, wanted: tuple[str, ...]) -> tuple[str, ...]:
     return (fixes.install_wheel(target, WITHOUT_AVX),)
 
 
-def _fix_off_x86(target: Snapshot) -> tuple[str, ...]:
+def _fix_off_x86(target: Snapshot) -> Fix:
     build = "build MXNet on this machine, with no -march or -mcpu for a newer CPU"
     if target.architecture != "aarch64" or target.instructions:
         return (build,)
     check = "if `import numpy` alone dies too, its OpenBLAS misreads the CPU"
-    return (f"{check}: export OPENBLAS_CORETYPE=ARMV8", f"otherwise {build}")
+    [force] = shell.applying({"OPENBLAS_CORETYPE": "ARMV8"}, {})
+    return (force.around(f"{check}: "), f"otherwise {build}")
 
 
-def _fix(target: Snapshot, wanted: tuple[str, ...], library: str | None) -> tuple[str, ...]:
+def _fix(target: Snapshot, wanted: tuple[str, ...], library: str | None) -> Fix:
     if "OPENBLAS_CORETYPE" in target.variables and (library is None or "blas" in library):
         return shell.applying({"OPENBLAS_CORETYPE": None}, target.variable_sources)
     if library and not library.startswith("libmxnet"):
@@ -72,18 +75,20 @@ def _fix(target: Snapshot, wanted: tuple[str, ...], library: str | None) -> tupl
         bundled = target.origin == "wheel" and dirname(path or "") == dirname(target.library or "?")
         wheel = _older_wheel(target, wanted) if bundled else ()
         another = f"use a {library} that was built for this CPU"
-        return (*wheel, f"or {another}") if wheel else (another,)
+        return (*wheel, instead(another)) if wheel else (another,)
     if target.architecture not in X86:
         return _fix_off_x86(target)
-    rebuild = fixes.rebuild(target, *switching("USE_F16C", on=False))[0]
-    has_option = fixes.release(target) >= (1, 2)
-    first_step = f"{rebuild}, and" if has_option else "rebuild with"
-    ways = [f"{first_step} no -march=native from another machine"]
+    portable = "no -march=native from another machine"
+    rebuild = doing(Rebuild(f"rebuild with {portable}"))
+    if rebuilding.release(target) >= (1, 2):
+        rebuild = fixes.rebuild(target, *switching("USE_F16C", on=False))
+        rebuild = rebuild.around(after=f", and {portable}")
     if target.pasted and target.pasted.program == "Java":
-        ways[0] += "; for DJL, name the new library's folder in MXNET_LIBRARY_PATH"
+        for_djl = "; for DJL, name the new library's folder in MXNET_LIBRARY_PATH"
+        rebuild = rebuild.around(after=for_djl)
     wheel = _older_wheel(target, wanted)
-    first, *others = [*ways, *wheel] if target.origin == "source" else [*wheel, *ways]
-    return (first, *(f"or {way}" for way in others), "in a VM, pass the host's CPU model through")
+    first, *others = [rebuild, *wheel] if target.origin == "source" else [*wheel, rebuild]
+    return (first, *map(instead, others), "in a VM, pass the host's CPU model through")
 
 
 def detect(case: Case) -> Iterator[Suspect]:
@@ -114,20 +119,4 @@ def detect(case: Case) -> Iterator[Suspect]:
     )
 
 
-FAMILY = Family(
-    detect=detect,
-    explanations=(
-        Explanation(
-            "illegal-instruction",
-            "The build uses instructions that this CPU lacks",
-            "The process died of SIGILL. The wheels of 1.5 to 1.7 are compiled for AVX and F16C, "
-            "and the OpenBLAS of 1.9.1 for AVX. A source build turns F16C on if the building "
-            "machine has it, and -march=native takes all that machine has. A VM or an emulator may "
-            "hide instructions that its host has.",
-            "The process is run again with the signal trapped, the instruction is decoded, and the "
-            "CPU itself is asked what it offers.",
-            "Use the 1.8.0.post0 wheel, which needs only SSE3, or build on the oldest CPU that "
-            "must run it.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect)

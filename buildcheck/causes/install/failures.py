@@ -1,17 +1,18 @@
-"""MXNet does not import, or a kernel crashes, hangs or computes wrongly."""
+"""Reports an MXNet that does not import, and kernels that crash, hang or compute wrongly."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from buildcheck import wording
-from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes import fixes, rebuilding
+from buildcheck.causes.base import Case, Family, Suspect
 from buildcheck.causes.install import crashes, limits, linking, run_time
 from buildcheck.facts import catalogue
 from buildcheck.model.facts import Failure, Snapshot
 from buildcheck.model.failures import exception_of
 from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.remedies import Fix, Remedy, instead, running
 from buildcheck.targets import shell
 from buildcheck.targets.machines import remote
 
@@ -23,12 +24,12 @@ TOO_NEW = re.compile(
 BRIDGED = "buildcheck bridged this inside its own workers, to measure."
 
 
-def _blocker(code: str, summary: str, failure: Failure, *fix: str) -> Suspect:
+def _blocker(code: str, summary: str, failure: Failure, *fix: Remedy | str) -> Suspect:
     details = (failure.message, *crashes.likely_reason(failure))
     return Suspect(code=code, summary=summary, details=details, fix=fix, untimed="blocker")
 
 
-def _whole_error(target: Snapshot) -> str:
+def _whole_error(target: Snapshot) -> Remedy | str:
     system = catalogue.other_system(target)
     if target.pasted and target.pasted.program:
         tool = {"Windows": "dumpbin /dependents", "macOS": "otool -L"}.get(system or "", "ldd -r")
@@ -42,7 +43,8 @@ def _whole_error(target: Snapshot) -> str:
     handler = "" if (target.python_version or "").startswith("2.") else " -X faulthandler"
     quote = '"' if system == "Windows" else "'"
     program = f"{quote}import mxnet; mxnet.nd.ones(1).asnumpy(){quote}"
-    return f"see the whole error: {elsewhere}{fixes.python(target)}{handler} -c {program}"
+    command = f"{elsewhere}{fixes.python(target)}{handler} -c {program}"
+    return running(command, "see the whole error: ")
 
 
 def _breaking_variables(target: Snapshot, failure: Failure) -> Suspect:
@@ -64,13 +66,13 @@ def _breaking_variables(target: Snapshot, failure: Failure) -> Suspect:
 def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
     if limits.to_blame(target, failure):
         return limits.suspect(target, failure)
-    pip = f"{fixes.python(target)} -m pip install"
+    python = fixes.python(target)
     if failure.kind == "absent" and target.installed_as:
         return Suspect(
             code="mxnet-not-installed",
             summary=f"pip lists {target.installed_as}, but its files are gone",
             details=("Uninstalling another wheel that shared its mxnet/ folder does this.",),
-            fix=fixes.reinstall(target),
+            fix=(fixes.reinstall(target),),
             untimed="blocker",
         )
     if failure.kind == "absent":
@@ -81,8 +83,13 @@ def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
             "name the Python there that has it with --python, or a source tree's python/ with "
             "--env PYTHONPATH=FOLDER"
             if target.spec.startswith(remote.PREFIXES)
-            else "name the interpreter, venv or source tree that has it: buildcheck diagnose PATH",
-            f"or, on Python 3.11 or older: {pip} mxnet 'numpy<1.24'",
+            else running(
+                "buildcheck diagnose PATH",
+                "name the interpreter, venv or source tree that has it: ",
+            ),
+            fixes.pip_install(python, "mxnet", fixes.OLD_NUMPY).around(
+                "or, on Python 3.11 or older: "
+            ),
         )
     if TOO_NEW.search(failure.message):
         return _too_new(target, failure, (failure.message,))
@@ -92,22 +99,24 @@ def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
             f"The library loads, but has no {lacking[1]}: the Python package is of another version",
             failure,
             "look for an older libmxnet.so on MXNET_LIBRARY_PATH, on LD_LIBRARY_PATH or in lib/",
-            "or take both from one version: rebuild the updated source, or reinstall the wheel",
+            instead(
+                "take both from one version: rebuild the updated source, or reinstall the wheel"
+            ),
         )
     if re.search("Cannot find the (MXNet library|files)", failure.message):
-        ways = fixes.reinstall(target) if target.installed else ("build the source tree first",)
+        way = fixes.reinstall(target) if target.installed else "build the source tree first"
         return Suspect(
             code="library-missing",
             summary="The Python package has no libmxnet.so",
             subjects=("libmxnet.so",),
             details=(failure.message,),
-            fix=ways,
+            fix=(way,),
             untimed="blocker",
         )
     if lacking := re.search(r"No module named '?(numpy|requests|contextvars)\b", failure.message):
-        wanted = "'numpy<1.24'" if lacking[1] == "numpy" else lacking[1]
+        wanted = fixes.OLD_NUMPY if lacking[1] == "numpy" else lacking[1]
         summary = f"MXNet needs {lacking[1]}, which is not installed"
-        return _blocker("import-failed", summary, failure, f"{pip} {wanted}")
+        return _blocker("import-failed", summary, failure, fixes.pip_install(python, wanted))
     summaries = {
         "hang": "Importing MXNet hangs",
         "crash": "Importing MXNet crashes",
@@ -127,15 +136,17 @@ def _import_failure(target: Snapshot, failure: Failure) -> Suspect:
 
 
 def _too_new(target: Snapshot, failure: Failure | None, details: tuple[str, ...]) -> Suspect:
-    """With no `failure`, the import has yet to get as far as NumPy."""
+    """Report a NumPy or Python that is too new. `failure` is None if no error shows that yet."""
     lacks_distutils = failure is not None and "distutils" in failure.message
     python = catalogue.release(target.python_version)
-    install = "-m pip install 'numpy<1.24'"
-    here, older = f"{fixes.python(target)} {install}", "use Python 3.11 or older"
+    here, older = (
+        fixes.pip_install(fixes.python(target), fixes.OLD_NUMPY),
+        "use Python 3.11 or older",
+    )
     if python and python < (3, 12):
-        fix: tuple[str, ...] = (here,)
+        fix: Fix = (here,)
     elif python or lacks_distutils:
-        fix = (f"{older}, and there: python {install}",)
+        fix = (fixes.pip_install("python", fixes.OLD_NUMPY).around(f"{older}, and there: "),)
     else:
         fix = (here, f"that NumPy does not install on Python 3.12 and later: there, {older}")
     numpy = f"NumPy {target.numpy_version}" if target.numpy_version else "this NumPy"
@@ -164,14 +175,14 @@ def _needs_bridge(target: Snapshot, failure: Failure) -> Suspect:
 
 
 def _numpy_comes_next(target: Snapshot) -> bool:
-    """The import stopped before it reached the names that these wheels are known to need."""
+    """Tell whether an official wheel that failed to load would next fail on a too new NumPy."""
     numpy = catalogue.release(target.numpy_version) or (0,)
-    wheel = target.official_wheel and target.installed and fixes.release(target) >= (1, 6)
+    wheel = target.official_wheel and target.installed and rebuilding.release(target) >= (1, 6)
     return bool(wheel) and numpy >= (1, 24)
 
 
 def _listed_numpy_is_too_new(target: Snapshot) -> bool:
-    """A pasted list of packages, with no sign that MXNet ran with them."""
+    """Tell whether pasted packages include too new a NumPy, with no sign that MXNet ran."""
     paste = target.pasted
     if not paste or paste.imported or paste.messages or target.failure:
         return False
@@ -194,7 +205,7 @@ def _start_failures(target: Snapshot) -> Iterator[Suspect]:
     if target.breaking_variables:
         yield _breaking_variables(target, failure)
     elif target.stray_modules or run_time.explains_start(target):
-        return  # `conflicts` or `run_time` tells of it
+        return  # `conflicts` or `run_time` reports it
     elif linking.refused(target) or crashes.is_illegal(target, failure):  # each has its own finding
         if _numpy_comes_next(target) and not target.unbridged_failure:
             yield _too_new(
@@ -215,7 +226,7 @@ def _kernel_failures(case: Case) -> Iterator[Suspect]:
     stopped = {name: f for name, f in on_target.items() if name not in (*wrong, *limited)}
     stopped = {name: f for name, f in stopped.items() if not run_time.explains(case.target, f)}
     on_reference = {n: f for n, r in case.results.items() if (f := r.reference_samples.failure)}
-    on_reference.pop(WORKLOAD, None)  # `scripts` tells of it
+    on_reference.pop(WORKLOAD, None)  # `scripts` reports it
     hung = any(failure.kind == "hang" for failure in stopped.values())
     blas = f"Its BLAS is {case.target.blas.title}"
     for code, failures, summary, fix in (
@@ -230,7 +241,8 @@ def _kernel_failures(case: Case) -> Iterator[Suspect]:
     ):
         if failures:
             messages = dict.fromkeys(failure.message for failure in failures.values())
-            retry = f"run it alone: buildcheck diagnose --kernels {next(iter(failures))}"
+            first = next(iter(failures))
+            retry = running(f"buildcheck diagnose --kernels {first}", "run it alone: ")
             yield Suspect(
                 code=code,
                 summary=f"{summary}: {wording.kernel_listing(failures, 3)}",
@@ -260,52 +272,4 @@ def detect(case: Case) -> Iterator[Suspect]:
     yield from _kernel_failures(case)
 
 
-FAMILY = Family(
-    detect=detect,
-    explanations=(
-        Explanation(
-            "mxnet-not-installed",
-            "The interpreter has no MXNet",
-            "The examined Python finds no module named mxnet. With no TARGET, buildcheck examines "
-            "the first python or python3 on PATH.",
-            "None is needed: Python's own import search is asked.",
-            "Name the interpreter, venv, source tree or wheel that you mean, or install MXNet.",
-        ),
-        Explanation(
-            "import-failed",
-            "MXNet fails, crashes or hangs",
-            "`import mxnet`, or one of the kernels after it, raised an error, died of a signal or "
-            "gave no answer within --timeout. Facts are still read from the library on disk, and "
-            "the other kernels still run in a new process.",
-            "The finding quotes the error. A variable such as PYTHONOPTIMIZE is named only if the "
-            "import works without it, and a limit of ulimit only if it is low and fits the error.",
-            "Mend what the error names. For a signal, the finding gives the likely reason.",
-        ),
-        Explanation(
-            "numpy-incompatible",
-            "NumPy or Python is too new for this MXNet",
-            "MXNet uses names that NumPy removed in 1.24 and 2.0, and distutils, which Python "
-            "removed in 3.12. pip still picks such a NumPy.",
-            "The import fails as it is, and succeeds once the worker restores those names.",
-            "Install 'numpy<1.24', which needs Python 3.11 or older.",
-        ),
-        Explanation(
-            "wrong-result",
-            "A kernel disagrees with NumPy",
-            "The build gave other numbers than plain NumPy for the same input. An old OpenBLAS on "
-            "a CPU that it does not know can do this.",
-            "The expected values are computed without any BLAS, so NumPy's own is not to blame.",
-            "Do not deploy the build. If matrix products are among the wrong kernels, try "
-            "--env OPENBLAS_CORETYPE=Haswell on a CPU with AVX2, or another BLAS.",
-        ),
-        Explanation(
-            "reference-failed",
-            "The reference does not run here",
-            "The build that the target is compared with failed to import or to run a kernel. "
-            "That says nothing against the target, but leaves it untimed there.",
-            "None is needed: the finding quotes the error.",
-            "The official wheels need the system's libgomp1 and libquadmath0, and 1.9 and later "
-            "need Python 3. Otherwise choose another reference with --against.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect)

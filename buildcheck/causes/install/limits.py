@@ -1,4 +1,4 @@
-"""A failure that a limit of `ulimit` accounts for."""
+"""Tells whether a `ulimit` limit accounts for a failure."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ def to_blame(build: Snapshot, failure: Failure) -> list[str]:
 
 
 def doubt(build: Snapshot, failure: Failure) -> tuple[str, ...]:
-    """A limit that should be enough, but could give such a failure."""
+    """Mention the limits that could cause such a failure, even if they should be enough."""
     if names := _possible(build, failure):
         return (f"It may also have reached {limits.described(names, build.limits)}.",)
     return ()

@@ -1,4 +1,4 @@
-"""The loader refuses the library: a dependency or a symbol is missing, or a file is foreign."""
+"""Reports why the loader refuses the library: a missing file or symbol, or a foreign file."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -7,9 +7,9 @@ from os.path import basename
 
 from buildcheck import wording
 from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes.base import Case, Family, Suspect
 from buildcheck.causes.install import macos, suppliers
-from buildcheck.causes.install.suppliers import GLIBC, Supplier, cuda_release, supplier
+from buildcheck.causes.install.suppliers import Supplier, cuda_release, supplier
 from buildcheck.facts import catalogue, symbols
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.linking import (
@@ -19,6 +19,7 @@ from buildcheck.model.linking import (
     MissingLibrary,
     UndefinedSymbol,
 )
+from buildcheck.model.remedies import Fix, InstallPackages, Remedy, doing, instead, running
 
 FOR_AARCH64 = "mxnet==1.9.1"
 NEEDS_ARMPL = "that wheel also needs Arm Performance Libraries, from Arm"
@@ -35,7 +36,7 @@ def _program(build: Snapshot) -> str | None:
 
 
 def _on_macos(build: Snapshot) -> bool:
-    """dyld's own words count too, since a post may speak of several systems."""
+    """Tell whether it ran on macOS. A .dylib counts too, as a post may mention several systems."""
     names = (library.name for library in build.linking.missing)
     return catalogue.other_system(build) == "macOS" or any(n.endswith(".dylib") for n in names)
 
@@ -72,18 +73,16 @@ def _described(target: Snapshot, library: MissingLibrary, source: Supplier | Non
     return f"{library.name}{asker}: {state}{unused}"
 
 
-def _installing(target: Snapshot, sources: Sequence[Supplier]) -> Iterator[str]:
-    """One command per package manager. NVIDIA's libraries all come from the same one."""
-
-    def words(packages: Sequence[str | None]) -> str:
-        return shlex.join(dict.fromkeys(filter(None, packages)))
-
+def _installing(target: Snapshot, sources: Sequence[Supplier]) -> Iterator[Remedy | str]:
+    """Yield an install command for each package manager. NVIDIA's libraries all come from one."""
     yield from suppliers.from_distribution(target, sources)
     rest = [source for source in sources if not source.apt and (source.pip or source.conda)]
     if rest and all(source.pip for source in rest):
-        yield f"{fixes.python(target)} -m pip install {words([source.pip for source in rest])}"
+        wheels = dict.fromkeys(source.pip for source in rest if source.pip)
+        yield fixes.pip_install(fixes.python(target), *wheels)
     elif rest:
-        yield f"conda install -c conda-forge {words([s.conda or s.pip for s in rest])}"
+        names = tuple(dict.fromkeys(filter(None, (s.conda or s.pip for s in rest))))
+        yield doing(InstallPackages(f"conda install -c conda-forge {shlex.join(names)}", names))
     if rest:
         yield (
             "then add the folder that now holds them to LD_LIBRARY_PATH"
@@ -94,38 +93,40 @@ def _installing(target: Snapshot, sources: Sequence[Supplier]) -> Iterator[str]:
     yield from dict.fromkeys(filter(None, unpackaged))
 
 
-def _remedies(target: Snapshot, sources: dict[MissingLibrary, Supplier | None]) -> Iterator[str]:
+def _remedies(
+    target: Snapshot, sources: dict[MissingLibrary, Supplier | None]
+) -> Iterator[Remedy | str]:
     if any(library.in_wheel and not library.versions for library in sources):
-        yield from fixes.reinstall(target)
+        yield fixes.reinstall(target)
         sources = {lib: source for lib, source in sources.items() if not lib.in_wheel}
     if folders := dict.fromkeys(library.unused_in for library in sources if library.unused_in):
         kept = '"${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"'
-        yield f"export LD_LIBRARY_PATH={shlex.quote(':'.join(folders))}{kept}"
+        yield running(f"export LD_LIBRARY_PATH={shlex.quote(':'.join(folders))}{kept}")
         if setter := target.variable_sources.get("LD_LIBRARY_PATH"):
             yield f"{setter.title} sets LD_LIBRARY_PATH too; keep those folders in it there"
     absent = {library: source for library, source in sources.items() if not library.unused_in}
     yield from _installing(target, [s for lib, s in absent.items() if s and not lib.versions])
     for library, source in absent.items():
-        if library.versions:
+        if library.versions and source and source.title == "glibc":  # it cannot be replaced alone
+            yield "use a newer distribution, or build MXNet on this one"
+        elif library.versions:
             newer = f" (conda-forge: {source.conda})" if source and source.conda else ""
             yield (
                 f"put a newer {library.name} first on LD_LIBRARY_PATH{newer}, or build MXNet "
                 "on this system"
-                if source != GLIBC
-                else "use a newer distribution, or build MXNet on this one"
             )
     if unknown := [lib.name for lib, source in absent.items() if not (source or lib.versions)]:
         yield (
             f"copy {wording.listing(unknown, 3)} from the machine that built MXNet, and put the "
             "folder on LD_LIBRARY_PATH"
         )
-        yield f"or {suppliers.searching(target, unknown[0])}"
+        yield instead(suppliers.searching(target, unknown[0]))
     if any(library.name.startswith("libcuda.so") for library in absent):
         yield "without an NVIDIA GPU, use a CPU build of MXNet instead"
 
 
 def _for_another_cuda(target: Snapshot) -> tuple[str, ...]:
-    """Text that shows no toolkit leaves open whether this one is there, another, or none."""
+    """Advise on a missing CUDA library, where the text does not show which CUDA, if any, exists."""
     names = [m.name for m in target.linking.missing if suppliers.TOOLKIT.match(m.name)]
     if not (names and target.pasted) or target.pasted.cuda_toolkits or _program(target):
         return ()
@@ -142,7 +143,8 @@ def _for_another_cuda(target: Snapshot) -> tuple[str, ...]:
 
 
 def _if_present(target: Snapshot) -> tuple[str, ...]:
-    """No binding but Python's keeps MXNet's libraries together, so they are often only unfound."""
+    """Advise a program other than Python to search the disk for the missing library."""
+    # Only Python's binding keeps MXNet's libraries together; others often just do not find them.
     absent = [library.name for library in target.linking.missing if not library.versions]
     if not (absent and _program(target)):
         return ()
@@ -154,7 +156,9 @@ def _if_present(target: Snapshot) -> tuple[str, ...]:
 
 def _mxnet_not_found(target: Snapshot, name: str) -> Suspect:
     linked = (
-        ("or link the program with -Wl,-rpath,FOLDER",) if _program(target) == "program" else ()
+        (instead("link the program with -Wl,-rpath,FOLDER"),)
+        if _program(target) == "program"
+        else ()
     )
     return Suspect(
         code="library-missing",
@@ -208,11 +212,11 @@ def _undefined(target: Snapshot) -> Suspect:
     undefined = target.linking.undefined
     readable = {symbol: symbols.demangled(symbol.name) for symbol in undefined}
     owners = dict.fromkeys(symbols.owner(symbol.name) for symbol in undefined)
-    fix: list[str] = []
+    fix: list[Remedy | str] = []
     # An official wheel is known to load. One that the user built may never have.
     from_wheel = target.origin == "wheel" and bool(target.official_wheel or target.pasted)
     if from_wheel:
-        fix += fixes.reinstall(target)
+        fix.append(fixes.reinstall(target))
     elif symbols.MXNET in owners:
         fix.append("rebuild from clean: an object file left from other options does this")
         if any("<" in name for name in readable.values()):
@@ -244,7 +248,7 @@ def _undefined(target: Snapshot) -> Suspect:
     )
 
 
-def _for_this_machine(target: Snapshot, library: ForeignLibrary) -> tuple[str, ...]:
+def _for_this_machine(target: Snapshot, library: ForeignLibrary) -> Fix:
     wanted = library.wanted or (target.architecture if target.pasted else None)
     if library.architecture == BITS_32 and wanted == "arm":  # the board runs a 64-bit system
         wanted = "aarch64"
@@ -256,22 +260,22 @@ def _for_this_machine(target: Snapshot, library: ForeignLibrary) -> tuple[str, .
     if library.architecture == BITS_64:
         return (
             "use a 64-bit system and interpreter, and install MXNet there",
-            "or build MXNet for 32 bits, for which there is no official wheel",
+            instead("build MXNet for 32 bits, for which there is no official wheel"),
         )
     if _program(target) or target.origin == "source":
         return (build,)
     if wanted == "x86_64":
-        return (*fixes.reinstall(target), f"or {build}")
+        return (fixes.reinstall(target), instead(build))
     # Reinstalling would bring the same file again.
     wheel = fixes.install_wheel(target, FOR_AARCH64)
     if wanted == "aarch64":
-        return (wheel, NEEDS_ARMPL, f"or {build}, as a Jetson's GPU needs")
+        return (wheel, NEEDS_ARMPL, instead(f"{build}, as a Jetson's GPU needs"))
     if wanted:
         return (f"{build}, which has no official wheel",)
     return (
-        f"if `uname -m` says aarch64, and Python is 64-bit, {wheel}",
+        wheel.around("if `uname -m` says aarch64, and Python is 64-bit, "),
         NEEDS_ARMPL,
-        f"if it says x86_64, {fixes.reinstall(target)[0]}",
+        fixes.reinstall(target).around("if it says x86_64, "),
         f"otherwise {build}",
     )
 
@@ -309,7 +313,7 @@ def _damaged(target: Snapshot) -> Suspect:
         summary=f"{basename(damaged[0])} is cut short, corrupt or unreadable",
         subjects=tuple(map(basename, damaged)),
         details=(*damaged, *([target.failure.message] if target.failure else [])),
-        fix=fixes.reinstall(target)
+        fix=(fixes.reinstall(target),)
         if target.origin == "wheel" or target.installed
         else ("copy or build it again, and check that the disk is not full",),
         untimed="blocker",
@@ -328,40 +332,4 @@ def detect(case: Case) -> Iterator[Suspect]:
             yield suspect(target)
 
 
-FAMILY = Family(
-    detect=detect,
-    explanations=(
-        Explanation(
-            "library-missing",
-            "A shared library is missing, or too old",
-            "libmxnet.so, or a library that it needs, asks for one that the loader cannot find, or "
-            "for a symbol version that the copy it finds lacks. The CUDA wheels ship none of "
-            "NVIDIA's libraries. The loader names one per attempt; buildcheck follows RPATH, "
-            "RUNPATH, LD_LIBRARY_PATH and the loader's cache itself, and lists them all.",
-            "None is needed: the files are read, and nothing is loaded.",
-            "Install the packages named. pip puts libraries where the loader does not look, as "
-            "conda does for any Python but its own, so run buildcheck again afterwards: it gives "
-            "the LD_LIBRARY_PATH that finds them.",
-        ),
-        Explanation(
-            "symbol-undefined",
-            "The library linked, but does not load",
-            "The linker lets a shared library keep undefined symbols, and the loader then refuses "
-            "it. One of MXNet's own means a stale object file, or a template that this compiler "
-            "left uninstantiated. One of a dependency means that another version loads than the "
-            "one compiled against, or that it was never linked.",
-            "None is needed: every symbol is looked up in every library that would load.",
-            "Rebuild from clean. Add -Wl,--no-undefined to the link flags, and the linker names "
-            "the source lines.",
-        ),
-        Explanation(
-            "wrong-architecture",
-            "A library for another processor or system",
-            "The file is for another architecture than the Python that loads it: an x86-64 wheel "
-            "on a Jetson or Graviton, say, which pip allows since mxnet 1.6.0 is tagged for any "
-            "platform. The loader reports such a file as not found.",
-            "None is needed: the file's header is read.",
-            "Install or build MXNet for this machine. Only 1.9.0 and 1.9.1 have aarch64 wheels.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect)

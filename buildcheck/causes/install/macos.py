@@ -1,4 +1,4 @@
-"""What to do when macOS's loader refuses the library. Only a paste can come from there."""
+"""Advises on a library that macOS's loader refuses. Only pasted text can come from macOS."""
 
 import re
 from posixpath import basename
@@ -7,6 +7,7 @@ from buildcheck.causes import fixes
 from buildcheck.causes.base import Suspect
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.linking import ForeignLibrary, MissingLibrary
+from buildcheck.model.remedies import Fix, InstallPackages, Remedy, doing, instead
 
 VARIABLES = ("DYLD_LIBRARY_PATH", "DYLD_INSERT_LIBRARIES")
 FOR_INTEL = "mxnet==1.9.1"
@@ -27,11 +28,11 @@ def _formula(path: str) -> str | None:
     return next((name for stem, name in FORMULAS.items() if re.match(stem, basename(path))), None)
 
 
-def _remedies(target: Snapshot, library: MissingLibrary) -> list[str]:
+def _remedies(target: Snapshot, library: MissingLibrary) -> list[Remedy | str]:
     path, name = library.name, basename(library.name)
     elsewhere = f"if `mdfind -name {name}` finds it, add that folder to DYLD_LIBRARY_PATH"
     if name.startswith("libmxnet"):
-        link = "or give the program its full path, with install_name_tool -change"
+        link = instead("give the program its full path, with install_name_tool -change")
         return [elsewhere, link] if library.needed_by or not path.startswith("/") else [elsewhere]
     if name.startswith(("libmkldnn", "libdnnl", "libmklml", "libiomp5")):
         return [elsewhere, "it comes with MXNet, so otherwise install or build MXNet again"]
@@ -42,7 +43,8 @@ def _remedies(target: Snapshot, library: MissingLibrary) -> list[str]:
         return [elsewhere, "otherwise install another release: that file is on its builder's Mac"]
     if not formula:
         return [elsewhere, "otherwise install it, or build MXNet on this Mac"]
-    ways = [f"brew {'upgrade' if library.versions else 'install'} {formula}"]
+    command = f"brew {'upgrade' if library.versions else 'install'} {formula}"
+    ways: list[Remedy | str] = [doing(InstallPackages(command, (formula,)))]
     if _VERSIONED.search(name) and not library.versions:
         ways.append(
             "only this very version will do: if Homebrew's is another, build MXNet against that one"
@@ -67,14 +69,16 @@ def missing(target: Snapshot, library: MissingLibrary) -> Suspect:
     )
 
 
-def foreign(target: Snapshot, library: ForeignLibrary) -> tuple[str, ...]:
-    """The only wheel that pip finds for Apple silicon is 1.6.0, which is Linux's."""
+def foreign(target: Snapshot, library: ForeignLibrary) -> Fix:
+    """Say how to replace a libmxnet that was built for another system or processor."""
     if library.wanted == "x86_64":
         return ("build MXNet for x86_64, or run it from an arm64 program",)
     if target.pasted and target.pasted.program:
         return ("build MXNet on this Mac", "or, for an Intel library, use an Intel program")
+    # The only wheel that pip finds for Apple silicon is 1.6.0, which is Linux's.
     return (
-        "with an Intel Python, which Rosetta runs on Apple silicon too: "
-        + fixes.install_wheel(target, FOR_INTEL),
-        "or build MXNet on this Mac; no official wheel is for Apple silicon",
+        fixes.install_wheel(target, FOR_INTEL).around(
+            "with an Intel Python, which Rosetta runs on Apple silicon too: "
+        ),
+        instead("build MXNet on this Mac; no official wheel is for Apple silicon"),
     )

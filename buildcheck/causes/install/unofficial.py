@@ -1,9 +1,9 @@
-"""A wheel that Apache MXNet did not publish."""
+"""Notes a wheel that Apache MXNet did not publish, or that cannot be verified."""
 
 from collections.abc import Iterator
 
 from buildcheck.causes import fixes
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes.base import Case, Family, Suspect
 from buildcheck.facts import catalogue
 
 
@@ -36,23 +36,4 @@ def detect(case: Case) -> Iterator[Suspect]:
     )
 
 
-FAMILY = Family(
-    detect=detect,
-    explanations=(
-        Explanation(
-            "wheel-unofficial",
-            "The wheel is not an official one",
-            "Someone else built it, with options of their own. That costs no speed by itself.",
-            "None is needed: its name is not one that Apache MXNet used, or its library's hash "
-            "differs from that of the stored wheel of the same name and version.",
-            "Unless you need something that only this wheel has, install the official one.",
-        ),
-        Explanation(
-            "wheel-unverified",
-            "Whether the wheel is an official one is unknown",
-            "It has an official name, but no wheel of that version and architecture is stored.",
-            "None: there is no hash to compare with.",
-            "Nothing. `buildcheck references list` shows the stored wheels.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect)

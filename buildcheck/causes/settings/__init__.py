@@ -1,1 +1,1 @@
-"""What variables change, with no rebuild."""
+"""Finds causes in variables and other settings, which need no rebuild."""

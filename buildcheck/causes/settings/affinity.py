@@ -1,12 +1,12 @@
-"""A server's or a command's process that may use fewer CPUs than the shell may."""
+"""Finds a server's or a command's process that may use fewer CPUs than the shell may."""
 
 from collections.abc import Iterator
 
 from buildcheck import wording
-from buildcheck.causes.base import Case, Change, Explanation, Family, Suspect
+from buildcheck.causes.base import Case, Change, Family, Suspect
 from buildcheck.model import kernels
 from buildcheck.model.variables import CPUS
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 
 
 def detect(case: Case) -> Iterator[Suspect]:
@@ -16,7 +16,7 @@ def detect(case: Case) -> Iterator[Suspect]:
     ours = target.host.allowed_cpus
     differs = bool(reference and reference.host and reference.host.allowed_cpus > ours)
 
-    def confirm(side: MxnetSide) -> str | None:
+    def confirm(side: Side) -> str | None:
         now = side.snapshot.host.allowed_cpus if side.snapshot.host else 0
         return f"the process could then use {now} CPUs" if now > ours else None
 
@@ -35,18 +35,4 @@ def detect(case: Case) -> Iterator[Suspect]:
     )
 
 
-FAMILY = Family(
-    detect=detect,
-    cpu_only=True,
-    explanations=(
-        Explanation(
-            "cpus-restricted",
-            "The process may use only some CPUs",
-            "Whatever started it gave it an affinity mask, which its threads inherit. Your shell "
-            "has a wider one, so the same code is faster there.",
-            f"A replica is timed with the mask and without it. {CPUS} carries the mask in "
-            "buildcheck's own processes; it means nothing to MXNet.",
-            "Give it more CPUs where it is started, unless they are meant for other processes.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect, cpu_only=True)

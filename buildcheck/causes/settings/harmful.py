@@ -1,20 +1,21 @@
-"""The settings that are harmful on their face, for a paste or a build that is not timed."""
+"""Finds the settings that are known to be harmful. Only an experiment can rule one out."""
 
 import re
 from collections.abc import Iterator, Mapping
 
 from buildcheck import wording
-from buildcheck.causes import fixes
+from buildcheck.causes import rebuilding
 from buildcheck.causes.base import Case, Suspect
 from buildcheck.causes.build.images import DECODING
 from buildcheck.causes.build.mkldnn import ACCELERATED
-from buildcheck.causes.settings.thread_sweep import LIMITS
-from buildcheck.causes.settings.threads import THREADED, set_threads
+from buildcheck.causes.settings.threads import THREADED, set_threads, thread_variables
 from buildcheck.model import cpus, kernels
 from buildcheck.model.facts import Snapshot
+from buildcheck.model.variables import MKLDNN_SWITCH, ONEDNN_SWITCH
 from buildcheck.targets import shell
 
-MKLDNN_SWITCHES = ("MXNET_MKLDNN_ENABLED", "MXNET_ONEDNN_ENABLED")
+CODES = ("env-slowdown", "threads-underused")
+MKLDNN_SWITCHES = (MKLDNN_SWITCH, ONEDNN_SWITCH)
 ISA_CAPS = ("DNNL_MAX_CPU_ISA", "ONEDNN_MAX_CPU_ISA")
 # The flag of /proc/cpuinfo that each cap leaves unused.
 BEYOND_CAP = {"SSE41": "avx", "AVX": "avx2", "AVX2": "avx512bw"}
@@ -35,7 +36,7 @@ def _switches(target: Snapshot) -> Iterator[Harm]:
         for name in MKLDNN_SWITCHES:
             if target.variables.get(name) not in (None, "1"):
                 yield name, "switches MKLDNN off", ACCELERATED
-    elif target.state("mkldnn") == "unknown" and (release := fixes.release(target)) >= (1, 3):
+    elif target.state("mkldnn") == "unknown" and (release := rebuilding.release(target)) >= (1, 3):
         if target.variables.get(name := MKLDNN_SWITCHES[release >= (2, 0)]) == "0":
             yield name, "switches MKLDNN off, if this build has it", ACCELERATED
     if target.state("jpeg_simd") == "on" and target.variables.get("JSIMD_FORCENONE") == "1":
@@ -46,21 +47,21 @@ def _debugging(target: Snapshot) -> Iterator[Harm]:
     for name, (harmful, feature, effect) in DEBUGGING.items():
         lacking = feature and target.state(feature) == "off"
         if not lacking and re.fullmatch(harmful, target.variables.get(name) or ""):
-            yield name, effect, kernels.EVERYTHING
+            yield name, effect, ACCELERATED if feature == "mkldnn" else kernels.EVERYTHING
 
 
 def _caps(target: Snapshot) -> Iterator[Harm]:
     cpu = target.host or target.pasted
     # MKLDNN reads the cap from its version 1.2, which came with MXNet 1.7.
-    if cpu and target.state("mkldnn") != "off" and fixes.release(target) >= (1, 7):
-        for name in ISA_CAPS[: 2 if fixes.release(target) >= (2, 0) else 1]:
+    if cpu and target.state("mkldnn") != "off" and rebuilding.release(target) >= (1, 7):
+        for name in ISA_CAPS[: 2 if rebuilding.release(target) >= (2, 0) else 1]:
             unused = BEYOND_CAP.get((target.variables.get(name) or "").upper())
             if unused in cpu.cpu_flags:
                 yield name, f"keeps MKLDNN from this CPU's {unused}", ACCELERATED
 
 
 def _in_places(places: str) -> frozenset[int]:
-    """Of OMP_PLACES, only explicit places such as {0,1},{4:2} are read."""
+    """Give the CPUs in OMP_PLACES, if it lists explicit places such as {0,1},{4:2}."""
     if not re.fullmatch(r"(?:\{[0-9,:]{1,400}\},?){1,400}", places):
         return frozenset()
     spans = re.findall(r"([0-9]{1,4})(?::([0-9]{1,4}))?(:?)", places)
@@ -70,12 +71,13 @@ def _in_places(places: str) -> frozenset[int]:
 
 
 def _reads_kmp(build: Snapshot) -> bool:
-    """GNU's runtime does not. Where no runtime was seen, the variable was set for a reason."""
+    """Tell whether the OpenMP runtime may read KMP_AFFINITY. GNU's does not."""
+    # Where no runtime was seen, assume that the variable was set for a reason.
     return not build.openmp.runtimes or not all("libgomp" in r for r in build.openmp.runtimes)
 
 
 def _pinned_to(build: Snapshot) -> Mapping[str, frozenset[int]]:
-    """The CPUs that each placement variable names. OMP_PLACES overrules GNU's own variable."""
+    """Map the placement variable in force to its CPUs. OMP_PLACES overrules GNU's variable."""
     values = {name: value or "" for name, value in build.variables.items()}
     proclist = re.search(r"proclist=\[([^\]]*)\]", values.get("KMP_AFFINITY", ""))
     if proclist and "explicit" in values["KMP_AFFINITY"] and _reads_kmp(build):
@@ -101,13 +103,13 @@ def _placement(target: Snapshot) -> Iterator[Harm]:
 
 
 def _idle_cores(case: Case) -> Iterator[Suspect]:
-    """Below MXNet's own default, unless the work is on a GPU or shared among processes."""
+    """Find fewer threads than MXNet's default, unless a GPU or other processes share the work."""
     target, theirs = case.target, case.reference.openmp.threads if case.reference else None
     threads, room = target.openmp.threads, target.cpus
-    setters = tuple(name for name in ("OMP_NUM_THREADS", *LIMITS) if name in target.variables)
+    setters = thread_variables(target)
     if not (threads and room and setters) or "DMLC_ROLE" in target.variables:
         return
-    compared = theirs and threads < theirs <= room.usable_cpus  # `threads.detect` tells of that
+    compared = theirs and threads < theirs <= room.usable_cpus  # `threads.detect` reports that
     if threads < room.usable_cpus // 2 and not compared and target.state("cuda") != "on":
         count = room.usable_cores if room.allowed_cores else room.usable_cpus // 2
         yield Suspect(
@@ -126,20 +128,22 @@ def detect(case: Case) -> Iterator[Suspect]:
     target, reference = case.target, case.reference
     if target.framework != "mxnet":
         return
-    harms = list(_switches(target))
-    if not case.results:  # otherwise the experiments judge these
-        harms += [*_debugging(target), *_caps(target)]
-        if target.state("openmp") != "off":
-            harms += _placement(target)
-            yield from _idle_cores(case)
-    for name, effect, predicts in harms:
+    switches = list(_switches(target))
+    harms = [*switches, *_debugging(target), *_caps(target)]
+    if target.state("openmp") != "off":
+        harms += _placement(target)
+        yield from _idle_cores(case)
+    for harm in harms:
+        name, effect, predicts = harm
         value = target.variables[name]
+        differs = reference is not None and reference.variables.get(name) != value
         yield Suspect(
             code="env-slowdown",
             summary=f"{name}={value} {effect}",
             subjects=(name,),
             predicts=predicts,
             fix=shell.applying({name: None}, target.variable_sources),
-            differs=reference is not None and reference.variables.get(name) != value,
+            # What the others slow is too wide a pattern to claim a gap without an experiment.
+            differs=differs and harm in switches,
             untimed="slowdown",
         )

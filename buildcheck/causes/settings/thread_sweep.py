@@ -1,4 +1,4 @@
-"""The thread settings worth timing on a host. `diagnose` and `pick` try the same ones."""
+"""Lists the thread settings worth timing on a host. `diagnose` and `pick` try the same ones."""
 
 import math
 from collections.abc import Collection
@@ -24,7 +24,7 @@ class ThreadSetting:
         return wording.count(self.threads, "thread") + where
 
     def variables(self, present: Collection[str]) -> dict[str, str | None]:
-        """None unsets those of the `present` variables that would overrule the setting."""
+        """Give the variables to set, with None for each `present` one that would overrule them."""
         wanted = {"OMP_NUM_THREADS": str(self.threads)}
         rivals: tuple[str, ...] = LIMITS
         if self.node:
@@ -34,8 +34,11 @@ class ThreadSetting:
 
 
 def _one_place(node: NumaNode) -> str:
-    """The whole node. With a place for each core, the main thread would be bound to one core,
-    and MXNet's engine threads and loader processes would all inherit that."""
+    """Write the whole node as one place for OMP_PLACES.
+
+    With a place for each core, the main thread would be bound to one core, and MXNet's engine
+    threads and loader processes would all inherit that.
+    """
     runs = groupby(enumerate(node.cpus), key=lambda pair: pair[1] - pair[0])
     spans = ([cpu for _, cpu in run] for _, run in runs)
     return "{" + ",".join(f"{s[0]}:{len(s)}" if len(s) > 1 else str(s[0]) for s in spans) + "}"
@@ -46,13 +49,13 @@ def _cores(node: NumaNode) -> int:
 
 
 def _node_to_bind(host: Host) -> NumaNode | None:
-    """The largest that has memory of its own, if the process may run on several."""
+    """Choose the largest NUMA node with its own memory, if the process may run on several."""
     with_memory = [node for node in host.numa_nodes if node.memory_bytes != 0]
     return max(with_memory, key=_cores, default=None) if len(host.numa_nodes) > 1 else None
 
 
 def worth_trying(host: Host) -> list[ThreadSetting]:
-    """From the most threads to the fewest, within the affinity and the quota; bound ones last."""
+    """List the settings that fit the affinity and quota: most threads first, a bound one last."""
     cores, node = host.usable_cores, _node_to_bind(host)
     a_socket = (host.allowed_cores or host.allowed_cpus) // (host.allowed_sockets or 1)
     a_node = min(cores, _cores(node)) if node else cores
@@ -65,7 +68,7 @@ def worth_trying(host: Host) -> list[ThreadSetting]:
 
 
 def left_out(host: Host) -> list[str]:
-    """What may be faster on this host, and is not among the settings."""
+    """List what may be faster on this host, and is not among the settings tried."""
     if len(host.numa_nodes) > 1:
         return ["one process for each NUMA node"]
     if not host.numa_nodes and (host.allowed_sockets or 1) > 1:

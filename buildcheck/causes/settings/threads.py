@@ -1,4 +1,4 @@
-"""The OpenMP thread count, against the cores that the process may really use."""
+"""Checks the OpenMP thread count against the cores that the process may really use."""
 
 import math
 from collections.abc import Iterator
@@ -8,11 +8,11 @@ from buildcheck import wording
 from buildcheck.causes.base import (
     Case,
     Change,
-    Explanation,
     Family,
     Search,
     Stage,
     Suspect,
+    trial_kernels,
     variables_arrived,
     worth_proving,
 )
@@ -27,6 +27,8 @@ from buildcheck.targets import shell
 CLEARLY_WORSE = math.log(1.3)
 THREADED = tuple(name for name in kernels.EVERYTHING if name != "dispatch")
 TRIAL_KERNELS = kernels.named("resnet-inference")  # its training step would treble the cost
+# A BLAS with a pool of its own follows OMP_NUM_THREADS, unless one of these overrides it.
+BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
 
 def set_threads(build: Snapshot, count: int) -> dict[str, str | None]:
@@ -52,7 +54,7 @@ def _room(host: Host | Cpus) -> str:
     return wording.count(host.usable_cpus, "usable CPU")
 
 
-def _setters(build: Snapshot) -> tuple[str, ...]:
+def thread_variables(build: Snapshot) -> tuple[str, ...]:
     return tuple(n for n in ("OMP_NUM_THREADS", *LIMITS) if n in build.variables)
 
 
@@ -62,7 +64,7 @@ def detect(case: Case) -> Iterator[Suspect]:
     if not host or not threads or target.state("openmp") == "off":
         return
     theirs = case.reference.openmp.threads if case.reference else None
-    subjects = _setters(target) or ("OMP_NUM_THREADS",)
+    subjects = thread_variables(target) or ("OMP_NUM_THREADS",)
     if threads > host.usable_cpus:
         differs = theirs is not None and theirs <= host.usable_cpus
         # The reference's count keeps the sides comparable; the best count is sought later.
@@ -108,37 +110,37 @@ def _use(build: Snapshot, setting: ThreadSetting) -> Change:
 
 
 def _gain(search: Search, setting: ThreadSetting, trial: list[str]) -> float:
-    gains = search.screen(setting.variables(search.target.snapshot.variables), trial)
+    gains = search.screen(setting.variables(search.sides.target.snapshot.variables), trial)
     return fmean(gains.values()) if isinstance(gains, dict) else -math.inf
 
 
 def _going_down(
     search: Search, fewer: list[ThreadSetting], trial: list[str]
 ) -> dict[ThreadSetting, float]:
-    """Stops once past the best count: a few threads may take very long over a large model."""
+    """Estimate the gain of ever fewer threads, and stop once past the best count."""
     gains: dict[ThreadSetting, float] = {}
     for setting in fewer:
         gains[setting] = _gain(search, setting, trial)
         if gains[setting] < max(0, *gains.values()) - CLEARLY_WORSE:
-            break
+            break  # a few threads may take very long over a large model
     return gains
 
 
 def _finalists(
     search: Search, settings: list[ThreadSetting], threads: int, trial: list[str]
 ) -> list[ThreadSetting]:
-    """The best of the higher counts; before it, a lower or bound one that looks better still."""
+    """Choose up to two settings to prove, best first: a higher count, and a lower or bound one."""
     more = [each for each in settings if each.threads > threads and not each.node]
     fewer = [each for each in settings if each.threads < threads and not each.node]
-    enough = worth_proving(search.margin)
+    enough = worth_proving(search.lab.margin)
     gains = _going_down(search, fewer, trial)
     # Binding is the larger change, so it must beat the plain counts by as much again.
     gains |= {each: _gain(search, each, trial) - enough for each in settings if each.node}
     promising = [each for each in gains if gains[each] >= (0 if each.node else enough)]
     if not promising and (counts := [each.title for each in gains if not each.node]):
-        search.rule_out("threads-too-many", counts, "Fewer gained nothing in a short trial")
+        search.notes.rule_out("threads-too-many", counts, "Fewer gained nothing in a short trial")
     if not promising and (bound := [each.title for each in gains if each.node]):
-        search.rule_out("threads-unbound", bound, "Binding gained nothing in a short trial")
+        search.notes.rule_out("threads-unbound", bound, "Binding gained nothing in a short trial")
     if not promising and len(more) < 2:
         return more
     gains |= {each: _gain(search, each, trial) for each in more}
@@ -147,7 +149,7 @@ def _finalists(
 
 
 def _suspect(search: Search, setting: ThreadSetting, trial: list[str]) -> Suspect:
-    target, original = search.target.snapshot, search.original.snapshot
+    target, original = search.sides.target.snapshot, search.sides.original.snapshot
     host, threads = target.host, target.openmp.threads
     assert host and threads
     alone: Kind = "tuning"
@@ -163,84 +165,41 @@ def _suspect(search: Search, setting: ThreadSetting, trial: list[str]) -> Suspec
         if original.openmp.threads != threads:
             summary = f"{setting.threads} threads are faster still than {threads}"
         # Below MXNet's own default of half the CPUs, a setting of the user's is to blame.
-        if _setters(original) and threads < host.usable_cpus // 2:
+        if thread_variables(original) and threads < host.usable_cpus // 2:
             alone = "slowdown"
     change = _use(target, setting)
     return Suspect(
         code=code,
         summary=summary,
-        subjects=_setters(target) or ("OMP_NUM_THREADS",),
+        subjects=thread_variables(target) or ("OMP_NUM_THREADS",),
         details=("This holds for one process per machine; several should share the cores out.",),
         predicts=tuple(trial),
         change=change,
-        fix=shell.applying(change.variables, search.original.sources),
+        fix=shell.applying(change.variables, search.sides.original.sources),
         alone=alone,
     )
 
 
 def search_gain(search: Search) -> Iterator[Suspect]:
     """Sweep the counts both ways from the present one, and try one NUMA node."""
-    target = search.target.snapshot
+    target = search.sides.target.snapshot
     host, threads = target.host, target.openmp.threads
-    trial = search.among(TRIAL_KERNELS, THREADED)
+    trial = trial_kernels(search, TRIAL_KERNELS, THREADED)
     if not host or not threads or target.state("openmp") == "off" or not trial:
         return
     for what in thread_sweep.left_out(host):
-        search.untested(what)
-    fixed = search.kept | (search.workload.own_variables if search.workload else frozenset())
+        search.notes.untested(what)
+    fixed = search.sides.kept | (search.workload.own_variables if search.workload else frozenset())
     settings = thread_sweep.worth_trying(host)
     if free := [each for each in settings if fixed.isdisjoint(each.variables(target.variables))]:
         finalists = _finalists(search, free, threads, trial)
     else:  # the experiment will say why it was not run
         finalists = [each for each in settings if each.threads > threads and not each.node][-1:]
     for setting in finalists:
-        yield _suspect(search, setting, trial)
-        if search.target.snapshot is not target:  # it was proven, and is now in place
+        suspect = _suspect(search, setting, trial)
+        yield suspect
+        if suspect in search.notes.applied:
             return
 
 
-FAMILY = Family(
-    detect=detect,
-    search_gain=search_gain,
-    stage=Stage.TUNING,
-    cpu_only=True,
-    explanations=(
-        Explanation(
-            "threads-underused",
-            "Usable cores stay idle",
-            "On x86, MXNet takes half the logical CPUs, assuming that each core has two. On a "
-            "machine or VM without SMT that leaves half the cores idle. OMP_NUM_THREADS, "
-            "OMP_THREAD_LIMIT and MXNET_OMP_MAX_THREADS can lower the count further.",
-            "The target is timed at other thread counts, and the best is timed again afresh.",
-            "Set OMP_NUM_THREADS to the count shown. If several processes share the machine, "
-            "divide the cores among them.",
-        ),
-        Explanation(
-            "threads-oversubscribed",
-            "More threads than CPUs",
-            "OpenMP threads wait for each other at the end of every loop. With more threads than "
-            "the affinity mask or the cgroup quota allows to run, each wait lasts a time slice. "
-            "MXNet does not see a container's quota.",
-            "The target is timed with no more threads than usable cores.",
-            "Set OMP_NUM_THREADS to at most the usable cores.",
-        ),
-        Explanation(
-            "threads-too-many",
-            "Fewer threads are faster",
-            "Every parallel loop must wake all the threads and wait for the last. With small "
-            "operators or many cores, that costs more than the extra threads gain.",
-            "The target is timed at lower thread counts, and the best is timed again afresh.",
-            "Set OMP_NUM_THREADS to the count shown. It holds for the work that was timed, so "
-            "time your own with --workload or --model.",
-        ),
-        Explanation(
-            "threads-unbound",
-            "One NUMA node is faster than several",
-            "A large server has memory for each group of cores, called a NUMA node. Threads that "
-            "run on several nodes read much of their data from another node, which is slower.",
-            "The target is timed with its threads bound to one node by OMP_PLACES.",
-            "Set OMP_NUM_THREADS and OMP_PLACES as shown. The CPU numbers are those of that "
-            "machine. Give each further process another node.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect, search_gain=search_gain, stage=Stage.TUNING, cpu_only=True)

@@ -1,1 +1,1 @@
-"""What the user's own script or model does."""
+"""Finds causes in the user's own script or model."""

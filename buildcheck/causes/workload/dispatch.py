@@ -1,9 +1,9 @@
-"""The workload's operators are so small that calling them costs more than running them."""
+"""Finds a workload whose operators are so small that they cost more to call than to run."""
 
 from collections.abc import Iterator
 
 from buildcheck import wording
-from buildcheck.causes.base import Change, Explanation, Family, Search, Stage, Suspect
+from buildcheck.causes.base import Change, Family, Search, Stage, Suspect
 from buildcheck.causes.workload.rewriting import another_way
 from buildcheck.causes.workload.timed import TimedWorkload
 from buildcheck.model.kernels import WORKLOAD
@@ -65,28 +65,13 @@ def search_gain(search: Search) -> Iterator[Suspect]:
             ),
         )
         fix = "call hybridize() on the network and on the loss"
-        yield _suspect(workload, counts, change, fix)
-        if search.was_proven("dispatch-bound"):
+        suspect = _suspect(workload, counts, change, fix)
+        yield suspect
+        if suspect in search.notes.helped:
             return
     if share >= FOR_ONE_GRAPH:
         fix = "work on whole arrays in place of a Python loop, or put the loop in a HybridBlock"
         yield _suspect(workload, counts, ONE_GRAPH, f"{fix} and hybridize it")
 
 
-FAMILY = Family(
-    search_gain=search_gain,
-    stage=Stage.WORKLOAD,
-    explanations=(
-        Explanation(
-            "dispatch-bound",
-            "The workload waits for Python",
-            "Each operator call from Python costs tens of microseconds, and each asnumpy or "
-            "asscalar makes Python and the engine wait for each other. With small arrays that is "
-            "most of the time, and no build option changes it.",
-            "The script is timed with its blocks hybridized. If it has none, or that gains "
-            "nothing, its operator calls are recorded and timed as one graph, with no Python and "
-            "no waits between them. That is the most that a rewrite could gain.",
-            "Hybridize, use larger batches or whole-array operators, and read results less often.",
-        ),
-    ),
-)
+FAMILY = Family(search_gain=search_gain, stage=Stage.WORKLOAD)

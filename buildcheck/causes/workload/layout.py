@@ -1,10 +1,10 @@
-"""The workload's data lies in another order than its operators want."""
+"""Finds a workload that spends its time changing its data's layout to suit its operators."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from buildcheck.causes.base import Explanation, Family, Search, Stage, Suspect
+from buildcheck.causes.base import Family, Search, Stage, Suspect
 from buildcheck.causes.workload.rewriting import another_way
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.operators import OperatorTable
@@ -51,19 +51,4 @@ def search_gain(search: Search) -> Iterator[Suspect]:
         yield replace(suspect, change=change)
 
 
-FAMILY = Family(
-    search_gain=search_gain,
-    stage=Stage.WORKLOAD,
-    explanations=(
-        Explanation(
-            "layout",
-            "The data lies in the slow order",
-            "On a CPU, MXNet's convolutions want channels first and its RNNs want time first. "
-            "Data in another order is transposed in every batch; Keras with channels_last does "
-            "so before and after every layer.",
-            "Each such transpose is replaced by a reshape, which gives the other operators the "
-            "shapes that they would get from data in the right order.",
-            "Store the data as NCHW or TNC, and build the model for that.",
-        ),
-    ),
-)
+FAMILY = Family(search_gain=search_gain, stage=Stage.WORKLOAD)

@@ -1,29 +1,33 @@
-"""The workload waits for its data."""
+"""Finds a workload that waits for its data."""
 
 from collections.abc import Iterator
 
-from buildcheck.causes.base import Explanation, Family, Search, Stage, Suspect
+from buildcheck.causes.base import Family, Search, Stage, Suspect
 from buildcheck.causes.workload.rewriting import another_way
 from buildcheck.model.kernels import WORKLOAD
+from buildcheck.model.remedies import Fix, instead
 from buildcheck.timing.workloads.schedule import Loader
 
 SUSPICIOUS, PLAIN = 0.25, 0.6  # of the time; MXNet's engine may compute while Python waits
 ONCE = "do the work that is the same in every epoch once, and keep the result in memory"
 
 
-def _fix(loader: Loader) -> tuple[str, ...]:
+def _fix(loader: Loader) -> Fix:
     if loader.name == "feed_dict":
         return ("feed NumPy arrays of the placeholder's type, converted once, and no Python lists",)
     if loader.name == "tf.data":
-        return ("add num_parallel_calls to map(), and end with prefetch()", f"or {ONCE}: cache()")
+        return (
+            "add num_parallel_calls to map(), and end with prefetch()",
+            instead(f"{ONCE}: cache()"),
+        )
     if loader.name == "MXDataIter":
-        return ("raise the iterator's preprocess_threads if cores are idle", f"or {ONCE}")
+        return ("raise the iterator's preprocess_threads if cores are idle", instead(ONCE))
     if "Loader" in loader.name:
         more = f"more than num_workers={loader.workers}" if loader.workers else "num_workers"
-        return (f"give the DataLoader {more} if cores are idle", f"or {ONCE}")
+        return (f"give the DataLoader {more} if cores are idle", instead(ONCE))
     if loader.queue:
         return (ONCE,)
-    return (ONCE, "or read ahead, with mx.io.PrefetchingIter")
+    return (ONCE, instead("read ahead, with mx.io.PrefetchingIter"))
 
 
 def search_gain(search: Search) -> Iterator[Suspect]:
@@ -38,6 +42,7 @@ def search_gain(search: Search) -> Iterator[Suspect]:
         code="input-bound",
         summary=f"The workload waits for data {share:.0%} of the time, in {slowest.name}",
         subjects=(slowest.name,),
+        code_names=(slowest.name,),
         predicts=(WORKLOAD,),
         change=another_way(
             search,
@@ -51,21 +56,4 @@ def search_gain(search: Search) -> Iterator[Suspect]:
     )
 
 
-FAMILY = Family(
-    search_gain=search_gain,
-    stage=Stage.WORKLOAD,
-    any_framework=True,
-    explanations=(
-        Explanation(
-            "input-bound",
-            "The workload waits for its data",
-            "Reading, decoding or augmenting a batch takes longer than computing on it, so a "
-            "faster build would only wait more. Waits are timed in every DataIter and DataLoader, "
-            "and in TensorFlow's feed_dict and tf.data; any other loader shows as time outside "
-            "operators.",
-            "The script is timed with its loader giving the first batch again and again. That is "
-            "the most that a faster loader could gain.",
-            "Use more loader processes or threads, read ahead, or prepare the data once.",
-        ),
-    ),
-)
+FAMILY = Family(search_gain=search_gain, stage=Stage.WORKLOAD, any_framework=True)

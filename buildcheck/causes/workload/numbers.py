@@ -1,8 +1,8 @@
-"""The numbers that the workload computes on: doubles, and values too small for the hardware."""
+"""Finds a workload that computes on float64, or on denormal values."""
 
 from collections.abc import Iterator
 
-from buildcheck.causes.base import Explanation, Family, Search, Stage, Suspect
+from buildcheck.causes.base import Family, Search, Stage, Suspect
 from buildcheck.causes.workload.rewriting import another_way
 from buildcheck.model.kernels import WORKLOAD
 
@@ -63,28 +63,4 @@ def search_gain(search: Search) -> Iterator[Suspect]:
             yield _tiny(search, seen.share("tiny", "scanned"))
 
 
-FAMILY = Family(
-    search_gain=search_gain,
-    stage=Stage.WORKLOAD,
-    any_framework=True,
-    explanations=(
-        Explanation(
-            "float64",
-            "Doubles where floats would do",
-            "A float64 takes twice the memory and half the vector width, and MKLDNN does not "
-            "serve it at all. It usually comes from NumPy, whose default it is.",
-            "The script is timed with float32 wherever it asks its framework for float64. "
-            "Whether its results are still precise enough is not checked.",
-            "Convert the data with astype('float32'), and remove any cast to float64.",
-        ),
-        Explanation(
-            "denormals",
-            "Weights too small for the hardware",
-            "Weight decay can leave unused weights below 1e-38, where many CPUs compute in slow "
-            "microcode. The model's outputs do not depend on them.",
-            "Every float32 array that goes into an operator is scanned for values below 1e-30. "
-            "The script is timed with those set to zero.",
-            "Zero those weights once, and save the model again.",
-        ),
-    ),
-)
+FAMILY = Family(search_gain=search_gain, stage=Stage.WORKLOAD, any_framework=True)

@@ -1,13 +1,15 @@
-"""What the profiler's tables in a paste show."""
+"""Finds causes and open questions in the profiler's tables in pasted text."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 
 from buildcheck import wording
 from buildcheck.causes.base import Case, Family, Suspect
+from buildcheck.causes.build.pasted_pair import COMPARE
 from buildcheck.causes.workload import layout
 from buildcheck.model.facts import Snapshot
 from buildcheck.model.operators import OperatorRow, OperatorTable
+from buildcheck.model.remedies import running
 from buildcheck.profiles import pasted
 
 TELLING = 0.2  # of the gap, or of the time
@@ -26,7 +28,7 @@ def _slower(table: OperatorTable, ratio: float) -> Suspect:
         f"{share:.0%} of the gap is in {wording.listing(map(_title, rows))}",
         subjects=tuple(row.name for row in rows),
         details=("The tables show where the time goes, and not why.",),
-        fix=("to find why, on their machine: buildcheck diagnose SLOW --against FAST",),
+        fix=(running(COMPARE, "to find why, on their machine: "),),
         untimed="slowdown",
     )
 
@@ -49,4 +51,4 @@ def open_questions(target: Snapshot) -> Iterator[tuple[str, str]]:
         yield _title(first), f"it takes {first.share:.0%} of the operators' time; {why}"
 
 
-FAMILY = Family(detect=detect, explanations=())
+FAMILY = Family(detect=detect)

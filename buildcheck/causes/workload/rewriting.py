@@ -1,9 +1,9 @@
-"""What the workload's own causes share: an experiment that runs the script another way."""
+"""Makes the experiments that run the user's script another way."""
 
 from collections.abc import Callable
 
 from buildcheck.causes.base import Change, Search
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.timing.workloads import profiling
 
 
@@ -13,11 +13,14 @@ def another_way(
     description: str,
     took: Callable[[profiling.Contents], str | None],
 ) -> Change:
-    """`probes/scripts/rewrites.py` reads the variable. `took` finds the change in such a run."""
+    """Make a change that sets `variable`, which `probes/scripts/rewrites.py` reads.
 
-    def confirm(side: MxnetSide) -> str | None:
+    `took` gives the evidence that the change took effect in such a run, or None.
+    """
+
+    def confirm(side: Side) -> str | None:
         seen = search.workload.contents_on(side) if search.workload else None
         return took(seen) if seen else None
 
-    # None lasts, so that each is measured by its cost to the script as it is.
+    # These changes do not last, so each is measured by its cost to the script as it is.
     return Change("target", description, {variable: "1"}, confirm, lasting=False, rewrites=True)

@@ -1,19 +1,26 @@
-"""The workload itself fails, or one of its operators is slower for no reason that was found."""
+"""Reports a workload that fails, on either side."""
 
 from collections.abc import Iterator
 
-from buildcheck.causes.base import Case, Explanation, Family, Suspect
+from buildcheck.causes.base import Case, Family, Suspect
 from buildcheck.causes.install import crashes, run_time
 from buildcheck.model.facts import Failure
 from buildcheck.model.failures import exception_of
 from buildcheck.model.kernels import WORKLOAD
 
-ENDINGS = {"hang": "hangs", "crash": "crashes", "wrong-load": "loads another MXNet"}
+ENDINGS = {
+    "hang": "hangs",
+    "crash": "crashes",
+    "wrong-load": "loads another MXNet",
+    "wrong-result": "gives wrong results",
+}
 
 
 def _fix(failure: Failure, alike: bool) -> str:
     if failure.kind == "hang":
         return "if it is only slow to get there, allow more time with --timeout"
+    if failure.kind == "wrong-result":
+        return "compare its outputs on both sides; without a workload, `diagnose` checks the build"
     if "EOFError" in failure.message:
         return "it gets no input here: pass what it asks for as arguments, after --"
     if alike and "No such file" in failure.message:
@@ -24,7 +31,7 @@ def _fix(failure: Failure, alike: bool) -> str:
 
 
 def _alike(ours: Failure, theirs: Failure) -> bool:
-    """Whatever the exception's class, which Python 2 and 3 name differently."""
+    """Tell whether two failures match, ignoring the class name, which differs in Python 2."""
     if ours.kind != theirs.kind:
         return False
     return ours.kind == "hang" or exception_of(ours).text == exception_of(theirs).text
@@ -73,27 +80,4 @@ def detect(case: Case) -> Iterator[Suspect]:
     )
 
 
-FAMILY = Family(
-    detect=detect,
-    any_framework=True,
-    explanations=(
-        Explanation(
-            "workload-failed",
-            "The script or model does not run",
-            "It raised an error, exited with a status other than 0, was killed by a signal, or "
-            "sat idle for as long as --timeout allows. It runs in your working "
-            "folder, on the target's interpreter, with nothing on its standard input.",
-            "It is run on both sides. A failure that they share is not the build's.",
-            "Mend what its own error names. Its arguments go after --.",
-        ),
-        Explanation(
-            "operator-slower",
-            "One operator is slower than on the reference",
-            "One row of the operator table holds most of the gap, and no experiment on the build "
-            "or its variables closed it. That is usually a change between two versions.",
-            "That operator alone is timed on both sides, with the workload's own shapes and "
-            "settings.",
-            "Use the version that is faster, or write that step with another operator.",
-        ),
-    ),
-)
+FAMILY = Family(detect=detect, any_framework=True)

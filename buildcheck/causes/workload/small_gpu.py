@@ -1,9 +1,9 @@
-"""The workload's batches are too small to repay a GPU."""
+"""Finds a workload whose batches are too small to gain from a GPU."""
 
 import math
 from collections.abc import Callable, Iterator
 
-from buildcheck.causes.base import Explanation, Family, Search, Stage, Suspect
+from buildcheck.causes.base import Family, Search, Stage, Suspect
 from buildcheck.causes.workload.rewriting import another_way
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.timing.workloads import profiling
@@ -14,7 +14,10 @@ FACTORS = (2, 4, 8, 16, 32, 64)
 
 
 def crossover(rows: int | None, gpu_over_cpu: Callable[[int], float | None]) -> str:
-    """`gpu_over_cpu` times batches that are so many times larger; None if they do not run."""
+    """Say at which batch size the GPU overtakes the CPU, starting from a batch of `rows`.
+
+    `gpu_over_cpu(n)` gives the time ratio for batches n times as large, or None if they fail.
+    """
     tried = 1
     for factor in FACTORS if rows else ():
         ratio = gpu_over_cpu(factor)
@@ -30,10 +33,10 @@ def crossover(rows: int | None, gpu_over_cpu: Callable[[int], float | None]) -> 
 
 
 def _gpu_over_cpu(search: Search, factor: int) -> float | None:
-    larger = search.target.changed({BATCH_TIMES: str(factor)})
+    larger = search.sides.target.changed({BATCH_TIMES: str(factor)})
     sides = [larger, larger.changed({ON_CPU: "1"})]
     title = f"Trying batches {factor} times as large"
-    return search.quick_ratio(sides, WORKLOAD, title)
+    return search.lab.quick_ratio(sides, WORKLOAD, title)
 
 
 def _left_the_gpu(seen: profiling.Contents) -> str | None:
@@ -62,20 +65,4 @@ def search_gain(search: Search) -> Iterator[Suspect]:
     )
 
 
-FAMILY = Family(
-    search_gain=search_gain,
-    stage=Stage.WORKLOAD,
-    explanations=(
-        Explanation(
-            "gpu-too-small",
-            "Too little work for a GPU",
-            "Every GPU operator pays for a launch, and every batch for two copies. A small model "
-            "on a small batch is done on the CPU before that is paid. This cause has not been "
-            "tried on a real GPU.",
-            "The script is timed with every GPU context replaced by the CPU. Its loader's batches "
-            "are then repeated up to 64 times over, to find where the GPU overtakes; a Module, "
-            "whose shapes are bound, may not allow that.",
-            "Use larger batches, or stay on the CPU.",
-        ),
-    ),
-)
+FAMILY = Family(search_gain=search_gain, stage=Stage.WORKLOAD)

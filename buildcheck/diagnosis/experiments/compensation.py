@@ -1,4 +1,4 @@
-"""Tells a change that removes a difference from one that only makes up for it elsewhere."""
+"""Tells whether a change removes a cause of the gap, or only makes up for it elsewhere."""
 
 import math
 from dataclasses import replace
@@ -13,9 +13,9 @@ WORTH_A_CONTROL = 0.25  # of the target's gain, seen on the reference in one pai
 
 
 def adds_threads(investigation: Investigation, change: Change, done: Trial) -> bool:
-    """The change gave the target more threads than the reference has."""
-    assert investigation.reference and done.changed
-    ours, theirs = investigation.target.snapshot, investigation.reference.snapshot
+    """Tell whether the change gave the target more threads than the reference has."""
+    assert investigation.sides.reference and done.changed
+    ours, theirs = investigation.sides.target.snapshot, investigation.sides.reference.snapshot
     if change.side != "target" or not theirs.openmp.threads:
         return False
     return (done.changed.snapshot.openmp.threads or 0) > max(
@@ -24,15 +24,17 @@ def adds_threads(investigation: Investigation, change: Change, done: Trial) -> b
 
 
 def control(investigation: Investigation, change: Change, done: Trial) -> Trial | None:
-    """The target's change made in the reference, if it may gain there too."""
-    reference = investigation.reference
+    """Make the target's change in the reference too, if a quick look shows a gain there."""
+    reference = investigation.sides.reference
     assert reference
     if change.side != "target" or change.confirm(reference):  # it is that way already
         return None
     helped = {result.name: result.ratio or 1 for result in done.helped}
     telling = kernels.deciding(helped)[0]
     sides = [reference, reference.changed(change.variables)]
-    gain = investigation.quick_ratio(sides, telling, f"Trying {change.description} on both sides")
+    gain = investigation.lab.quick_ratio(
+        sides, telling, f"Trying {change.description} on both sides"
+    )
     if math.log(gain or 1) < WORTH_A_CONTROL * math.log(helped[telling]):
         return None
     return experiment.run(
@@ -41,7 +43,7 @@ def control(investigation: Investigation, change: Change, done: Trial) -> Trial 
 
 
 def gains(done: Trial) -> dict[str, float]:
-    """What the reference gained in a control, as logarithms."""
+    """Give what the reference gained in a control, as logarithms."""
     return {
         result.name: -math.log(result.ratio)
         for result in done.experiment.kernels

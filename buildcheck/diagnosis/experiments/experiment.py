@@ -1,4 +1,4 @@
-"""One experiment: apply a change, confirm that it took effect, and time it on fresh samples."""
+"""Runs one experiment: applies a change, confirms that it took effect, and times it afresh."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from buildcheck.diagnosis.experiments.investigation import Investigation
 from buildcheck.model import kernels
 from buildcheck.model.results import Experiment, KernelResult, Outcome
 from buildcheck.targets import shell
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.timing.bench.statistics import MAX_BLOCKS
 
 # A share of the gap needs every decisive kernel settled; a gain needs only to be shown.
@@ -24,22 +24,16 @@ ATTEMPTS, LARGE_EFFECT = 2, 2.0
 class Trial:
     experiment: Experiment
     unrecorded: tuple[str, ...]  # the variables that its command takes from the user's shell
-    changed: MxnetSide | None = None  # the side with the change, if it was timed
+    changed: Side | None = None  # the side with the change, if it was timed
     no_effect: bool = False  # the change was made, and nothing showed that it took
 
     @property
     def helped(self) -> list[KernelResult]:
-        """The kernels that are slower with the suspect than without."""
+        """List the kernels that are slower with the suspect than without."""
         return [result for result in self.experiment.kernels if result.status == "slower"]
 
     def with_outcome(self, outcome: Outcome) -> "Trial":
         return replace(self, experiment=structs.replace(self.experiment, outcome=outcome))
-
-
-def costs(experiment: Experiment) -> list[KernelResult]:
-    """The deciding kernels that are better off with the suspect: the change is a trade."""
-    deciding = kernels.deciding(result.name for result in experiment.kernels)
-    return [r for r in experiment.kernels if r.status == "faster" and r.name in deciding]
 
 
 def _judge(results: Sequence[KernelResult], change: Change) -> tuple[Outcome, str | None]:
@@ -60,19 +54,19 @@ def _judge(results: Sequence[KernelResult], change: Change) -> tuple[Outcome, st
 
 
 def _promising(result: KernelResult, margin: float) -> bool:
-    """The noise has left room for a large effect, or the estimate shows one."""
+    """Tell whether the estimate shows an effect, or the noise leaves room for a large one."""
     return (result.ratio or 1) >= 1 + margin or (result.high or 1) >= LARGE_EFFECT
 
 
 def _telling(names: Sequence[str], results: Sequence[KernelResult]) -> list[str]:
-    """The few kernels that show the effect best, for a command that is quick to run."""
+    """Choose the few kernels that show the effect best, for a command that is quick to run."""
     helped = [result.name for result in results if result.status == "slower"]
     return kernels.deciding(helped or names)[:2]
 
 
 def run(investigation: Investigation, change: Change, names: Sequence[str], for_gap: bool) -> Trial:
     on_target = change.side == "target"
-    before = investigation.target if on_target else investigation.reference
+    before = investigation.sides.target if on_target else investigation.sides.reference
     assert before
     launch = before.launch.changed(change.variables)
     # The side with the suspect goes first, so that a ratio above 1 is always its cost.
@@ -85,21 +79,19 @@ def run(investigation: Investigation, change: Change, names: Sequence[str], for_
             takes_away=not on_target,
             outcome=outcome,
             confirmation=why,
-            command=shell.comparing(*launches, _telling(names, results), investigation.margin),
+            command=shell.comparing(investigation.request, *launches, _telling(names, results)),
             kernels=tuple(results),
         )
         return Trial(experiment, shell.unrecorded(*launches))
 
-    if kept := sorted(investigation.kept & set(change.variables)):
+    if kept := sorted(investigation.sides.kept & set(change.variables)):
         return record("not-applied", f"--keep-env protects {wording.listing(kept)}")
     if investigation.workload and kernels.WORKLOAD in names:
         if own := sorted(investigation.workload.own_variables & set(change.variables)):
             return record("not-applied", f"the script sets {wording.listing(own)} itself")
     title = f"Experiment: {change.description}"
     investigation.lab.progress(title)
-    after = (
-        MxnetSide(launch, before.snapshot) if change.rewrites else investigation.lab.observe(launch)
-    )
+    after = Side(launch, before.snapshot) if change.rewrites else investigation.lab.observe(launch)
     if failure := after.snapshot.failure:
         return record("harmful", f"MXNet then does not start: {failure.message}")
     confirmation = change.confirm(after)
@@ -107,7 +99,7 @@ def run(investigation: Investigation, change: Change, names: Sequence[str], for_
         return replace(record("not-applied", "the change did not take effect"), no_effect=True)
     sides = (before, after) if on_target else (after, before)
     meter = investigation.lab.meter(before)
-    # Left unsettled, a gap's cause would give way to a vaguer one, and a workload's go unnamed.
+    # Retry: if unsettled, a gap's cause gives way to a vaguer one, and a workload's goes unnamed.
     for _ in range(ATTEMPTS if for_gap or change.rewrites else 1):
         timed = investigation.lab.compare(
             sides,
@@ -118,7 +110,7 @@ def run(investigation: Investigation, change: Change, names: Sequence[str], for_
             max_blocks=MAX_BLOCKS if for_gap else BLOCKS_FOR_GAIN,
         )
         outcome, harm = _judge(list(timed.values()), change)
-        promising = any(_promising(r, investigation.margin) for r in timed.values())
+        promising = any(_promising(r, investigation.lab.margin) for r in timed.values())
         if outcome != "inconclusive" or not promising or investigation.lab.spent:
             break
     if outcome == "not-applied" and harm:
@@ -132,5 +124,5 @@ def run(investigation: Investigation, change: Change, names: Sequence[str], for_
         outcome = "inconclusive"  # the replica ran without the quota under which it may matter
     fewer = host and not for_gap and after.threads < before.threads <= host.usable_cpus
     if outcome == "proven" and fewer and not meter.left_room_for(more):
-        outcome = "inconclusive"  # and there, fewer win only until the other work ends
+        outcome = "inconclusive"  # on busy cores, fewer threads win only while that lasts
     return replace(record(outcome, harm or confirmation, list(timed.values())), changed=after)

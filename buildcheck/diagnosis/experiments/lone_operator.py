@@ -1,17 +1,17 @@
-"""A gap that no cause explains may still lie in one operator, which can be timed by itself."""
+"""Finds the one operator that holds a gap which no cause explains, and times it by itself."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from buildcheck import wording
-from buildcheck.causes.base import Case
+from buildcheck.causes.places import in_another_file
 from buildcheck.diagnosis.experiments.experiment import PAIRS_FOR_GAIN
 from buildcheck.diagnosis.experiments.investigation import Investigation
-from buildcheck.diagnosis.experiments.leftover import remaining_differences
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.operators import OperatorRow, OperatorTable
-from buildcheck.model.results import Experiment, Finding, Outcome
+from buildcheck.model.results import Experiment, Outcome
+from buildcheck.profiles.places import Place
 from buildcheck.targets import shell
 from buildcheck.timing.workloads import profiling
 
@@ -19,7 +19,7 @@ MOST, REPRODUCED = 0.5, 0.25  # of the gap: in the table, and alone
 
 
 def _leading(table: OperatorTable) -> list[OperatorRow]:
-    """The forward and backward rows of the operator with the largest share."""
+    """Give the forward and backward rows of the operator with the largest share."""
     by_name: dict[str, list[OperatorRow]] = {}
     for row in table.rows:
         if row.kind in ("operator", "fused") and row.ratio:
@@ -32,10 +32,10 @@ def _share(rows: Sequence[OperatorRow]) -> float:
 
 
 def _alone(investigation: Investigation, name: str, gap_seconds: float) -> Experiment:
-    assert investigation.reference
+    assert investigation.sides.reference
     sides = [
         side.changed({"BUILDCHECK_ONLY_OPERATOR": name})
-        for side in (investigation.target, investigation.reference)
+        for side in (investigation.sides.target, investigation.sides.reference)
     ]
     change = f"running {name} alone"
     timed = investigation.lab.compare(
@@ -58,19 +58,21 @@ def _alone(investigation: Investigation, name: str, gap_seconds: float) -> Exper
         takes_away=False,
         outcome=outcome,
         confirmation=seen,
-        command=shell.comparing(sides[0].launch, sides[1].launch, [WORKLOAD], investigation.margin),
+        command=shell.comparing(investigation.request, sides[0].launch, sides[1].launch, []),
     )
 
 
 def _table(investigation: Investigation, gap: float) -> OperatorTable | None:
-    """With the proven changes in place, so that what they explain is not counted again."""
-    assert investigation.reference and investigation.workload
-    if not investigation.touched:
+    """Profile with the proven changes in place, so that what they explain is not counted again."""
+    assert investigation.sides.reference and investigation.workload
+    if not investigation.sides.touched:
         return investigation.mix.table
     pace = investigation.workload.pace
     paces = [pace, pace / math.exp(gap)]
     table = profiling.operators(
-        investigation.lab.workload_runs, [investigation.target, investigation.reference], paces
+        investigation.lab.workload_runs,
+        [investigation.sides.target, investigation.sides.reference],
+        paces,
     )
     return None if isinstance(table, str) else table
 
@@ -78,29 +80,18 @@ def _table(investigation: Investigation, gap: float) -> OperatorTable | None:
 @dataclass(frozen=True)
 class LoneOperator:
     name: str
-    both_passes: bool  # its forward and backward rows are added up
+    title: str
     ratio: float
     share: float  # of what was left of the gap
     experiment: Experiment
 
-    def finding(self, case: Case, share: float | None, places: Sequence[str]) -> Finding:
-        title = f"{self.name}, with its backward pass," if self.both_passes else self.name
-        return Finding(
-            code="operator-slower",
-            kind="slowdown",
-            grade="proven" if self.experiment.outcome == "proven" else "measured",
-            summary=f"{title} takes {wording.times(self.ratio)} as long as on the reference",
-            subjects=(self.name,),
-            kernels=(WORKLOAD,),
-            details=("No experiment showed why.", *places, *remaining_differences(case)),
-            fix=(f"use the reference's version or build, or write that step without {self.name}",),
-            experiment=self.experiment,
-            share=share,
-        )
 
-
-def find(investigation: Investigation, gap: float) -> LoneOperator | None:
-    if investigation.lab.spent:
+def find(investigation: Investigation, gap: float, places: Sequence[Place]) -> LoneOperator | None:
+    """Find the operator that holds most of the gap, if any, and time it alone."""
+    its = [place for place in places if place.hotspot.kernel == WORKLOAD]
+    in_libraries = sum(place.hotspot.share for place in its if in_another_file(place))
+    # Where libraries hold most of the gap, naming them says more than naming an operator.
+    if in_libraries >= MOST or investigation.lab.spent:
         return None
     table = _table(investigation, gap)
     rows = _leading(table) if table else []
@@ -109,7 +100,9 @@ def find(investigation: Investigation, gap: float) -> LoneOperator | None:
     name, ours = rows[0].operators[0], sum(row.target.seconds for row in rows)
     ratio = ours / sum(row.reference.seconds for row in rows if row.reference)
     # After other changes the table's own scale is unknown, and only the ratio counts.
-    gap_seconds = 0.0 if investigation.touched else table.target_seconds - table.reference_seconds
-    both_passes = len({row.phase for row in rows}) > 1
+    gap_seconds = (
+        0.0 if investigation.sides.touched else table.target_seconds - table.reference_seconds
+    )
+    title = f"{name}, with its backward pass," if len({row.phase for row in rows}) > 1 else name
     alone = _alone(investigation, name, gap_seconds)
-    return LoneOperator(name, both_passes, ratio, min(1.0, _share(rows)), alone)
+    return LoneOperator(name, title, ratio, min(1.0, _share(rows)), alone)

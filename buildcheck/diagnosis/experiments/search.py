@@ -5,18 +5,20 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from buildcheck import causes
-from buildcheck.causes.base import SENTINELS, Suspect
+from buildcheck.causes.base import SENTINELS, Suspect, trial_kernels
 from buildcheck.diagnosis.experiments import compensation, experiment
-from buildcheck.diagnosis.experiments.account import SMALLEST_SHARE, Account
 from buildcheck.diagnosis.experiments.experiment import Trial
 from buildcheck.diagnosis.experiments.investigation import BudgetSpent, Investigation
+from buildcheck.diagnosis.experiments.shares import SMALLEST_SHARE, Shares
+from buildcheck.diagnosis.findings import costs
+from buildcheck.model.causes import ENV_SLOWDOWN
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Experiment, KernelResult
 
 
 @dataclass
 class Tested:
-    """A suspect, its experiment, and how much of each kernel's gap it closed."""
+    """Holds a suspect, its experiment, and how much of each kernel's gap it closed."""
 
     suspect: Suspect
     trial: Trial | None
@@ -39,30 +41,24 @@ class Tested:
 
 
 def _effect(result: KernelResult) -> float:
-    """The suspect's cost on this kernel; where that is unsettled, the least that it can be."""
+    """Give the suspect's cost on a kernel, or the least that it can be if that is unsettled."""
     ratio = result.ratio if result.status == "slower" else result.low
     return max(0.0, math.log(ratio or 1))
 
 
 def _name_the_cause(investigation: Investigation, entry: Tested, earlier: Sequence[Tested]) -> None:
-    """A proven variable that removes a suspect, whose own test settled nothing, proves that one."""
+    """Give a variable's proof to the suspect that it removes, if that one is still unsettled."""
     general, done = entry.suspect, entry.trial
-    if general.code != "env-slowdown" or not entry.proven or not done or not done.changed:
+    if general.code != ENV_SLOWDOWN or not entry.proven or not done or not done.changed:
         return
     before = investigation.case
     after = replace(before, target=done.changed.snapshot)
-    remaining = {
-        suspect.code
-        for family in causes.families(after)
-        for suspect in family.detect(after)
-        if suspect.predicts
-    }
+    remaining = {suspect.code for suspect in causes.detect(after) if suspect.predicts}
     settled = {other.suspect.code for other in earlier if other.proven or other.refuted}
     unsettled = {other.suspect.code for other in earlier} - settled - {general.code}
     removed = [
         suspect
-        for family in causes.families(before)
-        for suspect in family.detect(before)
+        for suspect in causes.detect(before)
         if suspect.predicts and suspect.code in unsettled - remaining
     ]
     if len(removed) == 1:  # of two, nothing says which it was
@@ -77,10 +73,12 @@ def _within_budget(investigation: Investigation, suspects: Iterable[Suspect]) ->
     try:
         for suspect in suspects:
             if suspect.change and investigation.lab.spent:
+                if suspect.unsettled:  # its cost is measured already, and needs no experiment
+                    yield replace(suspect, change=None)
                 raise BudgetSpent
             yield suspect
     except BudgetSpent:
-        investigation.untested("further experiments (the budget was spent)")
+        investigation.notes.untested("further experiments (the budget was spent)")
 
 
 def _gap_suspects(investigation: Investigation) -> Iterator[Suspect]:
@@ -95,8 +93,10 @@ def _gap_suspects(investigation: Investigation) -> Iterator[Suspect]:
         yield from family.search_gap(investigation)
 
 
-def _rescale(lasting: list[Tested], whole: Mapping[str, float], left: Mapping[str, float]) -> None:
-    """Where the remainder was timed, the causes' parts are made to add up to the rest."""
+def _divide_what_closed(
+    lasting: list[Tested], whole: Mapping[str, float], left: Mapping[str, float]
+) -> None:
+    """Divide what the changes closed together, as timed afresh, by the effect that each had."""
     for name, remainder in left.items():
         if total := sum(entry.closed.get(name, 0.0) for entry in lasting):
             for entry in lasting:
@@ -104,8 +104,11 @@ def _rescale(lasting: list[Tested], whole: Mapping[str, float], left: Mapping[st
                     entry.closed[name] *= max(0.0, whole[name] - remainder) / total
 
 
-def _weigh(investigation: Investigation, entry: Tested, account: Account) -> Trial | None:
-    """Sets what a proven change closed, or why it is no cause. Gives its control, if one gained."""
+def _weigh(investigation: Investigation, entry: Tested, shares: Shares) -> Trial | None:
+    """Record on `entry` how much of the gap its proven change closed, or why it is not a cause.
+
+    If it is a cause and the reference gains from it too, return that trial on the reference.
+    """
     done, change = entry.trial, entry.suspect.change
     assert done and change
     gaps = investigation.gaps.open
@@ -114,7 +117,7 @@ def _weigh(investigation: Investigation, entry: Tested, account: Account) -> Tri
         return any(parts[r.name] >= SMALLEST_SHARE * gaps[r.name] for r in done.helped)
 
     effects = {result.name: _effect(result) for result in done.experiment.kernels}
-    elsewhere = WORKLOAD in effects and account.room(entry.suspect.predicts) < SMALLEST_SHARE / 2
+    elsewhere = WORKLOAD in effects and shares.room(entry.suspect.predicts) < SMALLEST_SHARE / 2
     if not matters(effects) or (elsewhere and change.side != "target"):
         entry.trial = done.with_outcome("inconclusive")
     elif elsewhere:
@@ -133,13 +136,14 @@ def _weigh(investigation: Investigation, entry: Tested, account: Account) -> Tri
 
 
 def explain_gap(investigation: Investigation) -> list[Tested]:
+    """Test each difference between the sides, leaving the proven changes in place."""
     tested: list[Tested] = []
     lasting: list[Tested] = []
     passing: list[Tested] = []
     compensating: set[str] = set()
     gaps = investigation.gaps
     whole = dict(gaps.open)
-    account = Account(whole, investigation.mix)
+    shares = Shares(whole, investigation.case)
     for suspect in _within_budget(investigation, _gap_suspects(investigation) if gaps.open else ()):
         change = suspect.change
         if not change or not suspect.differs or not (slow := investigation.worth_testing(suspect)):
@@ -148,12 +152,12 @@ def explain_gap(investigation: Investigation) -> list[Tested]:
             continue
         done = experiment.run(investigation, change, slow, for_gap=True)
         investigation.notes.tried.add(suspect.code)
-        entry = Tested(suspect, done, for_gap=True, after_others=bool(investigation.touched))
+        entry = Tested(suspect, done, for_gap=True, after_others=bool(investigation.sides.touched))
         _name_the_cause(investigation, entry, tested)
         tested.append(entry)
         if not entry.proven or not done.changed:
             continue
-        control = _weigh(investigation, entry, account)
+        control = _weigh(investigation, entry, shares)
         if entry.compensates:
             compensating |= set(change.variables)
         if not entry.closed:
@@ -164,21 +168,24 @@ def explain_gap(investigation: Investigation) -> list[Tested]:
             investigation.keep(done.changed, on_target, change.variables)
             if control and control.changed:  # so that the sides stay alike
                 investigation.keep(control.changed, False, change.variables)
-            account.claim(entry.closed, suspect.predicts, on_target)
+            shares.claim(entry.closed, suspect.predicts, on_target)
             gaps.close(entry.closed)
-            if account.refused >= SMALLEST_SHARE:
-                # A surplus gain now hides the rest from any timing, so the table stands in.
+            if shares.refused >= SMALLEST_SHARE:
+                # The change also sped up other operators, so a new timing would understate the
+                # remaining gap. Take it from the operator table.
                 gaps.open.pop(WORKLOAD, None)
-                if account.rest >= SMALLEST_SHARE:
-                    gaps.open[WORKLOAD] = math.log1p(account.rest * math.expm1(whole[WORKLOAD]))
+                if shares.rest >= SMALLEST_SHARE:
+                    gaps.open[WORKLOAD] = math.log1p(shares.rest * math.expm1(whole[WORKLOAD]))
                 gaps.estimated = False
-    gaps.estimated |= account.refused >= SMALLEST_SHARE
-    investigation.slow(investigation.kernels)  # so that what is left was timed, not only estimated
-    if account.refused < SMALLEST_SHARE:
-        _rescale(lasting, whole, gaps.timed)
+    gaps.estimated |= shares.refused >= SMALLEST_SHARE
+    investigation.open_gaps(
+        investigation.kernels
+    )  # so that what is left was timed, not only estimated
+    if shares.refused < SMALLEST_SHARE:
+        _divide_what_closed(lasting, whole, gaps.timed)
     # A change that could not stay in place gets only what the lasting ones left over.
     for entry in passing:
-        if WORKLOAD not in entry.closed or account.refused < SMALLEST_SHARE:
+        if WORKLOAD not in entry.closed or shares.refused < SMALLEST_SHARE:
             entry.closed = {n: min(part, gaps.open.get(n, 0)) for n, part in entry.closed.items()}
         gaps.close(entry.closed)
     return tested
@@ -189,12 +196,13 @@ def _gain_suspects(investigation: Investigation) -> Iterable[Suspect]:
         yield from (
             s
             for s in family.detect(investigation.case)
-            if s.change and not investigation.was_tried(s.code)
+            if s.change and s.code not in investigation.notes.tried
         )
         yield from family.search_gain(investigation)
 
 
 def seek_gains(investigation: Investigation) -> list[Tested]:
+    """Test each change that could speed the target up, whatever the reference does."""
     tested = []
     for suspect in _within_budget(investigation, _gain_suspects(investigation)):
         change = suspect.change
@@ -202,24 +210,32 @@ def seek_gains(investigation: Investigation) -> list[Tested]:
             tested.append(Tested(suspect, None, for_gap=False))
             continue
         few = len(suspect.predicts) <= len(SENTINELS)
-        names = investigation.among(suspect.predicts if few else SENTINELS, suspect.predicts)
+        names = trial_kernels(
+            investigation, suspect.predicts if few else SENTINELS, suspect.predicts
+        )
         if not suspect.alone or change.side != "target" or not names:
             continue
-        after_others = investigation.target is not investigation.original
+        after_others = investigation.sides.target is not investigation.sides.original
         done = experiment.run(investigation, change, names, for_gap=False)
         investigation.notes.tried.add(suspect.code)
         entry = Tested(suspect, done, for_gap=False, after_others=after_others)
         if change.rewrites:  # a second way to prove one cause replaces the first
-            tested = [earlier for earlier in tested if earlier.suspect.code != suspect.code]
+            for earlier in [one for one in tested if one.suspect.code == suspect.code]:
+                tested.remove(earlier)
+                if (tried := earlier.experiment) and tried.outcome == "not-applied":
+                    investigation.notes.untested(
+                        f"the effect of {tried.change} ({tried.confirmation})"
+                    )
         _name_the_cause(investigation, entry, tested)
         tested.append(entry)
-        if entry.proven:
-            investigation.notes.proven.add(entry.suspect.code)
+        if not entry.proven:
+            continue
+        investigation.notes.helped.append(suspect)
         if (
-            entry.proven
-            and done.changed
+            done.changed
             and change.lasting
-            and not experiment.costs(done.experiment)
+            and not costs(done.experiment, investigation.case.on_gpu)
         ):
             investigation.keep(done.changed, True, change.variables)
+            investigation.notes.applied.append(suspect)
     return tested

@@ -1,16 +1,15 @@
-"""Is this speed normal? A matrix product beside NumPy's, on one thread and on all."""
+"""Times a matrix product beside NumPy's, on one thread and on all, to see if it is normal."""
 
 from collections.abc import Collection, Sequence
 
-from buildcheck.causes.settings.threads import set_threads
+from buildcheck.causes.settings.threads import BLAS_THREADS, set_threads
 from buildcheck.model.kernels import GEMM_LARGE_FLOPS
 from buildcheck.model.results import Samples, ThroughputRow
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.timing.lab import Lab
 
 PRODUCTS = ("gemm-large", "numpy-gemm")
 BLOCKS = 4  # only the best one counts, so the sides' ratio need not settle
-BLAS_COUNTS = ("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS")
 
 
 def _gflops(samples: Samples) -> float | None:
@@ -18,11 +17,11 @@ def _gflops(samples: Samples) -> float | None:
     return round(GEMM_LARGE_FLOPS / min(blocks) / 1e9, 1) if blocks else None
 
 
-def measure(lab: Lab, target: MxnetSide, kept: Collection[str]) -> tuple[ThroughputRow, ...]:
+def measure(lab: Lab, target: Side, kept: Collection[str]) -> tuple[ThroughputRow, ...]:
     build = target.snapshot
     assert build.host
     # Every BLAS, NumPy's included, follows OMP_NUM_THREADS once its own variable is unset.
-    own_counts = dict.fromkeys(name for name in BLAS_COUNTS if name in build.variables)
+    own_counts = dict.fromkeys(name for name in BLAS_THREADS if name in build.variables)
     counts: Sequence[int | None] = sorted({1, build.host.usable_cores})
     if set(kept) & {*set_threads(build, 1), *own_counts}:
         counts = [None]

@@ -1,24 +1,15 @@
-"""The compiler's command lines in a build log. They show what no option can: what was compiled."""
+"""Reads the compiler's command lines in a build log, which show what was really compiled."""
 
 import re
 from collections.abc import Iterator
 
 from buildcheck.facts import compiler_flags
+from buildcheck.facts.features import SIGNS
 from buildcheck.facts.pasted.built import Built
 from buildcheck.facts.pasted.feature_list import BLAS_FLAGS
 from buildcheck.model.facts import Blas, BuildSystem, Feature
 
 LONGEST_LINE = 20_000
-# Each is absent, or 0, in a build without the feature.
-DEFINITIONS = {
-    "mkldnn": ("MXNET_USE_MKLDNN", "MXNET_USE_ONEDNN"),
-    "cudnn": ("MSHADOW_USE_CUDNN",),
-    "nccl": ("MXNET_USE_NCCL",),
-    "opencv": ("MXNET_USE_OPENCV",),
-    "turbojpeg": ("MXNET_USE_LIBJPEG_TURBO",),
-    "lapack": ("MXNET_USE_LAPACK",),
-    "dist_kvstore": ("MXNET_USE_DIST_KVSTORE",),
-}
 EVERY_BUILD = " -DMXNET_USE_OPENCV="
 
 _COMPILER = re.compile(r"(?:\S{1,200} ){0,3}?\S{0,200}(?:g\+\+|c\+\+)[\w.-]{0,10} ")
@@ -42,9 +33,10 @@ def _feature(on: bool, sign: str) -> Feature:
 
 def _features(line: str, defined: dict[str, str]) -> dict[str, Feature]:
     features = {"openmp": _feature(bool(_OPENMP.search(line)), "-fopenmp")}
-    for feature, names in DEFINITIONS.items():
-        given = [name for name in names if defined.get(name, "0") != "0"]
-        features[feature] = _feature(bool(given), f"-D{(given or names)[0]}=1")
+    for feature, signs in SIGNS.items():
+        if names := signs.definitions:
+            given = [name for name in names if defined.get(name, "0") != "0"]
+            features[feature] = _feature(bool(given), f"-D{(given or names)[0]}=1")
     if defined.get("MSHADOW_USE_CUDA") == "0":
         features["cuda"] = Feature("off", "the compiler's line has -DMSHADOW_USE_CUDA=0")
     else:
@@ -72,7 +64,7 @@ def _built(line: str, by_make: bool) -> Built:
 
 
 def read(text: str) -> Built | None:
-    """The last whole line. What a shortened one lacks would pass for off."""
+    """Read the last whole line. What a shortened one lacks would pass for off."""
     for line in _lines_from_the_end(text + "\n"):
         whole = _COMPILER.match(line) and not re.search(r"\.\.\.|\u2026|\$", line)
         if whole and "nvcc " not in line and (target := _OBJECT.search(line)):

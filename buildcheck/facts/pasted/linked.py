@@ -1,29 +1,15 @@
-"""What the libraries that libmxnet links show: its BLAS, its OpenMP runtimes, and MKLDNN."""
+"""Infers the BLAS, the OpenMP runtimes and MKLDNN from the libraries that libmxnet links."""
 
 import re
 from collections.abc import Mapping
 from itertools import takewhile
 from posixpath import basename
 
+from buildcheck.facts.blas import VENDORS
 from buildcheck.model.facts import Blas, Feature
 
 Libraries = Mapping[str, str | None]  # the path of each name, in the loader's order
 
-BLAS_LIBRARIES = {
-    "openblas": ("libopenblas",),
-    "atlas": ("libatlas.", "libsatlas.", "libtatlas."),
-    "mkl": ("libmkl_rt.", "libmkl_core."),
-    "mklml": ("libmklml",),
-    "blis": ("libblis.",),
-    "apple": ("Accelerate",),
-}
-# Debian keeps each BLAS in a folder of its own, under one name.
-BLAS_FOLDERS = {
-    "blas": "reference",
-    "libblas": "reference",
-    "atlas": "atlas",
-    "openblas": "openblas",
-}
 ANY_BLAS = ("libblas.", "libcblas.")
 _OPENMP = re.compile(r"lib(?:gomp|omp|iomp5)[.-]")
 # The commands that list only what the library itself asks for, and an entry of each.
@@ -34,7 +20,7 @@ _TOOLS = {
 
 
 def asked_for(text: str) -> tuple[str, dict[str, str | None]]:
-    """The tool, and the libraries in its output. Nothing shows whether they would be found."""
+    """Name the tool, and list the libraries in its output. It does not show if they are found."""
     for tool, (command, entry) in _TOOLS.items():
         parts = re.split(command, text)[1:]
         outputs = (out for of, out in zip(parts[::2], parts[1::2], strict=True) if "mxnet" in of)
@@ -51,14 +37,12 @@ def _names_itself(text: str) -> bool:
 def _vendor(name: str, path: str) -> str | None:
     if name.startswith(ANY_BLAS):
         folder = basename(path.rpartition("/")[0]).partition("-")[0]
-        return BLAS_FOLDERS.get(folder)
-    return next(
-        (vendor for vendor, stems in BLAS_LIBRARIES.items() if name.startswith(stems)), None
-    )
+        return next((vendor for vendor, row in VENDORS.items() if folder in row.folders), None)
+    return next((vendor for vendor, row in VENDORS.items() if name.startswith(row.libraries)), None)
 
 
 def blas(libraries: Libraries, tool: str) -> Blas:
-    """ldd lists what libmxnet itself links before libc, and what OpenCV brings along after it."""
+    """Identify the BLAS. ldd lists libmxnet's own libraries before libc, and OpenCV's after it."""
     paths = {basename(name): path for name, path in libraries.items() if path}
     own = list(takewhile("libc.so.6".__ne__, paths))
     vendors = {name: vendor for name, path in paths.items() if (vendor := _vendor(name, path))}
@@ -72,13 +56,13 @@ def blas(libraries: Libraries, tool: str) -> Blas:
 
 
 def openmp_runtimes(libraries: Libraries) -> tuple[str, ...]:
-    """One path for each name, since a thread may list the same build twice."""
+    """List one path for each runtime's name, since a post may list the same build twice."""
     paths = {name: path for name, path in libraries.items() if path and _OPENMP.match(name)}
     return tuple(dict.fromkeys(paths.values()))
 
 
 def lacking(libraries: Libraries, release: tuple[int, int, int] | None) -> dict[str, Feature]:
-    """Before 1.6 MKLDNN is always a file of its own, so a whole list without it shows its lack."""
+    """Infer a lack of MKLDNN from a whole list. Before 1.6 it is always a file of its own."""
     whole = {"libstdc++.so.6", "libm.so.6", "libgcc_s.so.1", "libc.so.6"} <= set(libraries)
     blas_seen = any("blas" in name for name in libraries)  # or the list was cut at its top
     unseen = not any(name.startswith(("libmkl", "libdnnl")) for name in libraries)

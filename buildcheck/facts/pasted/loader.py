@@ -1,9 +1,11 @@
-"""The dynamic loader's complaints, in an error message or in the output of ldd."""
+"""Reads the dynamic loader's complaints, in an error message or in the output of ldd."""
 
 import re
 from dataclasses import dataclass
 from posixpath import basename
 
+from buildcheck import tables
+from buildcheck.facts.features import SIGNS
 from buildcheck.facts.pasted import dyld, linked, prose
 from buildcheck.model.facts import Failure, Feature
 from buildcheck.model.linking import (
@@ -15,30 +17,7 @@ from buildcheck.model.linking import (
     UndefinedSymbol,
 )
 
-# Only presence tells: any of these may also be linked statically.
-FEATURE_LIBRARIES = {
-    "cuda": ("libcudart.", "libcublas.", "libcurand.", "libcufft.", "libcusolver."),
-    "cudnn": ("libcudnn.",),
-    "nccl": ("libnccl.",),
-    "mkldnn": ("libmkldnn.", "libdnnl."),
-    "opencv": ("libopencv_",),
-}
-# glibc's message, in the commonest of its languages.
-CANNOT_OPEN = (
-    "cannot open shared object file",
-    "无法打开共享对象文件",
-    "無法開啟共用物件",
-    "共有オブジェクトファイルを開けません",
-    "동적 오브젝트 파일을 열 수 없습니다",
-    "невозможно открыть разделяемый объектный файл",
-    "Kann die Shared-Object-Datei nicht öffnen",
-    "Ne peut ouvrir le fichier d'objet partagé",
-    "no se puede abrir el fichero del objeto compartido",
-    "não é possível abrir arquivo compartilhado",
-    "impossibile aprire il file oggetto condiviso",
-    "nie można otworzyć pliku obiektu dzielonego",
-)
-
+CANNOT_OPEN = tables.beside(__file__, dict[str, dict[str, str]])["cannot_open"].values()
 DEPENDENCY = re.compile(
     r"lib(?:cu(?:da|blas|rand|fft|solver|sparse|dnn|tensor)|nccl|nv|\w{0,5}blas|\w?atlas|lapack|armpl"
     r"|mkl|dnnl|[gi]?omp|gfortran|quadmath|opencv|(?:turbo)?jpeg|stdc\+\+|[cm]\.so|\w\wmalloc)"
@@ -88,7 +67,7 @@ def _not_opened(path: str, tight: str, exists: bool) -> Linking:
 
 
 def complaint(error: str, exists: bool = False) -> tuple[str, Linking] | None:
-    """What follows the type in an error such as "OSError: ...", and what that says.
+    """Read the text after "OSError:" or its like. Return a tidy message, and the fault in it.
 
     `exists`: MXNet's own library is known to be there.
     """
@@ -128,19 +107,18 @@ class Ldd:
 
 
 def features(needed: list[str]) -> dict[str, Feature]:
-    found = {
+    return {
         feature: Feature(
             "on", f"it needs {name}", _cuda_version(needed) if feature == "cuda" else None
         )
-        for feature, stems in FEATURE_LIBRARIES.items()
+        for feature, signs in SIGNS.items()
         for name in sorted(needed, reverse=True)
-        if name.startswith(stems)
+        if name.startswith(signs.libraries)
     }
-    return found
 
 
 def _cuda_version(needed: list[str]) -> str | None:
-    """From CUDA 11 on, the runtime's name no longer tells the minor version."""
+    """Read the version from the runtime's name, which holds the minor version up to CUDA 10."""
     names = (re.fullmatch(r"libcudart\.so\.((?:\d|10)\.\d)", name) for name in needed)
     return prose.sole(name[1] for name in names if name)
 

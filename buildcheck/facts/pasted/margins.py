@@ -4,21 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+from buildcheck.facts import messages
 from buildcheck.facts.build_options import CMAKE_BLAS, KNOWN_OPTIONS, MAKE_BLAS_VALUES, STATES
-from buildcheck.facts.message_table import PROBLEMS
 from buildcheck.facts.pasted import feature_list
 
 NARROWEST, USUAL_WIDTHS = 40, (60, 72, 80, 100, 120, 132, 160)
-BEYOND_CHANCE = 3  # different lines that end at one column
+BEYOND_CHANCE = 3  # so many distinct lines of one length prove that the text was wrapped
 LONGEST_WORD = 200
 VALUES = frozenset(
     word.upper()
     for word in (*STATES, *CMAKE_BLAS, *MAKE_BLAS_VALUES, "Debug", "Release", "RelWithDebInfo")
 )
 WORDS = VALUES | KNOWN_OPTIONS | feature_list.FLAGS | {"MXNET", "LIBMXNET"}
-TELLING_WORDS = frozenset(
-    re.findall(r"\w+", " ".join(words for p in PROBLEMS for words in (*p.own, *p.shared)))
-) | {"gencode", "arch", "code"}
+TELLING_WORDS = frozenset(re.findall(r"\w+", " ".join([*messages.WORDS, "gencode arch code"])))
 
 # What starts a line of its own, and so is not the rest of the line above.
 _FRESH_STARTS = (
@@ -45,7 +43,7 @@ def _paragraphs(text: str) -> Iterator[list[str]]:
 
 
 def _goes_on(line: str, following: str, sure_margin: bool) -> bool:
-    """Any line may be as long as a terminal is wide, so the words at the seam have a say."""
+    """Tell whether `following` continues `line`, by their words: the length may be chance."""
     if not following or line.endswith("\\") or _FRESH_START.match(following):
         return False
     head, tail = line[-LONGEST_WORD:].rpartition(" ")[2], following[:LONGEST_WORD].partition(" ")[0]
@@ -60,7 +58,7 @@ def _goes_on(line: str, following: str, sure_margin: bool) -> bool:
 
 
 def _mended(seam: re.Match[str]) -> str:
-    """A known word that is in two pieces was cut, even where no margin shows."""
+    """Remove a line break that splits a known word, even where no wrapping width is evident."""
     line = seam.string[max(0, seam.start() - NARROWEST) : seam.start()]
     left, right = re.split(r"\W", line)[-1], seam[1]
     cut = left and left + right in TELLING_WORDS and not {left, right} <= TELLING_WORDS

@@ -1,4 +1,4 @@
-"""One Snapshot from everything that the readers found. What was built beats what was asked for."""
+"""Merges what the readers found into one Snapshot. What was built outranks what was asked for."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -27,6 +27,7 @@ from buildcheck.facts.pasted.readers import Found
 from buildcheck.model.facts import FEATURE_TITLES, Blas, Failure, Feature, OpenMP, Origin, Snapshot
 from buildcheck.model.linking import Linking, Shadow
 from buildcheck.model.messages import Message
+from buildcheck.model.variables import MKLDNN_SWITCH, ONEDNN_SWITCH
 
 UNSTATED = Feature("unknown", "the text does not say")
 
@@ -37,14 +38,14 @@ def _stops(found: Found) -> bool:
 
 
 def _version(found: Found, given: str | None, name: str) -> str | None:
-    # Beside build options, a wheel is what the build is compared with.
+    # If the text has build options, a wheel that it names is only the comparison.
     own = not found.asked.options and not found.overlapping
     listed = [wheel.version for wheel in found.wheels if wheel.listed and own]
     spoken = found.named + [wheel.version for wheel in found.wheels if own]
     if found.overlapping:  # either may own the files
         pinned = prose.sole(wheel.partition("==")[2] for wheel in found.overlapping)
         spoken = [pinned] if pinned else []
-    # "It fails in 1.2, and works in 1.1": the error is judged without knowing which is which.
+    # "It fails in 1.2, and works in 1.1": we cannot tell which version gave the error.
     if _stops(found) and not given and not all(versions.agree(spoken[0], v) for v in spoken):
         spoken = []
     return versions.settle(found.printed + listed, spoken, given, name)
@@ -79,7 +80,7 @@ def _origin(found: Found, wheel: versions.Wheel | None) -> Origin:
 def _features(
     sources: Sequence[Mapping[str, Feature]], stated: Mapping[str, str | None]
 ) -> dict[str, Feature]:
-    """`sources` has the most credible first. `stated` has versions from the writer's words."""
+    """Merge the features of `sources`, most credible first. `stated` has versions from prose."""
     merged = {}
     for name in FEATURE_TITLES:
         answers = [source[name] for source in sources if name in source]
@@ -117,12 +118,12 @@ def _shadow(found: Found, variables: Mapping[str, str | None]) -> Shadow | None:
 
 
 def _mkldnn_switched_off(variables: Mapping[str, str | None], series: Series | None) -> bool:
-    switch = "MXNET_ONEDNN_ENABLED" if series and series >= (2, 0) else "MXNET_MKLDNN_ENABLED"
+    switch = ONEDNN_SWITCH if series and series >= (2, 0) else MKLDNN_SWITCH
     return variables.get(switch) == "0" and (series is None or series >= (1, 3))
 
 
 def _library_versions(text: str, asked: Mapping[str, str]) -> dict[str, str | None]:
-    # A source build takes the toolkit that is there. A wheel does not.
+    # A source build uses the installed CUDA toolkit. A wheel does not.
     installed = prose.sole(nvidia.toolkits(text)) if asked else None
     toolkit = re.search(r"cuda-(\d\d?\.\d)\b", asked.get("USE_CUDA_PATH", ""))
     return {
@@ -153,7 +154,7 @@ def _python_version(found: Found, text: str) -> str | None:
 
 
 def snapshot(text: str, given: str | None, name: str, spec: str) -> Snapshot:
-    """`text` is unwrapped, `given` is --mxnet-version, and `name` is for error messages."""
+    """Build a Snapshot from unwrapped text. `given` is --mxnet-version; `name` is for errors."""
     whole, text = text, prose.without_advice(text)
     found = readers.find(text, given, name)
     if not (kinds := readers.kinds(found)):

@@ -1,4 +1,4 @@
-"""The GPUs and the driver as nvidia-smi and its like list them, and the CUDA toolkits."""
+"""Reads the GPUs and the driver from nvidia-smi and its like, and the CUDA toolkits."""
 
 import re
 from collections.abc import Iterator
@@ -9,8 +9,6 @@ from buildcheck.facts.pasted import platforms, prose, settings
 from buildcheck.facts.pasted.reading import Reading
 from buildcheck.model import compatibility
 from buildcheck.model.gpu import Gpus
-
-MENTIONS = 200  # of one word; a long log only repeats itself
 
 # Each is a word to look for, and a pattern for the line that holds it.
 Clue = tuple[str, str]
@@ -62,14 +60,7 @@ TOOLKITS = {
 
 def _found(text: str, clues: tuple[Clue, ...]) -> Iterator[re.Match[str]]:
     for word, pattern in clues:
-        end = 0
-        for _ in range(MENTIONS):
-            if (at := text.find(word, end)) < 0:
-                break
-            reach = max(0, at - prose.REACH)
-            start = text.rfind("\n", reach, at) + 1 or reach
-            line = text[start : at + prose.REACH].partition("\n")[0]
-            end = start + len(line)
+        for start, line in prose.lines_with(text, word, prose.REACH):
             for found in re.finditer(pattern, line):
                 if prose.is_stated(text, start + found.start(), start + found.end()):
                     yield found
@@ -80,7 +71,7 @@ def _values(text: str, clues: tuple[Clue, ...]) -> list[str]:
 
 
 def _spoken_of(text: str) -> list[str]:
-    """Of two kinds of GPU, nothing tells which one failed."""
+    """Find the GPU that the writer names beside an error, unless two kinds are named."""
     if not any(words in text for words in _NO_CODE):
         return []
     clues = BOARDS if platforms.architecture(text, None) == "aarch64" else CARDS

@@ -1,31 +1,17 @@
-"""The system, architecture and distribution of a paste, from what programs printed.
+"""Infers the system, architecture and distribution of a paste from what programs printed.
 
 Where equally good clues disagree, as with Docker on a Mac, the answer is unknown.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
+from buildcheck import tables
 from buildcheck.facts.pasted import prose
 
-# By the names that ELF files get.
-ARCHITECTURES = {
-    "x86_64": "x86_64", "amd64": "x86_64", "aarch64": "aarch64", "arm64": "aarch64",
-    "arm64v8": "aarch64", "armv8": "aarch64", "arm": "arm", "armv6": "arm", "armv6l": "arm",
-    "armv7": "arm", "armv7l": "arm", "armv8l": "arm", "arm32v6": "arm", "arm32v7": "arm",
-    "i386": "i386", "i686": "i386", "ppc64le": "ppc64", "powerpc64le": "ppc64",
-}  # fmt: skip
-CODENAMES = {
-    "trusty": "14.04", "xenial": "16.04", "bionic": "18.04", "focal": "20.04", "jammy": "22.04",
-    "noble": "24.04", "jessie": "8", "stretch": "9", "buster": "10", "bullseye": "11",
-    "bookworm": "12", "trixie": "13",
-}  # fmt: skip
-DISTRIBUTIONS = {
-    "ubuntu": "Ubuntu", "debian": "Debian", "centos": "CentOS", "fedora": "Fedora",
-    "redhat": "Red Hat Enterprise Linux", "rockylinux": "Rocky Linux", "almalinux": "AlmaLinux",
-    "amazonlinux": "Amazon Linux", "alpine": "Alpine Linux",
-}  # fmt: skip
-MENTIONS = 200  # of one word; a long log only repeats itself
+_TABLE = tables.beside(__file__, dict[str, dict[str, str]])
+ARCHITECTURES, CODENAMES = _TABLE["architectures"], _TABLE["codenames"]
+DISTRIBUTIONS = _TABLE["distributions"]
 
 # A clue is a word to look for, a pattern for the line that holds it, and what that shows. None
 # stands for the pattern's group.
@@ -140,22 +126,11 @@ DISTRIBUTION_TRACES: tuple[Clue, ...] = (
 )
 
 
-def _lines(text: str, word: str) -> Iterator[tuple[int, int]]:
-    end = 0
-    for _ in range(MENTIONS):
-        if (at := text.find(word, end)) < 0:
-            return
-        start = max(0, at - prose.REACH)
-        end = text.find("\n", at, at + 2 * prose.REACH)
-        end = end if end >= 0 else at + 2 * prose.REACH
-        yield text.rfind("\n", start, at) + 1 or start, end
-
-
 def _shown(text: str, clues: Iterable[Clue]) -> set[str]:
     values = set()
     for word, pattern, value in clues:
-        for start, end in _lines(text, word):
-            found = re.search(pattern or re.escape(word), text[start:end])
+        for start, line in prose.lines_with(text, word, 2 * prose.REACH):
+            found = re.search(pattern or re.escape(word), line)
             if found and prose.is_stated(text, start + found.start(), start + found.end()):
                 values.add(value or found[1])
     return values
@@ -167,7 +142,7 @@ def _answers_to_uname(text: str, names: Mapping[str, str]) -> set[str]:
 
 
 def system(text: str) -> str | None:
-    """As `platform.system` names it."""
+    """Name the system, as `platform.system` does."""
     stated = _answers_to_uname(text, {"linux": "Linux", "darwin": "Darwin"})
     if shown := stated | _shown(text, SYSTEM_STATED) or _shown(text, SYSTEM_TRACES):
         return prose.sole(shown)
@@ -176,7 +151,7 @@ def system(text: str) -> str | None:
 
 
 def architecture(text: str, reported: str | None) -> str | None:
-    """What the build is for. `reported` is diagnose.py's word."""
+    """Name the architecture that the build is for. `reported` is diagnose.py's word."""
 
     def shown(clues: Iterable[Clue]) -> set[str]:
         return {ARCHITECTURES[name.lower()] for name in _shown(text, clues)}
@@ -194,7 +169,7 @@ def architecture(text: str, reported: str | None) -> str | None:
 
 
 def _titled(label: str) -> str:
-    """Gives Ubuntu 18.04 for ubuntu:bionic, or for bionic alone."""
+    """Give Ubuntu 18.04 for ubuntu:bionic, or for bionic alone."""
     found = re.fullmatch(rf"(?:({_NAMES}){_LINUX}[-: ]?)?(.+)", label.lower())
     assert found
     release = CODENAMES.get(found[2], found[2])
@@ -203,6 +178,6 @@ def _titled(label: str) -> str:
 
 
 def distribution(text: str) -> str | None:
-    """In the manner of os-release's PRETTY_NAME, which a live host gives."""
+    """Name the distribution as os-release's PRETTY_NAME does, which a live host gives."""
     stated = _shown(text, DISTRIBUTION_STATED)
     return prose.sole(stated or map(_titled, _shown(text, DISTRIBUTION_TRACES)))

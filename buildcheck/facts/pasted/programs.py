@@ -1,10 +1,11 @@
-"""Failures to load MXNet's library from R, the JVM, Perl, Julia or a program, or to link to it."""
+"""Reads a failure to load or link MXNet's library from R, the JVM, Perl, Julia or a program."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from posixpath import basename
 
+from buildcheck import tables
 from buildcheck.facts import messages
 from buildcheck.facts.pasted import loader, prose
 from buildcheck.facts.pasted.tracebacks import LONGEST_MESSAGE, LOOK_BACK, ImportFailure
@@ -14,27 +15,8 @@ from buildcheck.model.pasted import Program
 
 LONGEST_ERROR, MOST_SYMBOLS = 2000, 5
 
-# The words with which each one starts its error. R's are the same in every language.
-OPENINGS: dict[str, Program] = {
-    "call: dyn.load(": "R",
-    "call: inDL(": "R",
-    "load shared object '": "R",
-    "UnsatisfiedLinkError": "Java",
-    "Can't load '": "Perl",
-    'could not load library "': "Julia",
-    "Cannot find or load libmxnet": "Julia",
-    "error while loading shared libraries": "program",
-    "symbol lookup error": "program",
-    ": version ": "program",
-    "Library not loaded:": "program",
-    "no suitable image found": "program",
-    "dyld: Symbol not found": "program",
-    "cannot find -lmxnet": "linker",
-    "library not found for -lmxnet": "linker",
-    "unable to find library -lmxnet": "linker",
-    "undefined reference to MX": "linker",
-    "undefined reference to 'MX": "linker",
-}
+_TABLE = tables.beside(__file__, dict[Program, tuple[str, ...]])
+OPENINGS = {words: program for program, openings in _TABLE.items() for words in openings}
 # A blank line, a stack frame, a prompt, or R's own next line.
 _END = re.compile(r"\n(?:\n|at |Stacktrace|in \w{1,40}(?:\(| at )|Native library|Error|ERROR|\$ )")
 _AFTER_IMPORT = re.compile(r"import mxnet.{0,200}\n.{0,200}\Z")
@@ -79,7 +61,7 @@ def _loading(text: str, start: int, program: Program) -> ImportFailure | None:
 
 
 def _linking(text: str, flat: str) -> ImportFailure | None:
-    """Where a library is not found, the undefined references follow from that."""
+    """Read a linker's error. A library that is not found outranks the undefined references."""
 
     def matches(words: str, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
         for at in reversed(list(messages.positions(flat, words))):
@@ -111,7 +93,7 @@ def _crash(text: str) -> ImportFailure | None:
     for words, pattern, program in crashes:
         for at in messages.positions(text, words):
             if pattern.search(text, max(0, at - LOOK_BACK), at + LONGEST_ERROR):
-                failure = Failure("crash", "killed by SIGILL")
+                failure = Failure("crash", "killed by SIGILL", signal="SIGILL")
                 return ImportFailure("crash", failure, position=at, program=program)
     return None
 
@@ -122,7 +104,7 @@ def _rank(found: ImportFailure) -> tuple[bool, bool, int]:
 
 
 def read(text: str) -> ImportFailure | None:
-    """The last failure that says why. One error often brings others that do not."""
+    """Find the last failure that says why. One error often brings others that do not."""
     flat = text.replace("\n", " ")
     found = [
         replace(failure, position=start + len(words))

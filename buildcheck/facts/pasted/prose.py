@@ -1,12 +1,13 @@
 """Tells what a writer states from what they ask, suggest or have commented out."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from buildcheck.facts.build_options import OPTION_NAME
 
 REACH = 200
+MENTIONS = 200  # of one word; a long log only repeats itself
 # Programs whose errors and build options look like MXNet's.
 LOOKALIKES = (
     r"(?:py|lib)?torch\w{0,10}|caffe2?|tensorflow|tvm|xgboost|lightgbm|paddle\w{0,6}|darknet"
@@ -60,8 +61,21 @@ def is_stated(text: str, start: int, end: int) -> bool:
     return not closing or closing[0] != "?"
 
 
+def lines_with(text: str, word: str, ahead: int) -> Iterator[tuple[int, str]]:
+    """Yield the start and text of each line with a word, up to `ahead` characters past it."""
+    end = 0
+    for _ in range(MENTIONS):
+        if (at := text.find(word, end)) < 0:
+            return
+        reach = max(0, at - REACH)
+        start = text.rfind("\n", reach, at) + 1 or reach
+        line = text[start : at + ahead].partition("\n")[0]
+        end = start + len(line)
+        yield start, line
+
+
 def without_advice(text: str) -> str:
-    """Without the commands and settings that the line above them proposes."""
+    """Remove the commands and settings that the line above them only proposes."""
 
     def kept(block: re.Match[str]) -> str:
         above = text[max(0, block.start() - REACH) : block.start()].rstrip()
@@ -74,22 +88,22 @@ def without_advice(text: str) -> str:
 
 
 def last_named(text: str) -> str | None:
-    """Of MXNet and the programs that are taken for it, the one that `text` names last."""
+    """Find which of MXNet and the programs that are taken for it `text` names last."""
     names = [found[0] for found in _PROGRAM.finditer(text.lower())]
     return names[-1] if names else None
 
 
 def is_about_another(text: str) -> bool:
-    """For output that PyTorch or TensorFlow could have printed as well."""
+    """Tell whether the text names a program such as PyTorch, and never MXNet."""
     return "mxnet" not in text.lower() and last_named(text) is not None
 
 
 def sole(values: Iterable[Value]) -> Value | None:
-    """The value, if every mention agrees on it."""
+    """Return the value if every mention agrees on it, and else None."""
     distinct = set(values)
     return distinct.pop() if len(distinct) == 1 else None
 
 
 def squeezed(text: str) -> str:
-    """Without white space, a message reads the same wherever its lines were broken."""
+    """Remove white space, so that a message reads the same wherever its lines were broken."""
     return text.replace("\n", "").replace(" ", "")

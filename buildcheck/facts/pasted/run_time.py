@@ -1,10 +1,9 @@
-"""The errors and warnings of a running MXNet, told from those of other programs."""
+"""Finds a running MXNet's errors and warnings, and tells them from those of other programs."""
 
 import re
 from functools import cache
 
 from buildcheck.facts import messages
-from buildcheck.facts.message_table import OF_THE_BUILD, PROBLEMS, Problem
 from buildcheck.facts.pasted import prose
 from buildcheck.facts.pasted.reading import Reading
 from buildcheck.facts.pasted.tracebacks import LOOK_BACK
@@ -29,9 +28,9 @@ def _is_reported(text: str, start: int, end: int) -> bool:
 
 
 def _features(found: dict[str, Message]) -> dict[str, Feature]:
-    """Where two disagree, the lack stands: it is what stops the program."""
+    """Infer features from messages. "Off" rows come first and win: a lack stops the program."""
     features: dict[str, Feature] = {}
-    for problem in PROBLEMS:
+    for problem in messages.PROBLEMS:
         if message := found.get(problem.name):
             for name, state in problem.shows.items():
                 features.setdefault(name, Feature(state, f'it says "{message.words}"'))
@@ -47,7 +46,7 @@ def _features(found: dict[str, Message]) -> dict[str, Feature]:
 def read(text: str) -> Reading | None:
     holds = cache(text.__contains__)
 
-    def accept(problem: Problem, words: str, start: int) -> bool:
+    def accept(problem: messages.Problem, words: str, start: int) -> bool:
         if problem.loading or not _is_reported(text, start, min(len(text), start + len(words))):
             return False
         if words in problem.own:
@@ -63,5 +62,5 @@ def read(text: str) -> Reading | None:
         return None
     details = {"messages": tuple(found.values()), "lacks_gpu_code": "no-gpu-code" in found}
     facts = {"mkldnn_active": False} if "mkldnn-off" in found else {}
-    kind = "build error" if found.keys() <= set(OF_THE_BUILD) else "run-time message"
+    kind = "build error" if found.keys() <= set(messages.OF_THE_BUILD) else "run-time message"
     return Reading(kind, _features(found), details, facts)

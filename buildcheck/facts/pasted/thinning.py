@@ -8,16 +8,16 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from buildcheck.facts.message_table import PROBLEMS
+from buildcheck.facts import messages
 from buildcheck.facts.pasted.marks import OFF, ON
 
 SHORT = 200_000  # characters; such a text is read whole
 REPEATS = 50  # so many lines of each shape stay, for the readers that count them
-BLOCK = 32  # lines; they stay or go together, and beside their neighbours, as a traceback must
-LONGEST, END = 1_000_000, 200_000  # of what is read without repeats, and of each end beyond that
-HITS, BEFORE, AFTER = 5, 1500, 3000  # the first and the last few of each clue, and their reach
+BLOCK = 32  # lines, kept or dropped together and with their neighbours, to keep tracebacks whole
+LONGEST, END = 1_000_000, 200_000  # characters: the most to read whole, and else of each end
+HITS, BEFORE, AFTER = 5, 1500, 3000  # hits of a clue from each end; characters kept around each
 CLUES = (
-    *(words for problem in PROBLEMS for words in (*problem.own, *problem.shared)),
+    *messages.WORDS,
     *"""
     Traceback OSError ImportError AttributeError MXNetError UnsatisfiedLinkError libmxnet USE_
     CMAKE_BUILD_TYPE _NUM_THREADS MXNET_ENGINE NVIDIA-SMI nvcc: _verbose, mxnet== mxnet-cu mxnet-mkl
@@ -37,7 +37,7 @@ _MEASUREMENT = re.compile(
 
 
 def _summed(text: str) -> str:
-    """The times in MKLDNN's log add up, so one line for each primitive says the same."""
+    """Replace the timing lines of MKLDNN's log with one total for each primitive."""
     spent: dict[str, float] = defaultdict(float)
 
     def taken(found: re.Match[str]) -> str:
@@ -90,7 +90,7 @@ def _excerpts(text: str) -> str:
 
 
 def thinned(text: str) -> tuple[str, dict[str, str]]:
-    """What is left to read, and the doubt that this leaves."""
+    """Shorten a long text. Return it with a doubt to report if only excerpts were kept."""
     if len(text) > SHORT:
         text = _without_repeats(_summed(text))
     return (_excerpts(text), PARTLY_READ) if len(text) > LONGEST else (text, {})

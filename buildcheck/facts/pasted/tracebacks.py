@@ -133,7 +133,8 @@ def _death(text: str, found: re.Match[str], about_mxnet: bool) -> ImportFailure 
     likely = likely and prose.last_named(before + found[2]) in (None, "mxnet")
     if not (importing or likely):
         return None
-    return ImportFailure("crash", Failure("crash", f"killed by SIG{'ILL' if found[1] else 'SEGV'}"))
+    signal = "SIGILL" if found[1] else "SIGSEGV"
+    return ImportFailure("crash", Failure("crash", f"killed by {signal}", signal=signal))
 
 
 def read(text: str, about_mxnet: bool) -> ImportFailure | None:

@@ -15,7 +15,7 @@ from buildcheck.facts.pasted.speed_words import OPPOSITE, SOURCE, WHEEL, Said, S
 
 LONGEST = 300_000  # characters; anything longer is a log, not a post
 MOST_GROUPS = 8
-CLEAR_GAP = 1.15  # between two figures
+CLEAR_GAP = 1.15  # the smallest ratio of two speed figures that counts as a difference
 
 _BREAK = re.compile(
     r"\n+|(?<=[^.\s][.!?]) (?=[A-Z])|[,;] (?=but |while |whereas |and (?:my|the) |with )"
@@ -58,7 +58,7 @@ class _Group:
 
     @property
     def speeds(self) -> set[Speed]:
-        """What its own words say, unless they are about the other kind of build."""
+        """Return the speeds that its words claim, except those about the other kind of build."""
         foreign = {WHEEL, SOURCE} - self.names
         return {said.speed for said in self.said if said.speed and not said.names & foreign}
 
@@ -78,7 +78,7 @@ def _sentences(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _follows(group: _Group, sentence: str, said: Said) -> bool:
-    """Whether words below a group are its result, and not the next one's heading."""
+    """Tell whether a sentence below a group gives its result, and is not the next heading."""
     if sentence.endswith(":") or said.names - {"new", "old"} - group.names:
         return False
     if said.speed:
@@ -86,24 +86,35 @@ def _follows(group: _Group, sentence: str, said: Said) -> bool:
     return bool(said.pace) and not (group.said and group.said[0].pace)
 
 
-def _is_remark(text: str, heading: _Group, kind: str) -> bool:
-    """A list of features below "The wheel is faster." may be that of the build above."""
-    return kind not in _IMPLIED and text[heading.end - 1] in ".!?"
-
-
 def _is_another(group: _Group, kind: str, sentence: str) -> bool:
-    """A second command, or a second report, with no word between it and the first."""
+    """Tell whether this evidence is a second command or report, and so starts a new group."""
     if kind == "report":
         return "Python" in sentence and kind in group.kinds
     command = re.search(r"\bc?make -.*=", sentence)
     return bool(command) and kind in group.kinds
 
 
+def _next_heading(text: str, old: _Group | None, start: int, end: int, said: Said) -> _Group | None:
+    """Return the heading after a sentence with no evidence, which may extend or replace `old`."""
+    sentence = text[start:end]
+    same_line = old and "\n" not in text[old.end : start]
+    if said or _SURROUNDINGS.match(sentence) or (old and _OWN.search(sentence)):
+        if not old or not same_line or said.names or _OWN.search(sentence):
+            return _Group(start, end, [said])
+        old.said.append(said)
+        old.end = end
+    elif old and same_line and sentence.endswith(":"):
+        old.end = end
+    elif not old and _ANOTHER.search(sentence) and sentence.endswith(":"):
+        return _Group(start, end, [])
+    return old
+
+
 def _groups(text: str) -> tuple[list[_Group], list[Said]]:
-    """The groups, and all that is said of speed."""
+    """Split the evidence into groups, and collect every statement about speed."""
     groups: list[_Group] = []
     statements: list[Said] = []
-    heading: _Group | None = None  # the words that wait for their evidence
+    heading: _Group | None = None  # introductory words whose evidence has not come yet
     for start, end, sentence in _sentences(text):
         evidence, last = _EVIDENCE.search(sentence), groups[-1] if groups else None
         if not evidence and _TECHNICAL.match(sentence):
@@ -117,9 +128,9 @@ def _groups(text: str) -> tuple[list[_Group], list[Said]]:
             kind = evidence.lastgroup or ""
             named = said.pace or speed_words.read(sentence[: evidence.start()])
             labelled = bool(said.speed or (named and not _TECHNICAL.match(sentence)))
-            if heading and last and kind not in last.kinds and _is_remark(text, heading, kind):
-                heading = None
-            if heading and not labelled:
+            # A list of features below "The wheel is faster." may be that of the build above.
+            is_remark = heading and kind not in _IMPLIED and text[heading.end - 1] in ".!?"
+            if heading and not labelled and not (is_remark and last and kind not in last.kinds):
                 groups.append(heading)
             elif labelled or said.pace or not last or _is_another(last, kind, sentence):
                 groups.append(_Group(start, end, []))
@@ -129,19 +140,10 @@ def _groups(text: str) -> tuple[list[_Group], list[Said]]:
         elif last and not heading and _follows(last, sentence, said):
             last.end = end
             last.said.append(said)
-        elif said or _SURROUNDINGS.match(sentence) or (heading and _OWN.search(sentence)):
-            same_line = heading and "\n" not in text[heading.end : start] and not said.names
-            if heading and same_line and not _OWN.search(sentence):
-                heading.said.append(said)
-                heading.end = end
-            else:
-                heading = _Group(start, end, [said])
-        elif heading and sentence.endswith(":") and "\n" not in text[heading.end : start]:
-            heading.end = end
-        elif not heading and _ANOTHER.search(sentence) and sentence.endswith(":"):
-            heading = _Group(start, end, [])
-        elif last and not heading and start == last.end + 1 and not sentence.endswith(":"):
-            last.end = end
+        else:
+            heading = _next_heading(text, heading, start, end, said)
+            if last and not heading and start == last.end + 1 and not sentence.endswith(":"):
+                last.end = end
         if len(groups) > MOST_GROUPS:
             return [], []
     return groups, statements
@@ -163,7 +165,7 @@ def _by_name(groups: list[_Group], statements: list[Said]) -> list[set[Speed]]:
 
 
 def _by_figures(first: _Group, second: _Group) -> Speed | None:
-    """Of the first."""
+    """Call the first group slow or fast, if both give figures that clearly differ."""
     if not (first.pace and second.pace and first.pace[0] == second.pace[0]):
         return None
     ratio = first.pace[1] / second.pace[1]
@@ -173,7 +175,7 @@ def _by_figures(first: _Group, second: _Group) -> Speed | None:
 def _of_two(
     first: _Group, second: _Group, votes: list[set[Speed]], statements: list[Said]
 ) -> list[set[Speed]]:
-    """Between two, what is said of one may settle the other."""
+    """Complete the votes of two groups: what is said of one may settle the other."""
     if speed := _by_figures(first, second):
         return [votes[0] | {speed}, votes[1] | {OPPOSITE[speed]}]
     origins = [group.names & {WHEEL, SOURCE} for group in (first, second)]
@@ -200,7 +202,7 @@ def _version(groups: list[_Group]) -> str | None:
 
 
 def cut(text: str) -> tuple[str, str] | None:
-    """The slow build's text, which keeps all that is not the other's, and the fast build's."""
+    """Split a post into the slow build's text and the fast one's. The rest joins the first."""
     if len(text) > LONGEST:
         return None
     text = prose.without_advice(text)

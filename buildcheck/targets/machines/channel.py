@@ -117,7 +117,7 @@ class Channel(ABC):
             del self._unfinished[:-KEPT_CHATTER]
 
     def _write_all(self, write: Callable[[bytes], object]) -> None:
-        with contextlib.suppress(OSError):  # the missing reply reports it
+        with contextlib.suppress(OSError, ValueError):  # the missing reply reports it
             for data in iter(self._requests.get, None):
                 write(data)
 

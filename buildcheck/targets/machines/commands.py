@@ -17,12 +17,14 @@ from buildcheck.targets.machines.remote import Exec, Ssh
 # time, as behind ssh, that keeps the code in the string and takes the rest for a comment.
 STARTER_FOR_ANY_COMMAND = f'"""{protocol.STARTER}" #""";{protocol.STARTER}'
 PYTHONS = ("python3", "python", "python2", "/opt/conda/bin/python", "/usr/libexec/platform-python")
+SYSTEM_PYTHONS = ("/usr/bin/python3", "/usr/bin/python")
 NO_PYTHON = "no Python was found"
 # On one line, which even csh passes on whole. Both streams end with NO_PYTHON, since a login's
-# greeting on one may be read after the other.
+# greeting on one may be read after the other. A wrapper script is passed over, since only the
+# agent can protect the host from it.
 FIRST_PYTHON = (
     'for p; do case $p in "~"|"~/"*) p=$HOME${p#?};; esac; [ -d "$p" ] && continue; '
-    f'command -v "$p" >/dev/null && exec "$p" -c "$0"; done; '
+    'f=$(command -v "$p") && case $(head -c 4 "$f") in *ELF) exec "$p" -c "$0";; esac; done; '
     f"echo; echo {NO_PYTHON}; echo {NO_PYTHON} >&2; exit 127"
 )
 LOGIN_ADVICE = (
@@ -32,7 +34,7 @@ LOGIN_ADVICE = (
 SSH_ADVICE = (
     *LOGIN_ADVICE,
     ("Could not resolve", "check the name, or name the config that defines it with --ssh-config"),
-    (NO_PYTHON, "name its interpreter, as in ssh:HOST:/opt/venv/bin/python"),
+    (NO_PYTHON, "name an interpreter there, and no script, as in ssh:HOST:/opt/venv/bin/python"),
     ("onfiguration", "mend ssh's configuration file"),
     ("", "check that plain ssh reaches it without a prompt"),
 )
@@ -146,6 +148,7 @@ def ssh_environ() -> dict[str, str]:
 
 
 def through_ssh(place: Ssh, python: str | None, config: str | None, timeout: float) -> Channel:
-    remote = ["sh", "-c", FIRST_PYTHON, protocol.STARTER, *pythons_to_try(python)]
+    pythons = dict.fromkeys([*pythons_to_try(python), *PYTHONS, *SYSTEM_PYTHONS])
+    remote = ["sh", "-c", FIRST_PYTHON, protocol.STARTER, *pythons]
     command = ssh_command(place, remote, config, timeout)
     return CommandChannel(command, partial(_ssh_failure, place), ssh_environ())

@@ -54,8 +54,7 @@ class Machines:
             self._channels.append(channel)
         if place:
             self._own_pythons[place] = channel.start(python, self._progress)
-        options = self._access.words(type(place)) if place else []
-        machine = Machine(channel, self._timeout, place, options)
+        machine = Machine(channel, self._timeout, self._access, place)
         with self._lock:
             for other in filter(machine.shares_host_with, self._opened.values()):
                 machine.neighbours.append(other)

@@ -109,7 +109,7 @@ def _confinement(api: docker.APIClient, access: Access) -> Any:
     # Many kernels do not count swap. They can still be told to use none.
     swap_is_uncounted = bool(access.memory) and not api.info().get("SwapLimit", True)
     return api.create_host_config(
-        network_mode="none",
+        network_mode=None if access.allowed.network else "none",
         cap_drop=["ALL"],
         security_opt=["no-new-privileges"],
         auto_remove=True,  # if we are killed, its input ends, and then it goes too
@@ -215,6 +215,8 @@ class ContainerChannel(Channel):
             deadline = time.monotonic() + 3 * GRACE_SECONDS
             while self._api.inspect_container(container) and time.monotonic() < deadline:
                 time.sleep(0.05)
+        if self._socket:
+            self._socket._response.close()  # the SDK's response owns the connection
 
     def close(self) -> None:
         with uninterrupted(), self._lock:
@@ -229,7 +231,7 @@ class ContainerChannel(Channel):
         wanted = {"container": self._container, "event": "oom"}
         with contextlib.suppress(DockerException, OSError):
             now = int(time.time()) + 1
-            return any(self._api.events(since=self._since, until=now, filters=wanted))
+            return bool(list(self._api.events(since=self._since, until=now, filters=wanted)))
         return False
 
     def why_ended(self) -> TargetError:

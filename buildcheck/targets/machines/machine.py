@@ -1,9 +1,8 @@
-"""The conversation with the agent (`probes/entry/agent.py`) on the machine under examination."""
+"""Talks to the agent (`probes/entry/agent.py`) on the machine under examination."""
 
 import errno
 import os
 import queue
-from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from buildcheck.model.facts import Host
 from buildcheck.probes.core import protocol
 from buildcheck.targets.machines import commands, processor, staging
 from buildcheck.targets.machines.channel import Channel
-from buildcheck.targets.machines.remote import Docker, Exec, Remote
+from buildcheck.targets.machines.remote import Access, Docker, Exec, Remote
 
 REQUESTS_PER_CALL = 20  # a survey asks its workers many things, each with the whole timeout
 SMALLEST_FILE_LIMIT = 1 << 20
@@ -40,7 +39,7 @@ class NoRoom(TargetError):
 
 @cache
 def sources() -> dict[str, str]:
-    """The text of each module of `probes/`, by its dotted name. Their `__init__` are empty."""
+    """Map each module of `probes/` to its source, by dotted name. Skip the empty `__init__`s."""
     root = Path(protocol.__file__).parents[1]
     return {
         ".".join(path.relative_to(root).with_suffix("").parts): path.read_text("utf-8")
@@ -51,23 +50,18 @@ def sources() -> dict[str, str]:
 
 @cache
 def program(role: str) -> str:
-    """One line that makes a bare Python into an agent or a worker."""
+    """Build the one line of source that turns a bare Python into an agent or a worker."""
     modules = dict(sources())
     return ascii(f"{modules.pop('bootstrap')}\nmain({modules!a}, {role!r})") + "\n"
 
 
 class Machine:
-    """This machine, a container or another host. It owns its channel."""
+    """Represents this machine, a container or another host, and owns the channel to its agent."""
 
     def __init__(
-        self,
-        channel: Channel,
-        timeout: float,
-        place: Remote | None = None,
-        options: Sequence[str] = (),
+        self, channel: Channel, timeout: float, access: Access, place: Remote | None = None
     ) -> None:
         self.timeout, self.place = timeout, place
-        self.options = options  # the words that give a command this same machine
         self.neighbours = [self]  # every machine of this run that shares its CPUs
         self.usual_python: str | None = None  # the one that is chosen when none is named
         self._channel, self._answer_pending = channel, False
@@ -75,7 +69,13 @@ class Machine:
         self._limits: dict[str, int] = {}
         try:
             channel.send(program("agent").encode("ascii"))
-            self.begin("hello", worker_program=program("worker"), remote=place is not None)
+            terms = {
+                "allow_writes": access.allowed.writes,
+                "allow_network": access.allowed.network,
+                "contained": isinstance(place, Docker),
+            }
+            remote = place is not None
+            self.begin("hello", worker_program=program("worker"), terms=terms, remote=remote)
             greeting = self.finish(max(timeout, 0 if place else 60))
             self._limits = greeting["limits"]
             # With a worker's log cut short, MKLDNN would seem to execute nothing.
@@ -93,7 +93,7 @@ class Machine:
 
     @classmethod
     def local(cls, timeout: float) -> "Machine":
-        return cls(commands.local(), timeout)
+        return cls(commands.local(), timeout, Access())
 
     def __enter__(self) -> "Machine":
         return self
@@ -111,7 +111,7 @@ class Machine:
         self._channel.send(protocol.encode({"op": op, "args": args}))
 
     def finish(self, patience: float | None = None) -> Any:
-        """The answer to the request that was begun."""
+        """Wait for the answer to the request that `begin` sent, and return its value."""
         patience = patience or REQUESTS_PER_CALL * self.timeout + 60
         try:
             line = self._channel.reply(patience)
@@ -134,24 +134,20 @@ class Machine:
         self._answer_pending = False
         if "error" not in reply:
             return reply["value"]
-        if reply["out_of_memory"]:
-            raise TargetError(f"in {self.name}, {reply['reason']}")
+        if reply["for_the_user"]:
+            where = f"in {self.name}, " if self.place else ""
+            raise TargetError(where + reply["reason"])
         self.refuse_if_limited(reply["error"])
         raise RemoteError(reply["error"].strip(), reply["reason"])
 
     def refuse_if_limited(self, error: str) -> None:
-        """Ends the command if one of this machine's limits gave the probes that error."""
+        """Raise `LimitReached` if one of this machine's ulimits caused the probes' error."""
         if refusal := limits.refusal(error, self._limits, f" in {self.name}" if self.place else ""):
             raise LimitReached(refusal)
 
     def call(self, op: str, **args: Any) -> Any:
         self.begin(op, **args)
         return self.finish()
-
-    def settle(self) -> None:
-        """After Ctrl-C in mid-call, take the late answer so that one more call can be made."""
-        if self._answer_pending:
-            self.finish(10)
 
     def end_worker(self, pid: int) -> None:
         # After Ctrl-C in mid-call the channel is out of step; closing it ends every worker.
@@ -166,19 +162,20 @@ class Machine:
         return host if self.place else processor.completed(host)
 
     def shares_host_with(self, other: "Machine") -> bool:
-        """Containers share their host's kernel, and with it the identifier of its boot."""
+        """Tell whether both run on one host. Containers share their host's kernel and boot id."""
         one_engine = isinstance(self.place, Docker) and isinstance(other.place, Docker)
         return other is self or one_engine or bool(self._boot and self._boot == other._boot)
 
     def cpu_seconds(self) -> dict[str, float]:
-        """As `probes/core/host.py` gives them, with all our work on this host as `ours`."""
+        """Read the CPU clocks of `probes/core/host.py`. `ours` sums all our work on this host."""
         clocks = {machine: machine.call("cpu_seconds") for machine in self.neighbours}
         return {**clocks[self], "ours": sum(clock["ours"] for clock in clocks.values())}
 
     def stage(self, path: Path) -> str:
-        """Where workers find this local file or folder. A copy lasts as long as the machine."""
+        """Return the workers' path to a local file or folder, copying it to a remote machine."""
         if self.place is None:
             return str(path)
+        # A copy lasts as long as this Machine does.
         if path not in self._staged:
             folder = f"{self.scratch}/staged-{len(self._staged)}"
             try:

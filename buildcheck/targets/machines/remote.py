@@ -1,11 +1,13 @@
-"""The TARGETs that name another machine, and the options that say how to reach or limit it."""
+"""Parses the TARGETs that name another machine, and holds the options that reach or limit it."""
 
 import os
 import re
 import shlex
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from buildcheck.errors import TargetError
+from buildcheck.targets import options
 
 PREFIXES = ("docker:", "ssh:", "exec:")
 _SSH = re.compile(r"((?:\w[^\s:]*@)?(?:\[[\w:.%]+\]|\w[\w.%+-]*))(?::(.+))?")
@@ -38,7 +40,7 @@ class Exec:
 
     @property
     def brief(self) -> str:
-        """For messages: the arguments may hold a token."""
+        """Name it without its arguments, which may hold a token."""
         return f"exec:{self.command[0]}"
 
 
@@ -100,14 +102,22 @@ def parse_mount(text: str) -> Mount:
         raise TargetError(
             f"--mount {text} is not understood; write PATH[:/PATH/INSIDE][:rw], as in data:/data"
         )
-    # The engine says whether it exists, since that may be another machine.
+    # The Docker engine checks that the path exists, since it may run on another machine.
     source = os.path.abspath(os.path.expanduser(found[1]))
     return Mount(source, found[2] or source, found[3] == "rw")
 
 
 @dataclass(frozen=True)
+class Allowed:
+    """Says what the user's own code may do, on every machine of a run."""
+
+    writes: bool = False
+    network: bool = False
+
+
+@dataclass(frozen=True)
 class Access:
-    """Every container of a run gets the same limits."""
+    """Says how to reach and limit the machines of a run. Every container gets the same limits."""
 
     cpus: float | None = None
     cpuset: str | None = None
@@ -117,32 +127,26 @@ class Access:
     mounts: tuple[Mount, ...] = ()
     pull: bool = False
     ssh_config: str | None = None
+    allowed: Allowed = Allowed()
 
-    def _settings(self, kind: type[Remote]) -> list[tuple[str, str]]:
-        pairs: dict[type[Remote], list[tuple[str, str | None]]] = {
-            Ssh: [("--ssh-config", self.ssh_config)],
-            Docker: [
-                ("--cpus", f"{self.cpus:g}" if self.cpus else None),
-                ("--cpuset", self.cpuset),
-                ("--memory", self.memory),
-                ("--shm-size", self.shm_size),
-                ("--gpus", self.gpus),
-                *(("--mount", str(mount)) for mount in self.mounts),
-            ],
-        }
-        return [(option, value) for option, value in pairs.get(kind, []) if value]
+    def as_options(self) -> dict[str, object]:
+        """Return the value of each of its options, by the option's name."""
+        values = {**vars(self), "mount": self.mounts}
+        for_places = {row.name: values[row.name] for row in (*options.DOCKER, *options.SSH)}
+        allowed = {"allow_writes": self.allowed.writes, "allow_network": self.allowed.network}
+        return for_places | allowed
 
-    def words(self, *kinds: type[Remote]) -> list[str]:
-        """The options that bear on these kinds of place, for a command to copy."""
-        settings = (setting for kind in kinds for setting in self._settings(kind))
-        return [f"{option} {shlex.quote(value)}" for option, value in settings]
+    def only_for(self, places: Sequence[Remote | None]) -> "Access":
+        """Drop the options that none of these places would obey, since `check` refuses them."""
+        kinds = {type(place) for place in places}
+        access = self if Docker in kinds else Access(allowed=self.allowed)
+        return replace(access, ssh_config=self.ssh_config if Ssh in kinds else None)
 
     def check(self, places: list[Remote], offline: bool = False) -> None:
-        """An option that nothing would obey is an error: the user would trust a limit not set."""
-        for kind, prefix in ((Docker, "docker:"), (Ssh, "ssh:")):
-            given = [option for option, _ in self._settings(kind)]
-            if self.pull and kind is Docker:
-                given.append("--pull")
+        """Refuse an option that no place would obey, or the user would trust an unset limit."""
+        values = self.as_options()
+        for kind, prefix, rows in ((Docker, "docker:", options.DOCKER), (Ssh, "ssh:", options.SSH)):
+            given = [row.flag for row in rows if values[row.name]]
             if given and not any(isinstance(place, kind) for place in places):
                 raise TargetError(f"{given[0]} is for {prefix} targets, and none is; leave it out")
         if self.pull and offline:

@@ -1,1 +1,1 @@
-"""The user's own script or model, and how it gets to the machine that runs it."""
+"""Describes the user's script, command or model, and brings it to the machine that runs it."""

@@ -1,20 +1,16 @@
-"""An exported model or one of the model zoo, and how its files get to the machine that runs it."""
+"""Describes an exported or model zoo model, and copies its files to the machine that runs it."""
 
 import difflib
 import os
 import re
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from buildcheck.errors import TargetError
 from buildcheck.probes.mx import exported
-from buildcheck.targets.workloads.spec import Workload
-
-if TYPE_CHECKING:
-    from buildcheck.targets.launch import Launch
-    from buildcheck.targets.machines.machine import Machine
+from buildcheck.targets.machines.machine import Machine
+from buildcheck.targets.workloads.spec import RunContext, Workload
 
 WIDTHS = ("0.25", "0.5", "0.75", "1.0")
 ZOO = (
@@ -64,14 +60,10 @@ class Model(Workload):
         name = self.zoo or re.sub(r"(-symbol)?\.json$", "", os.path.basename(self.name))
         return f"{name} {'training' if self.train else 'inference'}"
 
-    def naming_words(self) -> list[str]:
-        shapes = (f"{name}={','.join(map(str, shape))}" for name, shape in self.shapes)
-        counts = {"--batch": self.batch, "--workers": self.workers}
-        words = [f"--model {shlex.quote(self.name)}"]
-        words += [f"--shape {shlex.quote(shape)}" for shape in shapes]
-        if self.train:
-            words.append("--train")
-        return words + [f"{option} {count}" for option, count in counts.items() if count]
+    def as_options(self) -> dict[str, Any]:
+        shapes = tuple(f"{name}={','.join(map(str, shape))}" for name, shape in self.shapes)
+        named = {"model": self.name, "shape": shapes, "train": self.train}
+        return super().as_options() | named | {"batch": self.batch, "workers": self.workers}
 
     def check_here(self) -> None:
         if self.zoo:
@@ -83,8 +75,8 @@ class Model(Workload):
         except exported.BadModel as problem:
             raise TargetError(str(problem)) from problem
 
-    def arguments(self, machine: "Machine") -> dict[str, Any]:
-        """For `probes/scripts/models.py`. A file that is on that machine already stays there."""
+    def arguments(self, machine: Machine) -> dict[str, Any]:
+        """Return the arguments for `probes/scripts/models.py`. Copy files the machine lacks."""
         shared = {"shapes": self.input_shapes, "train": self.train}
         if self.zoo:
             return {**shared, "zoo": self.zoo}
@@ -94,5 +86,5 @@ class Model(Workload):
         files = {"path": self.name, "params": exported.parameters_of(self.name)}
         return shared | {k: machine.stage(Path(f).resolve()) for k, f in files.items() if f}
 
-    def entry(self, launch: "Launch") -> dict[str, Any]:
-        return {"probe": "models", "arguments": self.arguments(launch.machine)}
+    def entry(self, context: RunContext) -> dict[str, Any]:
+        return {"probe": "models", "arguments": self.arguments(context.machine)}

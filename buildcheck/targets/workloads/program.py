@@ -1,4 +1,4 @@
-"""Any command of the user's, and how it is led to a library and given a change of variables."""
+"""Describes any command of the user's, and gives it a chosen library or other variables."""
 
 import os
 import re
@@ -7,22 +7,19 @@ import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import dropwhile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from buildcheck.errors import TargetError
 from buildcheck.model.variables import CLUSTER_PREFIXES, with_changes
-from buildcheck.targets.processes import Holder
-from buildcheck.targets.workloads.spec import UsersCode, Workload
-
-if TYPE_CHECKING:
-    from buildcheck.targets.launch import Launch
+from buildcheck.targets.processes import MxnetProcess
+from buildcheck.targets.workloads.spec import RunContext, UsersCode, Workload
 
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
-OF_A_SHELL = frozenset("| || & && ; < > >> 2> 2>&1 &>".split())
+SHELL_OPERATORS = frozenset("| || & && ; < > >> 2> 2>&1 &>".split())
 
 
 def split(line: str) -> tuple[str, ...]:
-    """As a shell would."""
+    """Split a command into words as a shell would. Refuse one that needs a shell to run."""
     try:
         words = shlex.split(line)
         bare = shlex.split(line, posix=False)
@@ -30,7 +27,7 @@ def split(line: str) -> tuple[str, ...]:
         raise TargetError(f"the command cannot be split ({error}); check its quotes") from None
     if all(map(ASSIGNMENT.match, words)):
         raise TargetError("the command is empty; give a program and its arguments, in quotes")
-    if special := next((word for word in bare if word in OF_A_SHELL), None):
+    if special := next((word for word in bare if word in SHELL_OPERATORS), None):
         raise TargetError(
             f"the command has {special}, but no shell runs it; write it as sh -c '...'"
         )
@@ -38,8 +35,8 @@ def split(line: str) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True)
-class Steering:
-    """What makes a command load one libmxnet: a C, JVM or Python program each looks elsewhere."""
+class LibraryOverride:
+    """Makes a command load one libmxnet, by the search paths of C, JVM and Python programs."""
 
     library: str
     package_root: str | None
@@ -56,14 +53,14 @@ class Steering:
 
 @dataclass(frozen=True, kw_only=True)
 class Program(UsersCode):
-    """`arguments` are the whole of `line`. The last three fields come from a trial run."""
+    """Runs `line`, whose words are `arguments`. The last three fields come from a trial run."""
 
     line: str
     step: str | None = None
-    steering: Steering | None = None
-    holder: Holder | None = field(default=None, compare=False)
-    launcher_sets: frozenset[str] = frozenset()  # variables, whatever the command is given
-    directly: bool = False  # the holder is started by itself, without what launches it
+    library_override: LibraryOverride | None = None
+    mxnet_process: MxnetProcess | None = field(default=None, compare=False)
+    launcher_sets: frozenset[str] = frozenset()  # variables that its launcher always sets
+    directly: bool = False  # start the process that loads MXNet without its launcher
 
     @property
     def argv(self) -> tuple[str, ...]:
@@ -71,34 +68,30 @@ class Program(UsersCode):
 
     @property
     def assignments(self) -> dict[str, str]:
-        """The NAME=VALUE words before the program."""
+        """Return the variables that NAME=VALUE words set before the program."""
         leading = self.arguments[: -len(self.argv)]
         return {name: value for name, _, value in (word.partition("=") for word in leading)}
 
-    def given(self, launch: "Launch") -> dict[str, str]:
-        """The variables that it starts with, but for the steering."""
-        return with_changes(launch.inherited, {**self.assignments, **launch.changes})
+    def given(self, context: RunContext) -> dict[str, str]:
+        """Return the variables that it starts with, before any library is chosen for it."""
+        return with_changes(context.inherited, {**self.assignments, **context.changes})
 
     @property
     def title(self) -> str:
-        """Up to its first option, as in `python train.py`."""
+        """Name it by its words up to the first option, as in `python train.py`."""
         words = [word for word in self.argv if word != "env" and "=" not in word]
         named = words[:1] if not words[1:] or words[1].startswith("-") else words[:2]
         return " ".join(map(os.path.basename, named)) or "the command"
 
-    def own_words(self) -> list[str]:
-        step = [f"--step={shlex.quote(self.step)}"] if self.step else []
-        return [*step, "--command", shlex.quote(self.line)]
-
-    def against_words(self) -> list[str]:
-        return ["--against-command", shlex.quote(self.line)]
+    def as_options(self) -> dict[str, Any]:
+        return super().as_options() | {"step": self.step, "command": self.line}
 
     def does_the_work_of(self, other: Workload) -> bool:
-        """Two launchers may start one program."""
+        """Tell whether both run one program with the same arguments, by whatever launcher."""
         if not isinstance(other, Program):
             return False
-        if self.holder and other.holder:
-            ours, theirs = self.holder, other.holder
+        if self.mxnet_process and other.mxnet_process:
+            ours, theirs = self.mxnet_process, other.mxnet_process
             pythons = ours.python and theirs.python and ours.arguments[1:]
             same_program = pythons or ours.process.program == theirs.process.program
             if same_program and ours.arguments[1:] == theirs.arguments[1:]:
@@ -116,18 +109,18 @@ class Program(UsersCode):
 
     @property
     def has_launcher(self) -> bool:
-        return self.holder is not None and self.argv != self.holder.arguments
+        return self.mxnet_process is not None and self.argv != self.mxnet_process.arguments
 
-    def skips_launcher(self, launch: "Launch") -> bool:
-        """Only so can a variable that the launcher sets be changed."""
-        return self.directly or not self.launcher_sets.isdisjoint(launch.changes)
+    def skips_launcher(self, context: RunContext) -> bool:
+        """Tell whether to start it without its launcher, as when that would undo a change."""
+        return self.directly or not self.launcher_sets.isdisjoint(context.changes)
 
-    def entry(self, launch: "Launch") -> dict[str, Any]:
-        arguments, cwd, given = self.argv, os.getcwd(), self.given(launch)
-        if self.holder and self.skips_launcher(launch):
-            arguments, cwd = self.holder.arguments, self.holder.cwd
-            given = with_changes(self.holder.at_start, launch.changes)
+    def entry(self, context: RunContext) -> dict[str, Any]:
+        arguments, cwd, given = self.argv, os.getcwd(), self.given(context)
+        if self.mxnet_process and self.skips_launcher(context):
+            arguments, cwd = self.mxnet_process.arguments, self.mxnet_process.cwd
+            given = with_changes(self.mxnet_process.at_start, context.changes)
         environ = {k: v for k, v in given.items() if not k.startswith(CLUSTER_PREFIXES)}
-        if self.steering:
-            environ = self.steering.applied(environ)
+        if self.library_override:
+            environ = self.library_override.applied(environ)
         return {"arguments": arguments, "cwd": cwd, "environ": environ, "step": self.step}

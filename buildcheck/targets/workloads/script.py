@@ -1,18 +1,14 @@
-"""A Python script or module of the user's, and how it gets to the machine that runs it."""
+"""Describes a user's Python script or module, and copies a script to the machine that runs it."""
 
 import os
 import re
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from buildcheck import files
 from buildcheck.errors import TargetError
-from buildcheck.targets.workloads.spec import UsersCode
-
-if TYPE_CHECKING:
-    from buildcheck.targets.launch import Launch
+from buildcheck.targets.workloads.spec import RunContext, UsersCode
 
 # Not `ast`, since the script may be Python 2.
 IMPORT = re.compile(r"^\s*(?:from\s+(\w+)[\w.]*\s+import\b|import\s+([^#;\n]+))", re.MULTILINE)
@@ -26,7 +22,7 @@ def _imported_names(path: Path) -> set[str]:
 
 
 def imported_neighbours(script: Path) -> list[Path]:
-    """The modules and packages beside a script that it imports, directly or not."""
+    """List the modules and packages beside a script that it imports, directly or not."""
     found, unread = {script}, [script]
     while unread:
         for name in _imported_names(unread.pop()) - {"", "mxnet"}:
@@ -38,13 +34,9 @@ def imported_neighbours(script: Path) -> list[Path]:
     return sorted(found - {script})
 
 
-def _passed_on(arguments: tuple[str, ...]) -> list[str]:
-    return ["--", *map(shlex.quote, arguments)] if arguments else []
-
-
 @dataclass(frozen=True, kw_only=True)
 class Module(UsersCode):
-    """It must be importable where it runs: nothing is copied to another machine."""
+    """Runs as by `python -m`. It must be importable where it runs, since nothing is copied."""
 
     name: str
 
@@ -52,10 +44,10 @@ class Module(UsersCode):
     def title(self) -> str:
         return self.name
 
-    def own_words(self) -> list[str]:
-        return ["--module", shlex.quote(self.name), *_passed_on(self.arguments)]
+    def as_options(self) -> dict[str, Any]:
+        return super().as_options() | {"module": self.name, "workload_args": self.arguments}
 
-    def entry(self, launch: "Launch") -> dict[str, Any]:
+    def entry(self, context: RunContext) -> dict[str, Any]:
         return {"module": self.name, "arguments": self.arguments, "cwd": os.getcwd()}
 
 
@@ -67,11 +59,8 @@ class Script(UsersCode):
     def title(self) -> str:
         return os.path.basename(self.path)
 
-    def own_words(self) -> list[str]:
-        return ["--workload", shlex.quote(self.path), *_passed_on(self.arguments)]
-
-    def against_words(self) -> list[str]:
-        return ["--against-workload", shlex.quote(self.path)]
+    def as_options(self) -> dict[str, Any]:
+        return super().as_options() | {"workload": self.path, "workload_args": self.arguments}
 
     def check_here(self) -> None:
         path = Path(self.path)
@@ -88,8 +77,8 @@ class Script(UsersCode):
         if b"\0" in start or re.match(rb"#!.*\b(ba|da|z|k)?sh\b", start):
             raise TargetError(f"{self.path} is not Python source; time it with --command")
 
-    def entry(self, launch: "Launch") -> dict[str, Any]:
-        machine = launch.machine
+    def entry(self, context: RunContext) -> dict[str, Any]:
+        machine = context.machine
         entry = {"script": self.path, "arguments": self.arguments, "folders": []}
         local = Path(os.path.abspath(self.path))
         if machine.place and local.is_file() and machine.call("stat", path=str(local)):

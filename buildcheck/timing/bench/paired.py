@@ -15,8 +15,7 @@ from typing import Literal, Protocol, TypeVar
 from buildcheck.model.facts import Failure
 from buildcheck.model.results import DEFAULT_MARGIN, KernelResult, Samples, Status
 from buildcheck.progress import Progress, silent
-from buildcheck.targets.launch import Changes
-from buildcheck.targets.machines.machine import Machine
+from buildcheck.targets.observe import Side
 from buildcheck.targets.replies import Block
 from buildcheck.timing.bench import statistics
 
@@ -28,11 +27,11 @@ QUOTA_BLOCK_SECONDS = 0.2  # a cgroup quota bites only over its period, usually 
 
 
 class Skipped(Exception):
-    """This side cannot run the kernel, through no fault."""
+    """Raised when a side cannot run the kernel, though nothing is wrong with it."""
 
 
 class Exhausted(Exception):
-    """This process has no further block to give. Those that it gave count."""
+    """Raised when a process has no more blocks to time. Its earlier blocks still count."""
 
 
 class Failed(Exception):
@@ -40,28 +39,15 @@ class Failed(Exception):
         self.failure = failure
 
 
-class Side(Protocol):
-    """One of the things that are timed against each other."""
-
-    @property
-    def machine(self) -> Machine: ...
-
-    @property
-    def threads(self) -> int: ...
-
-    def changed(self, variables: Changes) -> "Side":
-        """The same side, started with these variables."""
-
-
 class Runner(Protocol):
-    """One fresh process, off the CPU between calls."""
+    """Times blocks in one fresh process, which stays off the CPU between calls."""
 
     def block(self, seconds: float) -> Block:
         """Repeat the prepared kernel for about this long."""
 
 
 class Round(Protocol):
-    """A fresh process for each side."""
+    """Holds a fresh process for each side."""
 
     @property
     def runners(self) -> Sequence[Runner]: ...
@@ -74,13 +60,19 @@ S = TypeVar("S", contravariant=True)  # the kind of side that a work knows how t
 
 
 class Work(Protocol[S]):
-    """What is timed: the built-in kernels, a script, or a pool of workers that serve a model."""
+    """Provides what is timed: the built-in kernels, a script, or workers that serve a model."""
 
     def get_ready(self, sides: Sequence[S]) -> None:
-        """Whatever must happen once, before the first round."""
+        """Do whatever must happen once, before the first round."""
         return
 
     def fresh_round(self, sides: Sequence[S]) -> AbstractContextManager[Round]: ...
+
+    def unequal(
+        self, sides: Sequence[S], blocks: Sequence[Sequence[Block]]
+    ) -> Sequence[Skipped | Failed | None]:
+        """Say for each side why its blocks of a round are not the same work as the others'."""
+        return [None] * len(sides)
 
 
 # What must be settled before timing stops: every kernel, every decisive one, or only one
@@ -102,22 +94,26 @@ class Plan:
     title: str = "Timing"
     limit: float | None = None  # ask only whether any ratio exceeds this; `until` plays no part
     margin: float = DEFAULT_MARGIN
-    deadline: float | None = None  # by `time.monotonic`; the first round runs whatever it says
+    deadline: float | None = None  # by `time.monotonic`; the first round always runs
 
     @property
     def open_ended(self) -> bool:
-        """The user gave a margin or a budget, so an open answer gets all the rounds there are."""
+        """Tell whether the user gave a margin or budget, so an open answer gets every round."""
         return self.margin != DEFAULT_MARGIN or self.deadline is not None
 
 
 @dataclass
 class _Series:
-    """One kernel on one side."""
+    """Collects the timings of one kernel on one side."""
 
     processes: list[tuple[float, ...]] = field(default_factory=list)
     cores: list[float] = field(default_factory=list)
     skipped: str | None = None
     failure: Failure | None = None
+
+    def add(self, blocks: Sequence[Block]) -> None:
+        self.processes.append(tuple(block.seconds for block in blocks))
+        self.cores += [block.cores for block in blocks if block.cores is not None]
 
     def stop(self, problem: Skipped | Failed) -> None:
         if isinstance(problem, Failed):
@@ -131,12 +127,12 @@ class _Series:
 
 
 def patience(margin: float) -> int:
-    """How many times the usual sampling a narrow margin gets."""
+    """Return the factor by which a narrow margin multiplies the usual amount of sampling."""
     return min(max(1, round(DEFAULT_MARGIN / margin)), MOST_PATIENCE)
 
 
 def block_length(sides: Sequence[Side], usual: float) -> float:
-    """Seconds for a block: longer where a CPU quota would throttle the sides' threads."""
+    """Choose a block's seconds: longer where a CPU quota would throttle the sides' threads."""
     host = sides[0].machine.host
     threads = max(side.threads for side in sides)
     throttled = host.cpu_quota and host.cpu_quota < min(threads, host.allowed_cpus)
@@ -150,35 +146,38 @@ def _enough_blocks(first: Sequence[float], other: Sequence[float], margin: float
     return plain or statistics.blocks_agree(first, other, margin)
 
 
-def _time_kernel(
-    name: str, processes: Round, sides: Sequence[_Series], plan: Plan, rng: random.Random
-) -> None:
-    problems = processes.prepare(name, verify=not sides[0].processes)
+def _stopped(sides: Sequence[_Series], problems: Sequence[Skipped | Failed | None]) -> bool:
     for side, problem in zip(sides, problems, strict=True):
         if problem:
             side.stop(problem)
-    if any(problems):
-        return
-    blocks: list[list[float]] = [[] for _ in sides]
+    return any(problems)
+
+
+def _time_kernel(
+    name: str, processes: Round, sides: Sequence[_Series], plan: Plan, rng: random.Random
+) -> list[list[Block]] | None:
+    """Time the same number of blocks on each side. Return None if a side could not go on."""
+    if _stopped(sides, processes.prepare(name, verify=not sides[0].processes)):
+        return None
+    blocks: list[list[Block]] = [[] for _ in sides]
     try:
         for _ in range(plan.max_blocks):
             for index in rng.sample(range(len(sides)), len(sides)):
-                timed = processes.runners[index].block(plan.block_seconds)
-                blocks[index].append(timed.seconds)
-                if timed.cores is not None:
-                    sides[index].cores.append(timed.cores)
-            if all(_enough_blocks(blocks[0], other, plan.margin) for other in blocks[1:]):
+                blocks[index].append(processes.runners[index].block(plan.block_seconds))
+            first, *others = ([block.seconds for block in its] for its in blocks)
+            # A side by itself has only its own blocks to agree with.
+            others = others or [[median(first)] * len(first)]
+            if all(_enough_blocks(first, other, plan.margin) for other in others):
                 break
     except (Skipped, Failed) as problem:
         sides[index].stop(problem)
-        return
+        return None
     except Exhausted:
         if not all(blocks):
             sides[index].stop(Skipped("it ended before one block was timed"))
-            return
+            return None
     paired = min(map(len, blocks))
-    for side, seconds in zip(sides, blocks, strict=True):
-        side.processes.append(tuple(seconds[:paired]))
+    return [its[:paired] for its in blocks]
 
 
 def sample(
@@ -189,7 +188,11 @@ def sample(
     progress: Progress = silent,
     rng: random.Random | None = None,
 ) -> Sampled:
-    """Without `unsettled`, every kernel gets all the rounds that begin before the deadline."""
+    """Time the plan's kernels on every side, in rounds, and return their samples.
+
+    `unsettled` picks the kernels for each further round. Without it, every kernel gets all the
+    rounds that begin before the deadline.
+    """
     rng = rng or random.Random()
     series = {name: [_Series() for _ in sides] for name in plan.kernels}
     sampled: Sampled = {}
@@ -199,7 +202,10 @@ def sample(
         progress(plan.title, 0, len(names), rounds)
         with work.fresh_round(sides) as processes:
             for done, name in enumerate(rng.sample(names, len(names)), 1):
-                _time_kernel(name, processes, series[name], plan, rng)
+                blocks = _time_kernel(name, processes, series[name], plan, rng)
+                if blocks and not _stopped(series[name], work.unequal(sides, blocks)):
+                    for side, its in zip(series[name], blocks, strict=True):
+                        side.add(its)
                 sampled[name] = [side.samples() for side in series[name]]
                 progress(plan.title, done, len(names), rounds)
         if unsettled and not (names := unsettled(sampled, rounds)):
@@ -210,7 +216,7 @@ def sample(
 
 
 def _wants_another(result: KernelResult, pairs: int, plan: Plan, answered: bool) -> bool:
-    """Samples are spent only where the answer is still open."""
+    """Tell whether a kernel needs another pair of processes. Only an inconclusive one may."""
     if result.status != "inconclusive" or not result.ratio:
         return False
     if plan.open_ended and not answered:
@@ -235,7 +241,7 @@ def _gain_decided(results: Sequence[KernelResult], pairs: int, margin: float) ->
 def standings(
     results: Collection[KernelResult], limit: float, max_pairs: int
 ) -> dict[str, statistics.Standing]:
-    """Where each timed kernel stands against a limit. `results` are all of one plan's."""
+    """Judge each timed kernel's ratio against a limit. `results` are all those of one plan."""
 
     def ratios(result: KernelResult) -> list[float]:
         sides = result.target_samples.seconds, result.reference_samples.seconds
@@ -288,7 +294,7 @@ def compare(
     progress: Progress = silent,
     rng: random.Random | None = None,
 ) -> dict[str, KernelResult]:
-    """`sides` are the target and, if there is one, the reference."""
+    """Time the target against the reference, if `sides` has one, and return the results."""
     names, decisive = list(plan.kernels), plan.decisive or plan.kernels
 
     def results_of(sampled: Sampled) -> dict[str, KernelResult]:

@@ -14,6 +14,7 @@ from buildcheck.model.results import DEFAULT_MARGIN, Status
 FALSE_ALARM_RATE = 0.05  # over all kernels and all looks of one comparison
 MIN_PAIRS, MAX_PAIRS = 3, 16
 MAX_PAIRS_FOR_LIMIT = 40  # a limit left undecided stops a release, so it gets more patience
+PASS_RATE = 0.01  # at each of those looks; in simulation they add up to 4.6% false passes
 MAX_PAIRS_FOR_BUDGET = 1000
 MIN_BLOCKS, MAX_BLOCKS = 3, 10
 BLOCK_PRECISION = 0.02
@@ -146,10 +147,10 @@ def estimate(
 
 
 def standing(ratios: Sequence[float], limit: float, comparisons: int, max_pairs: int) -> Standing:
-    """Which side of a limit the ratio lies on. As in `estimate`, only "above" is corrected."""
+    """Which side of a limit the ratio lies on. Both answers allow for a look after each pair."""
     logs = [math.log(ratio) for ratio in ratios]
     if len(logs) < MIN_PAIRS:
         return "open"
     if _interval(logs, _shared_rate(comparisons, max_pairs))[0] > limit:
         return "above"
-    return "below" if _interval(logs, FALSE_ALARM_RATE)[1] < limit else "open"
+    return "below" if _interval(logs, PASS_RATE)[1] < limit else "open"

@@ -1,4 +1,4 @@
-"""One run of a command, which `probes/scripts/commands.py` starts, pauses and reads."""
+"""Controls one run of a command, which `probes/scripts/commands.py` starts, pauses and reads."""
 
 import sys
 from collections.abc import Mapping
@@ -13,13 +13,16 @@ from buildcheck.model import variables
 from buildcheck.model.facts import Failure
 from buildcheck.targets import processes
 from buildcheck.targets.launch import Launch
-from buildcheck.targets.processes import Holder
+from buildcheck.targets.processes import MxnetProcess
+from buildcheck.targets.refusals import raise_if_kept_from_network
 from buildcheck.targets.replies import Block
 from buildcheck.targets.workloads.program import Program
-from buildcheck.timing.workloads.process import Process, last_words
+from buildcheck.timing.workloads.process import LONGEST, Process, last_words
 from buildcheck.timing.workloads.schedule import FEWEST, LINE, FirstRun
 
 LOG_KEPT = 256 * 1024
+BURST = 10  # steps that arrive at once, on average, from a program that holds its output back
+UNBUFFER = "have it flush each line (a pipe holds them back: put stdbuf -oL before the program)"
 
 
 class CommandProcess(Process):
@@ -32,18 +35,31 @@ class CommandProcess(Process):
         return self.side.launch.workload
 
     def _launch(self) -> Launch:
-        """Our own Python, which none of the command's variables can harm."""
+        """Launch the worker on our own Python, which the command's variables cannot break."""
         cpus = self.layer.entry["environ"].get(variables.CPUS)
         return Launch(self.side.machine, "", sys.executable, changes={variables.CPUS: cpus})
 
     def _wanted_library(self) -> str | None:
-        """A JVM may unpack its library to a new place in each run, so only steering is checked."""
+        """Return the library to check, if we chose it. A JVM's own may move with each run."""
         program = self._program
-        return program.steering.library if program.steering and program.holder else None
+        return (
+            program.library_override.library
+            if program.library_override and program.mxnet_process
+            else None
+        )
+
+    @property
+    def _own_variables(self) -> dict[str, str]:
+        """Return the variables that we add to the command's environment."""
+        # The site folder makes a Python log MXNet's errors.
+        path = [f"{self.layer.own}/site", self.layer.entry["environ"].get("PYTHONPATH")]
+        # Behind a pipe, Python would hold lines back.
+        unbuffered = {"PYTHONUNBUFFERED": "1"} if self._program.step else {}
+        return {"PYTHONPATH": ":".join(filter(None, path))} | unbuffered | self.layer.variables
 
     def _arguments(self, quickly: bool, **how: Any) -> dict[str, Any]:
         entry = self.layer.entry
-        entry = entry | {"environ": entry["environ"] | self.layer.variables}
+        entry = entry | {"environ": entry["environ"] | self._own_variables}
         return super()._arguments(quickly, **how) | {"entry": entry}
 
     def _checked(self, answer: dict[str, Any] | Failure) -> Any:
@@ -51,35 +67,36 @@ class CommandProcess(Process):
         self.worker.log = self._log
         return super()._checked(answer)
 
-    def _hang(self, seconds: float) -> Failure:
-        return Failure("hang", f"it neither computed nor printed for {seconds:.0f} s")
+    def _idle(self, seconds: float) -> str:
+        return f"it neither computed nor printed for {seconds:.0f} s"
 
-    def _as_outside(self, holder: Holder) -> Holder:
-        """Without what the throwaway layer and the steering gave it."""
-        launch, given = self.side.launch, self.layer.entry["environ"] | self.layer.variables
+    def _as_outside(self, mxnet_process: MxnetProcess) -> MxnetProcess:
+        """Undo what the throwaway layer and the library override did to paths and variables."""
+        launch, given = self.side.launch, self.layer.entry["environ"] | self._own_variables
         plain = self._program.given(launch)
-        ours = {n: plain.get(n) for n in variables.SEARCH_PATHS | self.layer.variables.keys()}
+        ours = {n: plain.get(n) for n in variables.SEARCH_PATHS | self._own_variables.keys()}
 
         def real(text: str) -> str:
+            text = ":".join(part for part in text.split(":") if part != f"{self.layer.own}/site")
             return text.replace(f"{self.layer.name}/root", "")
 
         def cleaned(environ: Mapping[str, str]) -> dict[str, str]:
             restored = {name: ours[name] for name in ours if environ.get(name) == given.get(name)}
             return {k: real(v) for k, v in variables.with_changes(environ, restored).items()}
 
-        process = holder.process
+        process = mxnet_process.process
         return replace(
-            holder,
+            mxnet_process,
             process=replace(
                 process, pid=None, threads=None, program=real(process.program),
                 library=real(process.library),
             ),
-            library=real(holder.library),
-            python=holder.python and real(holder.python),
-            arguments=tuple(map(real, holder.arguments)),
-            cwd=real(holder.cwd),
-            at_start=cleaned(holder.at_start),
-            environ=cleaned(holder.environ),
+            library=real(mxnet_process.library),
+            python=mxnet_process.python and real(mxnet_process.python),
+            arguments=tuple(map(real, mxnet_process.arguments)),
+            cwd=real(mxnet_process.cwd),
+            at_start=cleaned(mxnet_process.at_start),
+            environ=cleaned(mxnet_process.environ),
         )  # fmt: skip
 
     def _refusal(self, seen: FirstRun, given_up: str | None) -> str | None:
@@ -90,8 +107,12 @@ class CommandProcess(Process):
             return (
                 f"prints without end{said}; make it quieter. It gets no input, if it asks for any"
             )
+        if steps >= BURST * max(seen.bursts, 1):
+            bursts = wording.count(seen.bursts, "burst")
+            return f"printed {matched} in {bursts}, so they cannot be timed; {UNBUFFER}"
         if given_up and self._program.step:
-            return f"printed {matched} in {seen.now:.0f} s; check the pattern, or raise --timeout"
+            next_step = f"check the pattern, raise --timeout, or {UNBUFFER}"
+            return f"printed {matched} in {seen.now:.0f} s; {next_step}"
         if given_up:
             return f"had not ended after {seen.now:.0f} s{said}; add --step, or raise --timeout"
         if self._program.step and seen.ended and steps < FEWEST:
@@ -102,21 +123,26 @@ class CommandProcess(Process):
         return None
 
     def run_first(self, patience: float, **rules: Any) -> FirstRun:
-        arguments, holder = self._arguments(quickly=False, first_run=rules), None
+        arguments, mxnet_process = self._arguments(quickly=False, first_run=rules), None
         patience = max(patience, rules["longest"]) + 1  # the probe gives up first, and says more
-        state, answer = self._begin(patience, arguments)
-        while state.holder:
-            holder = processes.holder(state.holder, self.side.machine.scratch) or holder
-            state, answer = self._begin(patience, {})
-        seen = msgspec.convert(answer | {"holder": None}, FirstRun)
+        state, answer = self._begin(patience, LONGEST * patience, arguments)
+        machine = self.side.machine
+        while state.mxnet_process:
+            if pid := machine.call(
+                "find_mxnet_process", pid=self.worker.pid, inside=state.mxnet_process
+            ):
+                mxnet_process = processes.mxnet_process(pid, machine.scratch) or mxnet_process
+            state, answer = self._begin(patience, LONGEST * patience, {})
+        seen = msgspec.convert(answer | {"mxnet_process": None}, FirstRun)
         if refusal := self._refusal(seen, state.given_up):
+            raise_if_kept_from_network(self.worker, self._program.title, Failure("error", refusal))
             raise TargetError(f"{self._program.title} {refusal}")
-        if holder is None:
+        if mxnet_process is None:
             return seen
-        own = variables.changes_between(holder.at_start, holder.environ)
-        return replace(seen, holder=self._as_outside(holder), variables=tuple(own))
+        own = variables.changes_between(mxnet_process.at_start, mxnet_process.environ)
+        return replace(seen, mxnet_process=self._as_outside(mxnet_process), variables=tuple(own))
 
     def run(self, batches: int) -> Block:
-        """The worker's CPU time is not the command's."""
+        """Time these batches. Omit `cores`, since the worker's CPU time is not the command's."""
         self._log = ""
-        return Block(super().run(batches).seconds)
+        return replace(super().run(batches), cores=None)

@@ -1,8 +1,8 @@
-"""Whether the sides' runs of a workload can start at once, which nothing times."""
+"""Decides whether the sides' runs of a workload can start at once. Start-up is not timed."""
 
 from collections.abc import Sequence
 
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.timing.rounds import CPUS_THAT_TUNE_THREADS
 from buildcheck.timing.workloads.schedule import FirstRun
 
@@ -11,7 +11,7 @@ MEMORY_PART = 0.5
 
 
 def room_to_start_together(
-    sides: Sequence[MxnetSide], first_runs: Sequence[FirstRun], lead_in: float
+    sides: Sequence[Side], first_runs: Sequence[FirstRun], lead_in: float
 ) -> bool:
     if len(sides) < 2 or sides[0].launch.on_gpu or lead_in > LONGEST_SECONDS:
         return False

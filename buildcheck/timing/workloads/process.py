@@ -1,29 +1,34 @@
-"""One run of the workload, which `probes/scripts/workload.py` holds between requests."""
+"""Controls one run of the workload, which `probes/scripts/workload.py` pauses between requests."""
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from buildcheck.facts.failures import failure_of, wrong_load
+from buildcheck.facts.failures import ending, failure_of, wrong_load
 from buildcheck.model.facts import FRAMEWORK_TITLES, Failure
 from buildcheck.progress import Progress
 from buildcheck.targets.launch import Launch, Layer, Worker, ask
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.replies import Block, ScriptFailure, ScriptState
 from buildcheck.timing.bench.paired import Exhausted, Failed, Skipped
 from buildcheck.timing.workloads import start_up
 from buildcheck.timing.workloads.schedule import FirstRun, Schedule
 
 ENDED_SOONER = "the script ended sooner than in its first run; does it resume from a checkpoint?"
+ENDED_IN_BACKLOG = (
+    "the script ended before it had used up what queued during its start-up; give it more "
+    "steps, or see whether it resumes from a checkpoint"
+)
 LAST_WORDS = 3
 LAST_LOOK_SECONDS = 5.0
-SLACK = 20  # an experiment may slow a block this many times over
+LONGEST = 30  # times the patience: a first run's hard limit, since a hang may keep the CPU busy
 
 
 class Refused(Failed):
-    """This side does not take the model, or has no such module. `reason` says what is wrong."""
+    """Raised when a side rejects the model, or has no such module. `reason` says what is wrong."""
 
     def __init__(self, failure: Failure, reason: str) -> None:
         super().__init__(failure)
@@ -31,7 +36,7 @@ class Refused(Failed):
 
 
 def _error_line(text: str) -> str:
-    """An MXNetError's own words follow a native stack trace, or precede one."""
+    """Extract an error's own message. An MXNetError has a native stack trace before or after."""
     line = failure_of({"error": text}).message
     return re.sub(r"\[\d\d:\d\d:\d\d\] \S+: ", "", line) or text.strip()[:400]
 
@@ -40,22 +45,55 @@ def last_words(log: str) -> list[str]:
     return [line.strip()[:300] for line in log.splitlines() if line.strip()][-LAST_WORDS:]
 
 
-def _failure(failed: ScriptFailure, log: str) -> Failure:
-    """The first line says what happened, and any others where."""
-    places = [f"at {place}" for place in failed.places]
+def _exited(how: str, log: str) -> Failure:
+    said = tuple(last_words(log))
+    return Failure("error", "\n".join([how, *said]), quoted=said)
+
+
+def _located(what: str, places: Sequence[str]) -> str:
+    return "\n".join([what, *(f"at {place}" for place in places)])
+
+
+def failure_of_script(failed: ScriptFailure, log: str = "", went_on: bool = False) -> Failure:
+    """Convert a script's failure. The first line says what happened, and any others where."""
     if failed.status is not None:
-        ending = f"it exited with status {failed.status}"
-        return Failure("error", "\n".join([ending, *last_words(log)]))
-    return Failure("error", "\n".join([_error_line(failed.error), *places]))
+        return _exited(f"it exited with status {failed.status}", log)
+    if (status := failed.child_status) is not None:
+        was = "was " if status < 0 else ""
+        return _exited(f"one of its processes {was}{ending(status, by_shell=False)}", log)
+    error = what = _error_line(failed.caught or failed.error)
+    if failed.caught:
+        what = f"it {'went on' if went_on else 'ended'} after an error: {error}"
+    if failed.outside_mxnet:  # a report keeps an MXNetError, but these words are not MXNet's
+        error = re.sub(r"^[\w.]*MXNetError: ", "", error)
+    return Failure("error", _located(what, failed.places), quoted=(error,), places=failed.places)
+
+
+@dataclass(frozen=True)
+class Beginning:
+    """Describes how a run after the first gets to its timed batches."""
+
+    schedule: Schedule
+    lengths: Sequence[int | None]  # of its loaders
+    seconds: float  # that this took in the first runs
+    slack: float  # an experiment may slow a batch this many times over
+    watch: str | None = None
+    at_once: bool = False  # it times its one block without being held first
+
+    def allowed(self, timeout: float) -> float:
+        schedule = self.schedule
+        batches = schedule.skip + (schedule.batches if self.at_once else 0)
+        return timeout + 2 * self.seconds + self.slack * schedule.pace * batches
 
 
 class Process:
     runs_below = False  # the worker only starts what is timed
 
-    def __init__(self, side: MxnetSide, layer: Layer, progress: Progress) -> None:
+    def __init__(self, side: Side, layer: Layer, progress: Progress) -> None:
         self.side, self.layer, self._progress = side, layer, progress
         self.worker = Worker(self._launch(), layer)
-        self._schedule, self._blocks = Schedule(""), 0
+        self._beginning, self._blocks = Beginning(Schedule(""), (), 0, 0), 0
+        self._timed_at_once: Block | None = None
 
     def _launch(self) -> Launch:
         return self.side.launch
@@ -70,7 +108,7 @@ class Process:
         self.worker.close()
 
     def _ask(self, more_seconds: float = 0, **arguments: Any) -> tuple[ScriptState, Any]:
-        """How the script stands, and the whole answer, whose other fields depend on the request."""
+        """Send a request. Return the script's state and the whole answer, whose fields vary."""
         timeout = self.side.machine.timeout + more_seconds
         [answer] = ask([(self.worker, "workload", arguments)], dict[str, Any], timeout)
         return self._checked(answer)
@@ -80,7 +118,7 @@ class Process:
             raise Failed(answer)
         state = msgspec.convert(answer, ScriptState)
         if failed := state.failed:
-            failure = _failure(failed, self.worker.log)
+            failure = failure_of_script(failed, self.worker.log, went_on=not state.ended)
             raise Refused(failure, failed.refusal) if failed.refusal else Failed(failure)
         if state.library and (wrong := wrong_load(self._wanted_library(), state.library)):
             raise Failed(wrong)
@@ -96,85 +134,94 @@ class Process:
             **how,
         }
 
-    def _begin(self, patience: float, arguments: dict[str, Any]) -> tuple[ScriptState, Any]:
-        """Also goes on with a first run that has stopped to tell something."""
+    def _begin(
+        self, patience: float, longest: float, arguments: dict[str, Any]
+    ) -> tuple[ScriptState, Any]:
+        """Start a run, or resume a first run that paused to report, and wait for its answer."""
         launch = self.side.launch
         assert launch.workload
         answer = start_up.wait(
-            self.worker, arguments, patience, launch.workload.title, self._progress
+            self.worker, arguments, patience, longest, launch.workload.title, self._progress
         )
-        if isinstance(answer, start_up.Hung):
-            raise Failed(self._hang(answer.seconds))
-        return self._checked(answer)
+        if not isinstance(answer, start_up.Hung):
+            return self._checked(answer)
+        what = self._idle(answer.seconds)
+        if answer.busy:
+            what = f"it had not come to its batches after {answer.seconds:.0f} s"
+        places = self._where_it_stands()
+        raise Failed(Failure("hang", _located(what, places), quoted=(), places=places))
 
-    def _framework(self) -> str:
-        return FRAMEWORK_TITLES[self.side.snapshot.framework or "mxnet"]
+    def _idle(self, seconds: float) -> str:
+        framework = FRAMEWORK_TITLES[self.side.snapshot.framework or "mxnet"]
+        return f"it gave {framework} nothing to do for {seconds:.0f} s"
 
-    def _hang(self, seconds: float) -> Failure:
-        """A first run can tell where it stands, unless native code holds Python's lock."""
+    def _where_it_stands(self) -> tuple[str, ...]:
+        """List where in its code a hung script is."""
+        # Only a script's first run can tell, and not while native code holds Python's lock.
+        if self.runs_below or self._beginning.schedule.marker:
+            return ()
         self.side.machine.call("put", folder=self.layer.own, pieces=[["hung", ""]], deflated=False)
         answer = self.worker.follow(None, LAST_LOOK_SECONDS)
         failed = msgspec.convert(answer, ScriptState).failed if isinstance(answer, dict) else None
-        places = [f"at {place}" for place in failed.places] if failed else []
-        what = f"it gave {self._framework()} nothing to do for {seconds:.0f} s"
-        return Failure("hang", "\n".join([what, *places]))
+        return failed.places if failed else ()
 
     def run_first(self, patience: float, **rules: Any) -> FirstRun:
-        _, answer = self._begin(patience, self._arguments(quickly=False, first_run=rules))
-        return msgspec.convert(answer, FirstRun)
+        arguments = self._arguments(quickly=False, first_run=rules)
+        return msgspec.convert(self._begin(patience, LONGEST * patience, arguments)[1], FirstRun)
 
-    def _starting(
-        self, schedule: Schedule, lengths: Sequence[int | None], watch: str | None
-    ) -> dict[str, Any]:
-        self._schedule = schedule
-        blocks = {"marker": schedule.marker, "skip": schedule.skip, "whole": schedule.whole}
-        return self._arguments(quickly=True, blocks=blocks | {"lengths": lengths, "watch": watch})
+    def _starting(self, beginning: Beginning) -> dict[str, Any]:
+        self._beginning, schedule = beginning, beginning.schedule
+        blocks = {
+            "marker": schedule.marker,
+            "skip": schedule.skip,
+            "whole": schedule.whole,
+            "lengths": beginning.lengths,
+            "watch": beginning.watch,
+            "at_once": schedule.batches if beginning.at_once else 0,
+        }
+        return self._arguments(quickly=True, blocks=blocks)
 
-    def start(
-        self, schedule: Schedule, lead_in: float, lengths: Sequence[int | None], watch: str | None
-    ) -> None:
-        """Run it past start-up and its first batches, which took `lead_in` seconds before."""
-        patience = self.side.machine.timeout + SLACK * lead_in
-        state, _ = self._begin(patience, self._starting(schedule, lengths, watch))
+    def start(self, beginning: Beginning) -> None:
+        """Run it past start-up and its first batches."""
+        allowed = beginning.allowed(self.side.machine.timeout)
+        state, answer = self._begin(allowed, allowed, self._starting(beginning))
         if state.ended:
-            raise Skipped(ENDED_SOONER)
+            raise Skipped(ENDED_IN_BACKLOG if beginning.schedule.backlog else ENDED_SOONER)
+        if beginning.at_once:
+            self._timed_at_once = self._block_in(state, answer)
 
     @staticmethod
-    def start_together(
-        processes: Sequence["Process"],
-        schedule: Schedule,
-        lead_in: float,
-        lengths: Sequence[int | None],
-        watch: str | None,
-    ) -> bool:
-        """As `start`, all at once. Whether it went well: only `start` can tell who is to blame."""
-        requests = [
-            (p.worker, "workload", p._starting(schedule, lengths, watch)) for p in processes
-        ]
-        answers = ask(requests, dict[str, Any], SLACK * lead_in)
+    def start_together(processes: Sequence["Process"], beginning: Beginning) -> bool:
+        """Start all at once, and tell whether all succeeded. Only `start` can say who failed."""
+        requests = [(p.worker, "workload", p._starting(beginning)) for p in processes]
+        answers = ask(requests, dict[str, Any], beginning.allowed(2 * beginning.seconds))
         try:
             return not any(p._checked(a)[0].ended for p, a in zip(processes, answers, strict=True))
         except Failed:
             return False
 
-    def run(self, batches: int) -> Block:
-        schedule = self._schedule
-        expected = schedule.pace * (schedule.lead + batches)
-        state, answer = self._ask(SLACK * expected, lead=schedule.lead, batches=batches)
+    def _block_in(self, state: ScriptState, answer: Any) -> Block:
         if state.unsupported is not None:
             raise Skipped(_error_line(state.unsupported))
         if state.ended:
             raise Exhausted
         return msgspec.convert(answer, Block)
 
+    def run(self, batches: int) -> Block:
+        if timed := self._timed_at_once:
+            self._timed_at_once = None
+            return timed
+        expected = self._beginning.schedule.pace * batches
+        return self._block_in(*self._ask(self._beginning.slack * expected, batches=batches))
+
     def block(self, seconds: float) -> Block:
-        """The schedule sets a block's length in batches, so that both sides do equal work."""
-        if self._blocks >= self._schedule.blocks:
+        """Time the next block. Ignore `seconds`: a fixed batch count keeps the work equal."""
+        if self._blocks >= self._beginning.schedule.blocks:
             raise Exhausted
         self._blocks += 1
-        return self.run(self._schedule.batches)
+        return self.run(self._beginning.schedule.batches)
 
     def report(self) -> dict[str, Any]:
-        """What the watch saw in the blocks so far."""
+        """Return what the run's `watch` has recorded in the blocks so far."""
         _, answer = self._ask()
         return dict(answer)

@@ -1,4 +1,4 @@
-"""Runs of a workload that are not timed, and show what its batches consist of."""
+"""Profiles a workload in untimed runs, to show what its batches consist of."""
 
 import contextlib
 import math
@@ -13,7 +13,7 @@ from buildcheck.facts import mkldnn_log
 from buildcheck.model.operators import OperatorTable
 from buildcheck.model.results import KernelResult
 from buildcheck.profiles import matching, profile
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
 from buildcheck.targets.workloads.program import Program
 from buildcheck.timing.bench.paired import Exhausted, Failed, Skipped
 from buildcheck.timing.bench.statistics import MIN_BLOCKS
@@ -26,7 +26,7 @@ TROUBLES = (Failed, Skipped, Exhausted)
 
 
 class Counts(Struct, frozen=True):
-    """Totals over `batches`, which took `seconds`."""
+    """Holds event counts and loader waits, summed over `batches`, which took `seconds`."""
 
     batches: int
     seconds: float
@@ -51,7 +51,7 @@ class Counts(Struct, frozen=True):
 
     @property
     def bare_share(self) -> float:
-        """The part of the time that the same calls would take on single numbers."""
+        """Estimate the share of the time that the same calls would take on single numbers."""
         costs = {
             "operator": self.call_seconds,
             "recorded": self.gradient_seconds,
@@ -71,7 +71,7 @@ class Contents(Struct, frozen=True):
 
 
 class Line(Struct, frozen=True):
-    """Time that Python spent at one of the user's lines, other than in waiting for operators."""
+    """Holds Python's time at one of the user's lines, without its waits for operators."""
 
     path: str | None
     number: int
@@ -79,8 +79,8 @@ class Line(Struct, frozen=True):
     seconds: float
 
 
-def _watched(runs: Runs, sides: Sequence[MxnetSide], watch: str) -> list[dict[str, Any]]:
-    """The sides take turns. Each report gains the `batches` that it covers, and their `seconds`."""
+def _watched(runs: Runs, sides: Sequence[Side], watch: str) -> list[dict[str, Any]]:
+    """Run the sides in turn under `watch`. Return their reports, with `batches` and `seconds`."""
     assert runs.schedule
     batches, blocks = runs.schedule.batches, min(runs.schedule.blocks, MIN_BLOCKS)
     with contextlib.ExitStack() as stack:
@@ -94,13 +94,13 @@ def _watched(runs: Runs, sides: Sequence[MxnetSide], watch: str) -> list[dict[st
         ]
 
 
-def is_watchable(side: MxnetSide) -> bool:
-    """A command is seen only from outside."""
+def is_watchable(side: Side) -> bool:
+    """Tell whether we can watch inside a side's workload. A command is seen only from outside."""
     return not isinstance(side.launch.workload, Program)
 
 
-def counts(runs: Runs, side: MxnetSide) -> Counts | None:
-    if not is_watchable(side):
+def counts(runs: Runs, side: Side) -> Counts | None:
+    if not is_watchable(side) or not runs.affords_untimed_runs:
         return None
     runs.progress("Counting the workload's calls and waits")
     with contextlib.suppress(*TROUBLES):
@@ -108,29 +108,31 @@ def counts(runs: Runs, side: MxnetSide) -> Counts | None:
     return None
 
 
-def lines(runs: Runs, side: MxnetSide) -> list[Line]:
+def lines(runs: Runs, side: Side) -> list[Line]:
+    if not runs.affords_untimed_runs:
+        return []
     runs.progress("Sampling the workload's Python lines")
     with contextlib.suppress(*TROUBLES):
         return msgspec.convert(_watched(runs, [side], "lines")[0]["lines"], list[Line])
     return []
 
 
-def contents(runs: Runs, side: MxnetSide) -> Contents | None:
+def contents(runs: Runs, side: Side) -> Contents | None:
     if not is_watchable(side):
         return None
     runs.progress("Scanning the workload's arrays")
     assert runs.schedule
     few = 2 if runs.schedule.unit == "batch" else SCANNED_CALLS
-    with contextlib.suppress(*TROUBLES), runs.started(side, "contents") as process:
+    with contextlib.suppress(*TROUBLES), runs.held(side, "contents") as process:
         process.run(min(few, runs.schedule.batches))
         return msgspec.convert(process.report(), Contents)
     return None
 
 
-def costliest_primitive(runs: Runs, side: MxnetSide) -> mkldnn_log.Primitive | None:
+def costliest_primitive(runs: Runs, side: Side) -> mkldnn_log.Primitive | None:
     assert runs.schedule
     logging = side.changed(mkldnn_log.SWITCHES)
-    with contextlib.suppress(*TROUBLES), runs.started(logging) as process:
+    with contextlib.suppress(*TROUBLES), runs.held(logging) as process:
         process.run(runs.schedule.batches)
         return mkldnn_log.parse(process.worker.log).costliest
     return None
@@ -140,20 +142,21 @@ def typical_seconds(timed: KernelResult) -> float:
     return math.exp(median(math.log(median(run)) for run in timed.target_samples.seconds))
 
 
-def operators(
-    runs: Runs, sides: Sequence[MxnetSide], paces: Sequence[float]
-) -> OperatorTable | str:
-    """The table, or why there is none. `paces` are each side's seconds without the profiler."""
+def operators(runs: Runs, sides: Sequence[Side], paces: Sequence[float]) -> OperatorTable | str:
+    """Build the operator table, or say why not. `paces` are each side's unprofiled seconds."""
     if not all(map(is_watchable, sides)):
         return "a command is seen only from outside"
     if any(side.launch.other for side in sides):
         return "only MXNet's are profiled"
+    if not runs.affords_untimed_runs:
+        return "the budget was spent"
     runs.progress("Profiling the workload")
     assert runs.schedule
     unbulked = [side.changed(matching.UNBULKED) for side in sides]
     try:
         reports = _watched(runs, unbulked, "profile")
     except Failed as failed:
+        runs.failures.append(failed.failure)
         return f"with the profiler on: {failed.failure.message.splitlines()[0]}"
     except (Skipped, Exhausted):
         return ENDED_SOONER

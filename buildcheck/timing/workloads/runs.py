@@ -1,39 +1,54 @@
-"""All the runs of a workload in one diagnosis: a first run of each side, then runs by schedule."""
+"""Manages a workload's runs in one diagnosis: a first run of each side, then runs by schedule."""
 
 import contextlib
 import dataclasses
+import random
+import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from buildcheck.errors import TargetError
 from buildcheck.facts import messages
 from buildcheck.model import variables
+from buildcheck.model.facts import Failure
 from buildcheck.model.messages import Message
-from buildcheck.model.workload import WRITES, Method, Start, WorkloadRun
+from buildcheck.model.workload import REACH, WRITES, Start, WorkloadRun
 from buildcheck.progress import Progress, silent
-from buildcheck.targets.launch import Launch
+from buildcheck.targets.launch import Launch, Layer
 from buildcheck.targets.machines.machine import Machine
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.targets.observe import Side
+from buildcheck.targets.refusals import (
+    KeptFromNetwork,
+    keeps_trying,
+    raise_if_kept_from_network,
+    raise_if_protection_stopped,
+)
+from buildcheck.targets.replies import Block
 from buildcheck.targets.workloads.program import Program
 from buildcheck.targets.workloads.script import Module
 from buildcheck.targets.workloads.spec import UsersCode, Workload
 from buildcheck.timing.bench.paired import Failed, Skipped, Work
+from buildcheck.timing.budget import Budget
+from buildcheck.timing.workloads import same_work
 from buildcheck.timing.workloads import schedule as scheduling
 from buildcheck.timing.workloads.command import CommandProcess
 from buildcheck.timing.workloads.overlap import room_to_start_together
-from buildcheck.timing.workloads.process import Process, Refused
+from buildcheck.timing.workloads.process import Beginning, Process, Refused
 from buildcheck.timing.workloads.protection import Protection
 from buildcheck.timing.workloads.schedule import IMPORT, FirstRun, Schedule
 
 ROLES: tuple[Literal["target", "reference"], ...] = ("target", "reference")
 SECOND_HANG = 30.0  # once one side has hung, the other is not waited for as long
+SLACK, SLACK_IN_A_BUDGET = 20, 3  # how many times over a change may slow a batch
 
 
 @dataclass
 class _Round:
     runs: "Runs"
-    sides: Sequence[MxnetSide]
+    sides: Sequence[Side]
     stack: contextlib.ExitStack
     runners: list[Any] = field(default_factory=list)
 
@@ -46,28 +61,45 @@ class _Round:
             if together := self.runs.started_together(pair, self.stack):
                 self.runners[first : first + 2] = together
                 continue
-            for index, side in enumerate(pair, first):
+            # An unbroken run is timed as it starts, so neither side may always go first.
+            for index, side in random.sample(list(enumerate(pair, first)), len(pair)):
                 try:
-                    self.runners[index] = self.stack.enter_context(self.runs.started(side))
+                    self.runners[index] = self._started(side)
                 except (Skipped, Failed) as problem:
                     self.runs.check_repeatable(side, problem)
                     return [problem if each == index else None for each in range(len(self.sides))]
         self.runs.repeated = True
         return list(problems)
 
+    def _started(self, side: Side) -> Process:
+        assert self.runs.schedule
+        if not self.runs.schedule.unbroken:
+            return self.stack.enter_context(self.runs.started(side))
+        with self.runs.started(side) as process:
+            return process  # its block is timed, so it can end before the next run starts
 
-class Runs(Work[MxnetSide]):
-    def __init__(self, progress: Progress = silent) -> None:
-        self.progress = progress
+
+class Runs(Work[Side]):
+    def __init__(self, progress: Progress = silent, budget: Budget | None = None) -> None:
+        self.progress, self._budget = progress, budget or Budget()
         self.schedule: Schedule | None = None
+        self.failures: list[Failure] = []  # that a sentence of the result may quote
         self._first_outcomes: list[tuple[Launch, FirstRun | Failed]] = []
+        self._trials: list[tuple[dict[str, Any], FirstRun | Failed]] = []  # of commands
         self._protections: dict[Machine, Protection] = {}
-        self._logs: list[tuple[Launch, str]] = []  # the end of what each first run printed
+        self._logs: list[tuple[FirstRun, str]] = []  # the end of what each printed
+        self._refused: Counter[str] = Counter()  # addresses that first runs were refused
+        self._kept_from_network: KeptFromNetwork | None = None
+        self._history = same_work.History()
         self._count = 0
         self._announced: set[str] = set()
         self.skipped_launcher = False
         self._clashed = False  # starting the sides at once has failed
         self.repeated = False  # every side has been started a second time
+
+    @property
+    def affords_untimed_runs(self) -> bool:
+        return self._budget.allows_profiling
 
     @property
     def first_runs(self) -> list[FirstRun]:
@@ -77,24 +109,23 @@ class Runs(Work[MxnetSide]):
     def own_variables(self) -> frozenset[str]:
         return frozenset(name for seen in self.first_runs for name in seen.variables)
 
-    def _writes(self, side: MxnetSide) -> Method | None:
-        """None for a model, which writes nothing."""
-        writes = isinstance(_workload(side), UsersCode)
-        return self._protections[side.machine].method if writes else None
-
-    def _process(self, side: MxnetSide) -> Process:
+    def _process(self, side: Side) -> Process:
         self._count += 1
         workload = _workload(side)
-        layer = self._protections[side.machine].new_layer(workload.entry(side.launch))
+        entry = workload.entry(side.launch)
+        if protection := self._protections.get(side.machine):
+            layer = protection.new_layer(entry)
+        else:
+            layer = Layer(None, side.machine.call("new_folder"), entry, {})
         if not isinstance(workload, Program):
             return Process(side, layer, self.progress)
         self.skipped_launcher |= workload.has_launcher and workload.skips_launcher(side.launch)
         return CommandProcess(side, layer, self.progress)
 
-    def _run_and_lay_base(self, side: MxnetSide) -> FirstRun | Failed:
-        """What a first run writes, such as a download, stays for the later ones if they can use it.
+    def _run_and_lay_base(self, side: Side) -> FirstRun | Failed:
+        """Do a first run, and keep what it writes, such as a download, for the later runs.
 
-        A lock file or a checkpoint may stop them. So the side runs again, as the others will.
+        A lock file or a checkpoint may stop them. So run once more, and drop the files if so.
         """
         seen, wrote = self._run_first(side, keep=True)
         if not wrote or isinstance(seen, Failed):
@@ -107,10 +138,9 @@ class Runs(Work[MxnetSide]):
         return seen
 
     def _run_first(
-        self, side: MxnetSide, keep: bool = False, on_trial: bool = False
+        self, side: Side, keep: bool = False, on_trial: bool = False
     ) -> tuple[FirstRun | Failed, bool]:
-        """With whether its layer was kept. A failure `on_trial` may be the base layer's fault."""
-        protection = self._protections[side.machine]
+        """Do a first run. Return its outcome, and whether its layer was kept."""
         seconds, patience = _workload(side).seconds, side.machine.timeout
         longest = patience + 5 * seconds
         failures = [seen.failure for _, seen in self._first_outcomes if isinstance(seen, Failed)]
@@ -122,20 +152,46 @@ class Runs(Work[MxnetSide]):
             try:
                 seen = process.run_first(patience, longest=longest, enough=enough)
             except Failed as failed:
-                if not on_trial:
-                    protection.refuse_if_to_blame(failed.failure, process.worker.log)
+                if not on_trial:  # on trial, a failure may be the base layer's fault
+                    self._blame_protection(process, failed.failure)
                 return failed, False
-            self._logs.append((side.launch, process.worker.log))
-            return seen, keep and protection.keep(process.layer)
+            self._logs.append((seen, process.worker.log))
+            self._note_refusals(process, seen)
+            return seen, keep and self._protections[side.machine].keep(process.layer)
 
-    def try_out(self, side: MxnetSide, role: str) -> FirstRun | Failed:
-        """A first run, which is not kept unless `get_ready` asks for it."""
-        workload, fresh = _workload(side), side.machine not in self._protections
+    def _blame_protection(self, process: Process, failure: Failure) -> None:
+        """Raise if our protection caused a failure."""
+        workload = _workload(process.side)
+        try:
+            raise_if_protection_stopped(process.worker, workload.title, failure)
+        except KeptFromNetwork as error:
+            if isinstance(workload, Program):
+                raise
+            # For a script, blame the network only once the other side has had its run.
+            self._kept_from_network = self._kept_from_network or error
+
+    def _note_refusals(self, process: Process, seen: FirstRun) -> None:
+        protection, workload = process.worker.protection(), _workload(process.side)
+        if not protection or not protection.refused:
+            return
+        self._refused |= Counter(protection.refused)
+        loaded_none = isinstance(workload, Program) and not seen.mxnet_process
+        if seen.ended and (seen.first() is None or loaded_none):
+            failure = Failure("error", "it ended before any work")
+            raise_if_kept_from_network(process.worker, workload.title, failure)
+
+    def try_out(self, side: Side, role: str) -> FirstRun | Failed:
+        """Do a side's first run. For a command, reuse the outcome of an identical start."""
+        workload, began = _workload(side), time.monotonic()
+        entry = workload.entry(side.launch) if isinstance(workload, Program) else None
+        if known := next((seen for its, seen in self._trials if its == entry), None):
+            return known
+        fresh = isinstance(workload, UsersCode) and side.machine not in self._protections
         if fresh:
             self._protections[side.machine] = Protection(side.launch)
         step = f"Starting {workload.title} on the {role}; it will run several times"
-        if writes := self._writes(side):
-            step += f", and {WRITES[writes]}"
+        if protection := self._protections.get(side.machine):
+            step += f", and {WRITES[protection.methods.files]}"
         self.progress(f"Starting it again on the {role}" if step in self._announced else step)
         self._announced.add(step)
         seen = self._run_and_lay_base(side) if fresh else self._run_first(side)[0]
@@ -144,10 +200,13 @@ class Runs(Work[MxnetSide]):
                 f"{side.launch.python} cannot run {workload.name} ({seen.reason}); "
                 "run buildcheck in the folder where `python -m` finds it"
             )
+        if entry:
+            self._trials.append((entry, seen))
+        self._budget.used_in_trials += time.monotonic() - began
         return seen
 
-    def get_ready(self, sides: Sequence[MxnetSide]) -> None:
-        """Only the first sides that are compared get a first run. Later ones are like them."""
+    def get_ready(self, sides: Sequence[Side]) -> None:
+        """Do the first runs and plan the schedule, once. Later sides are like the first ones."""
         if self._first_outcomes:
             return
         workload = _workload(sides[0])
@@ -160,6 +219,12 @@ class Runs(Work[MxnetSide]):
                     "needs after --"
                 )
             self._first_outcomes.append((side.launch, seen))
+        if self._kept_from_network and not (self.first_runs and self._refused):
+            raise self._kept_from_network  # unless the other side ran without the network
+        self._first_outcomes = [
+            (launch, same_work.unless_cut_short(seen, self.first_runs, workload.seconds))
+            for launch, seen in self._first_outcomes
+        ]
         if self.first_runs:
             self.schedule = scheduling.plan(self.first_runs, workload.seconds)
             if self.schedule is None:
@@ -167,21 +232,22 @@ class Runs(Work[MxnetSide]):
                     f"{workload.title} neither ended nor came to a third batch in "
                     f"{self.first_runs[0].now:.0f} s; give it smaller batches, or raise --timeout"
                 )
+            self._budget.pair_seconds = sum(seen.now for seen in self.first_runs)
 
-    def first_run_of(self, side: MxnetSide) -> FirstRun | None:
+    def first_run_of(self, side: Side) -> FirstRun | None:
         outcomes = (seen for launch, seen in self._first_outcomes if launch is side.launch)
         return next((seen for seen in outcomes if isinstance(seen, FirstRun)), None)
 
-    def known_failure(self, side: MxnetSide) -> Failed | None:
+    def known_failure(self, side: Side) -> Failed | None:
         outcomes = (seen for launch, seen in self._first_outcomes if launch is side.launch)
         return next((seen for seen in outcomes if isinstance(seen, Failed)), None)
 
-    def warnings_of(self, side: MxnetSide) -> tuple[Message, ...]:
-        log = next((log for launch, log in self._logs if launch is side.launch), "")
+    def warnings_of(self, side: Side) -> tuple[Message, ...]:
+        log = next((log for seen, log in self._logs if seen is self.first_run_of(side)), "")
         return messages.warnings(log)
 
-    def check_repeatable(self, side: MxnetSide, problem: Skipped | Failed) -> None:
-        """A script that only our second start breaks is not broken, and nor is its build."""
+    def check_repeatable(self, side: Side, problem: Skipped | Failed) -> None:
+        """Raise if a script fails only when restarted: neither it nor its build is broken."""
         ran = any(launch is side.launch for launch, _ in self._first_outcomes)
         if self.repeated or not ran:
             return
@@ -193,58 +259,83 @@ class Runs(Work[MxnetSide]):
                 "and hold no fixed port or lock"
             )
 
-    def _beginning(self) -> tuple[Schedule, float, list[int | None]]:
-        """The schedule, the seconds until a run is held, and the lengths of its loaders."""
+    def _beginning(self, watch: str | None, at_once: bool = False) -> Beginning:
         schedule = self.schedule
         assert schedule
-        lead_in = max(seen.first(schedule.marker) or 0 for seen in self.first_runs)
-        lengths = [loader.length for loader in self.first_runs[0].loaders]
-        return schedule, lead_in + schedule.skip * schedule.pace, lengths
+        start_up = max(seen.first(schedule.marker) or 0 for seen in self.first_runs)
+        return Beginning(
+            schedule,
+            [loader.length for loader in self.first_runs[0].loaders],
+            start_up + schedule.skip * schedule.pace,
+            SLACK_IN_A_BUDGET if self._budget.seconds else SLACK,
+            watch,
+            at_once,
+        )
 
     def started_together(
-        self, sides: Sequence[MxnetSide], stack: contextlib.ExitStack, watch: str | None = None
+        self, sides: Sequence[Side], stack: contextlib.ExitStack, watch: str | None = None
     ) -> list[Process] | None:
-        """As `started`, with the runs left to `stack`. None if they must start one by one."""
-        schedule, lead_in, lengths = self._beginning()
-        apart = all(self._writes(side) in (None, "overlay") for side in sides)
-        if (
-            self._clashed
-            or not apart
-            or not room_to_start_together(sides, self.first_runs, lead_in)
-        ):
+        """Start the sides at once, as `held` does, on `stack`. Return None if they cannot be."""
+        beginning = self._beginning(watch)
+        apart = all(one.methods.files == "overlay" for one in self._protections.values())
+        if self._clashed or beginning.schedule.unbroken or not apart:
+            return None
+        if not room_to_start_together(sides, self.first_runs, beginning.seconds):
             return None
         with contextlib.ExitStack() as trial:
             processes = [trial.enter_context(self._process(side)) for side in sides]
-            if not Process.start_together(processes, schedule, lead_in, lengths, watch):
+            if not Process.start_together(processes, beginning):
                 self._clashed = True
                 return None
             stack.push(trial.pop_all())
             return processes
 
     @contextlib.contextmanager
-    def started(self, side: MxnetSide, watch: str | None = None) -> Iterator[Process]:
-        """A run that is held before its first timed batch. Raises `Failed` or `Skipped`."""
+    def held(
+        self, side: Side, watch: str | None = None, at_once: bool = False
+    ) -> Iterator[Process]:
+        """Start a run, and pause it before its first timed batch. Raise `Failed` or `Skipped`."""
         with self._process(side) as process:
-            process.start(*self._beginning(), watch)
+            process.start(self._beginning(watch, at_once))
             yield process
 
+    def started(self, side: Side, watch: str | None = None) -> AbstractContextManager[Process]:
+        """Start a run to take the schedule's blocks from. An unbroken one is timed at once."""
+        assert self.schedule
+        return self.held(side, watch, at_once=self.schedule.unbroken)
+
     @contextlib.contextmanager
-    def fresh_round(self, sides: Sequence[MxnetSide]) -> Iterator[_Round]:
+    def fresh_round(self, sides: Sequence[Side]) -> Iterator[_Round]:
         with contextlib.ExitStack() as stack:
             yield _Round(self, sides, stack, [None] * len(sides))
 
-    def describe(self, sides: Sequence[MxnetSide]) -> WorkloadRun | None:
+    def unequal(
+        self, sides: Sequence[Side], blocks: Sequence[Sequence[Block]]
+    ) -> list[Skipped | Failed | None]:
+        schedule = self.schedule
+        assert schedule
+        runs = [
+            same_work.Run([b.tally for b in its], len(its) * schedule.batches, schedule.whole)
+            for its in blocks
+        ]
+        native_loader = any(
+            loader.name == "MXDataIter" for seen in self.first_runs for loader in seen.loaders
+        )
+        named = [self.first_run_of(side) is not None for side in sides]
+        return self._history.judge(sides, runs, named, native_loader)
+
+    def describe(self, sides: Sequence[Side]) -> WorkloadRun | None:
         if (schedule := self.schedule) is None or self.known_failure(sides[0]):
             return None
-        used = [self._writes(side) for side in sides]  # the least safe is the one to state
-        changed = [path for one in self._protections.values() for path in one.changed_files()]
+        used = [one.methods for one in self._protections.values()]  # the least safe is stated
+        files, network = [one.files for one in used], [one.network for one in used]
         skipped = schedule.skip
         if schedule.marker == "step":  # the first update ends a batch
             skipped += 1
         ours, theirs = _workload(sides[0]), _workload(sides[-1])
         return WorkloadRun(
             title=ours.title,
-            against_title=None if ours.words() == theirs.words() else theirs.title,
+            against_title=None if ours.as_options() == theirs.as_options() else theirs.title,
             unit=schedule.unit,
             boundary=schedule.boundary,
             skipped=skipped,
@@ -256,28 +347,26 @@ class Runs(Work[MxnetSide]):
                 if isinstance(seen, FirstRun)
             ),
             own_variables=tuple(sorted(filter(variables.affects_speed, self.own_variables))),
-            protection=next((method for method in reversed(WRITES) if method in used), None),
-            changed_files=tuple(changed),
+            protection=max(files, key=list(WRITES).index, default=None),
+            isolation=max(network, key=list(REACH).index, default=None),
+            refused=tuple(self._refused),
+            keeps_trying=keeps_trying(self._refused),
         )
 
-    def close(self) -> None:
-        for protection in self._protections.values():
-            protection.report_changes()
 
-
-def _workload(side: MxnetSide) -> Workload:
+def _workload(side: Side) -> Workload:
     assert side.launch.workload
     return side.launch.workload
 
 
-def _did_nothing(side: MxnetSide, seen: FirstRun) -> str:
+def _did_nothing(side: Side, seen: FirstRun) -> str:
     if side.launch.other:
         return f"gave {side.snapshot.title} no network to run"
     return "ran no MXNet operator" if IMPORT in seen.marks else "never imported MXNet"
 
 
-def _launched_alike(sides: Sequence[MxnetSide]) -> Sequence[MxnetSide]:
-    """If one side of a command must go without its launcher, the other's time leaves it out too."""
+def _launched_alike(sides: Sequence[Side]) -> Sequence[Side]:
+    """Make both sides of a command skip its launcher if either must, so their times compare."""
     programs = [each for each in map(_workload, sides) if isinstance(each, Program)]
     if len({each.argv for each in programs}) != 1:
         return sides

@@ -1,4 +1,4 @@
-"""From the first runs of a script to the batches that every timed run will cover, on every side."""
+"""Plans, from a script's first runs, the batches that every timed run covers on every side."""
 
 import math
 from bisect import bisect_right
@@ -11,7 +11,8 @@ from msgspec import Struct
 
 from buildcheck.facts.frameworks import Said
 from buildcheck.model.facts import Framework
-from buildcheck.targets.processes import Holder
+from buildcheck.targets.processes import MxnetProcess
+from buildcheck.targets.replies import ScriptFailure
 from buildcheck.timing.bench.statistics import MAX_BLOCKS, MIN_BLOCKS
 
 IMPORT, OPERATOR, IN_THREAD = "import", "operator", " in a thread"
@@ -34,7 +35,7 @@ COVERED = 0.25  # a marker that recurs for less of the run than this belongs to 
 
 
 class Marks(Struct, frozen=True):
-    """When one kind of event came, in seconds from the start. `times` are only the first."""
+    """Records when one kind of event came, in seconds from the start. `times` has the earliest."""
 
     count: int
     last: float
@@ -42,7 +43,7 @@ class Marks(Struct, frozen=True):
 
     @property
     def set_up(self) -> int:
-        """How many came before the script paused to load its data. Its loop follows them."""
+        """Count the events before the script paused to load its data. Its loop follows them."""
         intervals = [later - earlier for earlier, later in pairwise(self.times)]
         long = max(LOADING_SECONDS, 10 * median(intervals or [0]))
         before = enumerate(intervals[: 1 - FEWEST], 1)
@@ -50,9 +51,25 @@ class Marks(Struct, frozen=True):
 
     @property
     def pace(self) -> float:
-        """Seconds from one to the next, without the first interval where there are more."""
+        """Return the mean seconds between events, skipping set-up and the first if possible."""
         skipped = min(self.set_up + 1, self.count - 2)
         return max((self.last - self.times[skipped]) / (self.count - 1 - skipped), 1e-7)
+
+    @property
+    def backlog(self) -> int:
+        """Count the events that came early, from a queue that filled during start-up."""
+        times = self.times[self.set_up + 1 :]
+        if len(times) < FEWEST:
+            return 0
+        middle = min(bisect_right(times, (times[0] + times[-1]) / 2), len(times) - 2)
+        steady = (times[-1] - times[middle]) / (len(times) - 1 - middle)
+        leads = [count * steady - (at - times[0]) for count, at in enumerate(times[: middle + 1])]
+        longest = max(leads)
+        if longest <= max(steady, (times[-1] - times[0]) / 10):
+            return 0
+        # Once the queue is empty the lead stays level, and only jitter decides where it peaks.
+        emptied = next(count for count, lead in enumerate(leads) if lead > longest - steady / 2)
+        return emptied + self.set_up + 1
 
 
 class Loader(Struct, frozen=True):
@@ -65,7 +82,7 @@ class Loader(Struct, frozen=True):
 
 
 class Input(Struct, frozen=True):
-    """The largest array that some calls of a network were given."""
+    """Describes the largest array that some calls of a network were given."""
 
     framework: Framework
     shape: tuple[int | None, ...]
@@ -82,8 +99,11 @@ class FirstRun(Struct, frozen=True):
     peak_bytes: int = 0  # of memory, in its own process
     inputs: tuple[Input, ...] = ()  # the most usual first
     frameworks: dict[Framework, Said] = {}  # those that it imported
-    holder: Holder | None = None  # of a command's processes, the last to load MXNet
+    mxnet_process: MxnetProcess | None = None  # of a command's processes, the last to load MXNet
     left_behind: int = 0  # processes that a command had not ended
+    bursts: int = 0  # how often one or more of a command's steps arrived
+    late_error: ScriptFailure | None = None  # one that it caught shortly before it ended
+    overlaps: bool = False  # something that it waits for would go on during a pause
 
     @property
     def may_decode_images(self) -> bool:
@@ -98,11 +118,12 @@ class FirstRun(Struct, frozen=True):
 class Schedule:
     marker: str
     skip: int = 0
-    lead: int = 0  # untimed batches before each block
     batches: int = 1  # in each block
     blocks: int = 1  # at most, in one process
     whole: bool = False  # one block, from the first marker to the script's end
     pace: float = 0.0  # of the slower side
+    unbroken: bool = False  # each run is timed from its start, alone and with no pause
+    backlog: int = 0  # batches that queued during start-up
 
     @property
     def unit(self) -> str:
@@ -121,8 +142,11 @@ def _fewest(kind: str) -> int:
 
 
 def enough(seconds: float, marker: str | None = None) -> list[tuple[str, int, float, float]]:
-    """When a first run may stop: a kind of event, how often and how long it must recur, and how
-    long a silence means that it is over. Weak markers get longer: the real loop may yet come."""
+    """List the rules by which a first run may stop.
+
+    Each is a kind of event, how often and how long it must recur, and how long a silence means that
+    it is over. Weak markers get longer, since the real loop may yet come.
+    """
     wanted = {LINE: 1, "batch": 0.5, "step": 1, "forward": 2, "input": 4, "sync": 4, OPERATOR: 4}
     wanted |= {kind + IN_THREAD: 4 for kind in ("step", "forward", "sync", OPERATOR)}
     wanted = {marker: min(1, wanted[marker])} if marker in wanted and marker else wanted
@@ -157,7 +181,7 @@ def marker_of(first_runs: Sequence[FirstRun], seconds: float) -> str | None:
 
 
 def does_as_much(again: FirstRun, first: FirstRun, seconds: float) -> bool:
-    """False for a script that finds its work done, or most of it."""
+    """Tell whether a second run did as much as the first. A script may find its work done."""
     marker = marker_of([first], seconds)
     if marker != marker_of([again], seconds) or again.first() is None:
         return False
@@ -167,15 +191,17 @@ def does_as_much(again: FirstRun, first: FirstRun, seconds: float) -> bool:
 
 
 def plan(first_runs: Sequence[FirstRun], seconds: float) -> Schedule | None:
-    """None if the script neither repeats anything nor ends."""
+    """Plan the timed runs. Return None if the script neither repeats anything nor ends."""
     marker = marker_of(first_runs, seconds)
+    # A command is seen only from outside, and could be paused only in the middle of a step.
+    unbroken = marker == LINE or any(seen.overlaps for seen in first_runs)
     if marker is None:
         if not all(seen.ended for seen in first_runs):
             return None
         shared = set.intersection(*(set(seen.marks) for seen in first_runs))
         start = next(kind for kind in (START, OPERATOR, IMPORT) if kind in shared)
         pace = max(seen.now - (seen.first(start) or 0) for seen in first_runs)
-        return Schedule(start, whole=True, pace=pace)
+        return Schedule(start, whole=True, pace=pace, unbroken=unbroken and start != START)
 
     slowest = max((seen.marks[marker] for seen in first_runs), key=lambda marks: marks.pace)
     pace, loaders = slowest.pace, [one for seen in first_runs for one in seen.loaders]
@@ -186,18 +212,18 @@ def plan(first_runs: Sequence[FirstRun], seconds: float) -> Schedule | None:
     warm = bisect_right(slowest.times, slowest.times[set_up + 1] + WARM_PART * seconds) - 1
     if any(one.framework != "mxnet" for seen in first_runs for one in seen.inputs):
         warm = max(warm, min(OTHERS_WARM_UP, int(seconds / pace / 2)))
-    skip = max(1, warm, draining)
-    # Workers deliver in bursts, and one that sleeps or reads goes on doing so while paused.
-    lead = workers if workers * pace < seconds / 2 else 0
-    if marker == LINE:  # a command is paused a moment after its line, inside the next step
-        lead = 1
-    batches = math.ceil(max(1, round(seconds / MAX_BLOCKS / pace)) / (lead or 1)) * (lead or 1)
-    fitting = seconds / (pace * (lead + batches))
-    blocks = max(round(fitting), min(MIN_BLOCKS, math.ceil(MIN_BLOCKS * fitting)))
+    backlog = max(seen.marks[marker].backlog for seen in first_runs) if unbroken else 0
+    skip = max(1, warm, draining, 2 * backlog)
+    batches = max(1, round(seconds / MAX_BLOCKS / pace))
+    fitting = seconds / (pace * batches)
+    blocks = min(max(round(fitting), min(MIN_BLOCKS, math.ceil(MIN_BLOCKS * fitting))), MAX_BLOCKS)
+    room = math.inf
     if totals := [seen.marks[marker].count - 1 for seen in first_runs if seen.ended]:
         skip = min(skip, max(set_up + 1, min(totals) // 4))
-        room = max(1, (min(totals) - skip) // MIN_BLOCKS)
-        lead = lead if room > 2 * lead or marker == LINE else 0
-        batches = max(1, min(batches, room - lead))
-        blocks = min(max(blocks, MIN_BLOCKS), (min(totals) - skip) // (lead + batches))
-    return Schedule(marker, skip, lead, batches, min(blocks, MAX_BLOCKS), pace=pace)
+        room = min(totals) - skip
+        batches = max(1, min(batches, int(room) // MIN_BLOCKS))
+        blocks = min(max(blocks, MIN_BLOCKS), int(room) // batches)
+    if unbroken:
+        burst = workers or 1  # workers deliver together
+        batches, blocks = int(min(math.ceil(batches * blocks / burst) * burst, room)), 1
+    return Schedule(marker, skip, batches, blocks, pace=pace, unbroken=unbroken, backlog=backlog)

@@ -11,22 +11,29 @@ from buildcheck.targets.replies import Activity
 
 LOOK_SECONDS = 1.0
 BUSY = 0.05  # of a core; a loop that only polls takes less
-LONGEST = 30  # times the patience, since a hang may also spin
 FIRST_NEWS, NEWS_EVERY = 10, 30
 
 
 class Hung(NamedTuple):
     seconds: float
+    busy: bool  # it went on working, but took too long
 
 
 def is_working(before: Activity, after: Activity, seconds: float) -> bool:
+    if after.last_refusal > before.last_refusal:
+        return False  # it only tries again to connect
     return after.moved > before.moved or after.cpu_seconds - before.cpu_seconds >= BUSY * seconds
 
 
 def wait(
-    worker: Worker, arguments: Mapping[str, Any], patience: float, title: str, progress: Progress
+    worker: Worker,
+    arguments: Mapping[str, Any],
+    patience: float,
+    longest: float,
+    title: str,
+    progress: Progress,
 ) -> dict[str, Any] | Failure | Hung:
-    """`patience` is how long the script may neither compute nor read nor write."""
+    """The script may be idle for `patience` seconds, and take `longest` in all."""
     started = looked = active = time.monotonic()
     news, seen = float(FIRST_NEWS), Activity(0, 0)
     answer = worker.follow({"op": "workload", "args": arguments}, LOOK_SECONDS)
@@ -36,9 +43,9 @@ def wait(
             active = now
         seen, looked = answer, now
         if now - active >= patience:
-            return Hung(patience)
-        if now - started >= LONGEST * patience:
-            return Hung(LONGEST * patience)
+            return Hung(patience, busy=False)
+        if now - started >= longest:
+            return Hung(longest, busy=True)
         if now - started >= news:
             doing = "computing or reading" if now - active < FIRST_NEWS else "idle"
             progress(f"{title} is still starting after {now - started:.0f} s, and is {doing}")

@@ -4,15 +4,16 @@ import re
 
 import pytest
 
-from buildcheck import cli
-from buildcheck.causes import EXPLANATIONS
+from buildcheck import api, cli
 from buildcheck.causes.base import Case
 from buildcheck.causes.install import crashes
 from buildcheck.diagnosis import verdict
 from buildcheck.diagnosis.experiments import grading
 from buildcheck.facts import catalogue
+from buildcheck.model.causes import every_cause
 from buildcheck.model.facts import Failure
 from buildcheck.model.linking import Instructions
+from buildcheck.model.remedies import written
 from buildcheck.model.results import Finding, KernelResult
 from buildcheck.targets.wheels import maintenance
 from tests.logic.simulation import build
@@ -86,7 +87,7 @@ NO_TURBO = {"features": {"turbojpeg": "off"}}
     ],
 )
 def test_the_fix_suits_the_version_and_the_build_system(target, code, advice):
-    findings = grading.grade(Case(target, build("mxnet-mkl==1.6.0")), (), {})
+    findings = grading.findings_of(Case(target, build("mxnet-mkl==1.6.0")))
     [found] = [finding for finding in findings if finding.code == code]
     assert advice in found.fix[0]
 
@@ -99,15 +100,15 @@ def test_avx_in_a_wheels_own_blas_is_mended_by_another_wheel(folder, advice):
     target = build(
         library="/site/mxnet/libmxnet.so",
         instructions=Instructions((), "avx", f"{folder}/libopenblas.so.0"),
-        checked_kernels={"gemm-large": Failure("crash", "killed by SIGILL")},
+        checked_kernels={"gemm-large": Failure("crash", "killed by SIGILL", signal="SIGILL")},
     )
     [found] = crashes.detect(Case(target, None))
-    assert advice in found.fix[0]
+    assert advice in written(found.fix)[0]
 
 
 def test_an_unknown_feature_is_never_called_missing():
     unknown = build(features=dict.fromkeys(build().features, "unknown"))
-    assert list(grading.grade(Case(unknown, build()), (), {})) == []
+    assert list(grading.findings_of(Case(unknown, build()))) == []
 
 
 @pytest.mark.parametrize(
@@ -134,4 +135,22 @@ def test_every_code_in_the_source_has_an_explanation():
     sources = "".join(path.read_text() for path in (ROOT / "buildcheck").rglob("*.py"))
     used = set(re.findall(r'code="([a-z0-9-]+)"', sources))
     assert len(used) > 20
-    assert used <= set(EXPLANATIONS)
+    assert used <= set(every_cause())
+
+
+@pytest.mark.parametrize(
+    ("library", "version", "advice"),
+    [
+        ("libc.so.6", "GLIBC_2.27", "use a newer distribution"),
+        ("libm.so.6", "GLIBC_2.27", "use a newer distribution"),
+        ("libstdc++.so.6", "GLIBCXX_3.4.26", "put a newer libstdc++.so.6 first"),
+    ],
+)
+def test_only_a_library_outside_glibc_is_replaced_by_itself(library, version, advice, tmp_path):
+    (tmp_path / "error.txt").write_text(
+        f"import mxnet\nOSError: /lib64/{library}: version `{version}' not found "
+        "(required by /x/site-packages/mxnet/libmxnet.so)"
+    )
+    result = api.inspect(tmp_path / "error.txt", offline=True)
+    [blocker] = [found for found in result.findings if found.kind == "blocker"]
+    assert blocker.fix[0].startswith(advice)

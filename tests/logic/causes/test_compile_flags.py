@@ -92,19 +92,19 @@ def test_a_record_keeps_only_the_flags_that_bear_on_speed():
 )
 def test_the_fix_undoes_every_option_at_fault(text, fix):
     [suspect] = found(pasted(text))
-    assert suspect.fix[0] == fix
+    assert suspect.fix[0].text == fix
 
 
 def test_without_a_build_file_both_systems_get_a_fix():
     [suspect] = found(source(SIZE))
-    assert suspect.fix[0] == (
+    assert suspect.fix[0].text == (
         "build from source with USE_MKLDNN=1 USE_DIST_KVSTORE=1 USE_BLAS=openblas and no -Os in "
         "ADD_CFLAGS (Make) or -DCMAKE_BUILD_TYPE=Release -DUSE_CUDA=OFF -DUSE_MKLDNN=ON "
         "-DUSE_DIST_KVSTORE=ON (CMake)"
     )
     for version, has_switch in (("1.3.1", False), ("1.4.1", True)):
         [suspect] = found(source(ASAN, version=version))
-        assert ("-DUSE_ASAN=OFF" in suspect.fix[0]) == has_switch
+        assert ("-DUSE_ASAN=OFF" in suspect.fix[0].text) == has_switch
 
 
 def test_only_a_flag_that_the_reference_may_lack_can_explain_a_gap():

@@ -6,7 +6,7 @@ from tests.logic.simulation import build
 from tests.support import ROOT
 
 ON_CPU = Case(build(), None)
-NAMES = dict(zip(causes.FAMILIES, causes.MODULES, strict=True))
+NAMES = {family: name for name, family in causes.FAMILIES.items()}
 
 
 def order(families, among):
@@ -16,7 +16,7 @@ def order(families, among):
 
 def test_a_gap_is_tried_on_threads_first_and_on_the_environment_last():
     expected = ["gpu", "openmp", "threads", "blas", "mkldnn", "images", "environment", "compiler"]
-    assert order(causes.families(ON_CPU), expected) == expected
+    assert order(causes.families(ON_CPU).values(), expected) == expected
 
 
 def test_the_target_alone_is_tried_on_its_workload_then_on_faults_then_on_tuning():

@@ -12,9 +12,10 @@ from buildcheck.causes.build import gpu_libraries, mkldnn
 from buildcheck.causes.rebuilding import switching
 from buildcheck.diagnosis.experiments import grading
 from buildcheck.facts import catalogue, pasted
+from buildcheck.facts.saved_text import split_fix
 from buildcheck.model.linking import Linking, MissingLibrary, Shadow
 from buildcheck.model.pasted import Paste
-from buildcheck.render.commands import split_fix
+from buildcheck.model.remedies import as_remedy, together
 from buildcheck.targets import shell
 from tests.logic.causes.test_advice import source
 from tests.logic.simulation import HOST, build
@@ -24,10 +25,14 @@ WINDOWS = 'C:\\mxnet\\build> cmake -G "Visual Studio 15 2017 Win64" '
 SITE = "/env/lib/python3.7/site-packages/mxnet"
 
 
+def rebuild(*arguments):
+    return fixes.rebuild(*arguments).text
+
+
 def findings(target, reference=None):
     wheel = catalogue.find(catalogue.match(target).wheel or "")
     case = Case(target, reference or (wheel.build if wheel else None))
-    return {finding.code: finding for finding in grading.grade(case, (), {})}
+    return {finding.code: finding for finding in grading.findings_of(case)}
 
 
 def post(version, text):
@@ -60,13 +65,13 @@ def test_a_first_build_names_its_blas_and_turns_cuda_off():
 @pytest.mark.parametrize("cuda", ["on", "off", "unknown"])
 @pytest.mark.parametrize("system", ["cmake", "unknown"])
 def test_cmake_is_told_to_go_without_cuda_unless_the_build_has_it(cuda, system):
-    [fix] = fixes.rebuild(source("1.8.0", system, features={"cuda": cuda}), *switching("A"))
+    fix = rebuild(source("1.8.0", system, features={"cuda": cuda}), *switching("A"))
     assert ("-DA=ON -DUSE_CUDA=OFF" in fix) == (cuda == "off")
     assert ("if there is no GPU" in fix) == ((cuda, system) == ("unknown", "unknown"))
 
 
 def test_asking_for_cuda_does_not_turn_it_off():
-    [fix] = fixes.rebuild(source("1.8.0", "cmake"), *switching("USE_CUDA"))
+    fix = rebuild(source("1.8.0", "cmake"), *switching("USE_CUDA"))
     assert "USE_CUDA=OFF" not in fix
 
 
@@ -116,7 +121,7 @@ def test_the_users_options_are_kept_but_no_fix_undoes_another():
 
 def test_what_the_library_has_is_kept_where_no_options_are_known():
     target = source("1.6.0", features={"cuda": "on", "cudnn": "on", "opencv": "off"})
-    make, cmake = fixes.rebuild(target, *switching("USE_S3"))[0].split("(Make)")
+    make, cmake = rebuild(target, *switching("USE_S3")).split("(Make)")
     assert {"USE_CUDA=1", "USE_CUDNN=1", "USE_OPENCV=0", "USE_MKLDNN=1"} <= set(make.split())
     assert "USE_CUDA_PATH=" in make and "-DUSE_OPENCV=OFF" in cmake
 
@@ -139,7 +144,7 @@ def test_mkldnn_is_no_cause_where_it_does_not_run(architecture, version, kind):
 
 
 def test_a_first_build_on_arm_goes_without_x86_instructions():
-    [fix] = fixes.rebuild(source("1.6.0", architecture="arm"), *switching("A"))
+    fix = rebuild(source("1.6.0", architecture="arm"), *switching("A"))
     assert "USE_SSE=0 USE_F16C=0" in fix and "-DUSE_SSE=OFF -DUSE_F16C=OFF" in fix
 
 
@@ -169,21 +174,20 @@ def test_windows_gets_a_release_build_and_nothing_of_linux():
         assert "cmake --build . --config Release" in found[code].fix[0]
     assert not re.search(r"apt|Debian|\b[Mm]ake\b|pip install", advice(found))
     unknown = source("1.6.0", pasted=Paste(system="Windows"))
-    assert "Make)" not in fixes.rebuild(unknown, *switching("A"))[0].replace("CMake", "")
+    assert "Make)" not in rebuild(unknown, *switching("A")).replace("CMake", "")
 
 
 @pytest.mark.parametrize(
     ("posix", "cmd"),
     [
-        ("unset MXNET_ENGINE_TYPE", 'set "MXNET_ENGINE_TYPE="'),
-        ("export A=0; export B='x y'", 'set "A=0" && set "B=x y"'),
-        ("python -m pip install 'numpy<1.24'", 'python -m pip install "numpy<1.24"'),
-        ("use the wheel's own, or NumPy's", "use the wheel's own, or NumPy's"),
+        (shell.applying({"MXNET_ENGINE_TYPE": None}, {})[0], 'set "MXNET_ENGINE_TYPE="'),
+        (together(shell.applying({"CC": "0", "CXX": "x y"}, {})), 'set "CC=0" && set "CXX=x y"'),
+        (fixes.pip_install("python", "numpy<1.24"), 'python -m pip install "numpy<1.24"'),
+        (as_remedy("use the wheel's own, or NumPy's"), "use the wheel's own, or NumPy's"),
     ],
 )
 def test_windows_gets_commands_for_its_own_shell(posix, cmd):
-    assert shell.for_cmd(posix) == cmd
-    assert bool(split_fix(cmd).command) == bool(split_fix(posix).command)
+    assert (shell.for_cmd(posix).text, shell.for_cmd(posix).is_command) == (cmd, posix.is_command)
 
 
 def test_windows_renames_a_script_in_its_own_way():
@@ -225,7 +229,7 @@ def test_a_third_partys_build_gets_an_install_and_no_rebuild(facts, words):
 def test_someone_who_avoids_avx_gets_a_wheel_without_it(facts):
     target = prebuilt("mxnet==1.6.0", origin="wheel", **facts)
     assert set(re.findall(r" install (\S+)", advice(findings(target)))) == {"mxnet==1.8.0.post0"}
-    assert fixes.install_wheel(target, "mxnet==1.9.1").startswith("only where the CPU has AVX")
+    assert fixes.install_wheel(target, "mxnet==1.9.1").text.startswith("only where the CPU has AVX")
 
 
 @pytest.mark.parametrize(
@@ -239,7 +243,7 @@ def test_someone_who_avoids_avx_gets_a_wheel_without_it(facts):
 )
 def test_a_wheel_comes_with_a_numpy_that_it_imports_with(python, numpy, wheel, arguments):
     target = build(package=SITE, python_version=python, numpy_version=numpy)
-    assert fixes.install_wheel(target, wheel).endswith(f"pip install {arguments}")
+    assert fixes.install_wheel(target, wheel).text.endswith(f"pip install {arguments}")
 
 
 def test_a_pasted_conda_list_gets_an_install():
@@ -252,7 +256,9 @@ def test_a_pasted_conda_list_gets_an_install():
 
 def test_a_source_tree_on_pythonpath_would_hide_the_wheel():
     target = source("1.9.1", package="/src/python/mxnet", variables={"PYTHONPATH": "/src/python"})
-    assert fixes.install_wheel(target, "mxnet==1.9.1").startswith("take /src/python off PYTHONPATH")
+    assert fixes.install_wheel(target, "mxnet==1.9.1").text.startswith(
+        "take /src/python off PYTHONPATH"
+    )
 
 
 def lacking(distribution, *names):
@@ -281,7 +287,7 @@ BOOKWORM = "Debian GNU/Linux 12 (bookworm)"
     ],
 )
 def test_a_package_has_its_distributions_name_or_is_looked_up(distribution, library, command):
-    assert split_fix(lacking(distribution, library)[0]).command.endswith(command)
+    assert split_fix(lacking(distribution, library)[0]).body.endswith(command)
 
 
 def test_a_version_that_the_release_lacks_does_not_spoil_the_apt_line():
@@ -309,7 +315,7 @@ def test_an_unknown_distribution_is_told_which_release_has_the_package_and_how_t
 def test_a_rebuild_names_the_headers_that_it_needs(place, words):
     target = source("1.6.0", "cmake", pasted=place)
     assert words in systems.headers(target, "opencv")
-    assert words in fixes.rebuild(target, *switching("USE_OPENCV"))[0]
+    assert words in rebuild(target, *switching("USE_OPENCV"))
 
 
 def card(name, driver="11.4"):
@@ -335,7 +341,7 @@ AMPERE, HOPPER = card("NVIDIA GeForce RTX 3090"), card("NVIDIA H100 PCIe", "12.2
     ],
 )
 def test_no_option_is_advised_before_the_release_that_reads_it(version, system, option, words):
-    assert fixes.rebuild(source(version, system), *switching(option))[0].startswith(words)
+    assert rebuild(source(version, system), *switching(option)).startswith(words)
 
 
 @pytest.mark.parametrize(
@@ -417,8 +423,6 @@ def test_turbojpeg_off_by_default_is_not_put_before_the_real_cause():
 
 
 def test_make_is_told_where_cuda_is_with_no_gpu_in_sight():
-    [adding] = gpu_libraries.rebuild_with_cuda(source("1.6.0", "make"))
-    [moving] = fixes.rebuild(
-        source("1.1.0", "cmake", features={"cuda": "on"}), *switching("USE_NCCL")
-    )
+    adding = gpu_libraries.rebuild_with_cuda(source("1.6.0", "make")).text
+    moving = rebuild(source("1.1.0", "cmake", features={"cuda": "on"}), *switching("USE_NCCL"))
     assert "USE_CUDA_PATH=/usr/local/cuda" in adding and "USE_CUDA_PATH=/usr/local/cuda" in moving

@@ -11,6 +11,7 @@ from buildcheck.facts.gpus import Device, Nvml
 from buildcheck.model import compatibility
 from buildcheck.model.facts import Feature
 from buildcheck.model.gpu import Gpu, GpuCode, Gpus
+from buildcheck.model.remedies import written
 from tests.logic.simulation import SimulatedLab, build, diagnose, finding, slowdowns
 
 CU117 = "mxnet-cu117==1.9.1"
@@ -90,7 +91,7 @@ def test_a_build_is_judged_for_the_gpus_that_it_can_see(target, expected, usable
 
 def test_forcing_ptx_on_a_build_without_any_is_mended_by_the_variable():
     target = build(CU117, gpus=machine(A100), variables={"CUDA_FORCE_PTX_JIT": "1"})
-    assert suspects(target)["gpu-arch-unsupported"].fix == ("unset CUDA_FORCE_PTX_JIT",)
+    assert written(suspects(target)["gpu-arch-unsupported"].fix) == ("unset CUDA_FORCE_PTX_JIT",)
 
 
 @pytest.mark.parametrize(
@@ -98,13 +99,13 @@ def test_forcing_ptx_on_a_build_without_any_is_mended_by_the_variable():
 )
 def test_the_wheel_that_is_advised_runs_on_that_gpu_and_driver(device, driver):
     here = machine(device, cuda=driver)
-    advised = suspects(build(gpus=here))["cuda-missing"].fix[0].split()[-1]
+    advised = suspects(build(gpus=here))["cuda-missing"].fix[0].actions[0].requirement
     assert advised.endswith("==1.9.1")
     assert suspects(build(advised, gpus=here)) == {}
 
 
 def test_no_wheel_is_advised_for_a_gpu_that_none_has_code_for():
-    fix = suspects(build(CU117, gpu_arch="9.0"))["gpu-arch-unsupported"].fix
+    fix = written(suspects(build(CU117, gpu_arch="9.0"))["gpu-arch-unsupported"].fix)
     assert "-DMXNET_CUDA_ARCH=9.0" in fix[0] and "use CUDA 11.8," in fix[0]
     assert "pip install" not in " ".join(fix)
 
@@ -172,12 +173,21 @@ def test_every_stored_cuda_wheel_matches_itself_and_holds_the_cuda_of_its_name()
             assert wheel.build.gpu_code.machine_code
 
 
-def on_gpu(monkeypatch, cost):
-    monkeypatch.setattr("tests.logic.simulation.Case", lambda *facts: Case(*facts, on_gpu=True))
+def on_gpu(monkeypatch, cost, names=("resnet-inference", "mlp", "conv-3x3")):
     monkeypatch.setattr("buildcheck.targets.launch.Launch.on_gpu", True)
     here = machine(A100)
     builds = {"target": source(cudnn="off", gpus=here), "reference": build(CU117, gpus=here)}
-    return diagnose(SimulatedLab(builds, cost), names=("resnet-inference", "mlp", "conv-3x3"))
+    return diagnose(SimulatedLab(builds, cost), names=names)
+
+
+def test_a_slow_kernel_on_the_cpu_takes_no_share_of_a_gap_on_the_gpu(monkeypatch):
+    def cost(facts, environ, kernel):
+        if kernel == "record-iter":
+            return 4 if facts.spec == "target" else 1
+        return 4 if facts.state("cudnn") == "off" or CUDNN_OFF.items() <= environ.items() else 1
+
+    result = on_gpu(monkeypatch, cost, ("resnet-inference", "record-iter"))
+    assert finding(result, "cudnn-missing").share == pytest.approx(1, abs=0.05)
 
 
 def test_switching_cudnn_off_in_the_reference_proves_its_lack(monkeypatch):

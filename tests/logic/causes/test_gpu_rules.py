@@ -16,6 +16,7 @@ from buildcheck.facts.gpus import Device, Nvml
 from buildcheck.gate import gpu as gpu_gate
 from buildcheck.model.facts import Failure
 from buildcheck.model.gpu import Gpu, GpuCode
+from buildcheck.model.remedies import written
 from buildcheck.render import answer
 from buildcheck.timing import rounds
 from buildcheck.timing.bench import paired
@@ -51,7 +52,7 @@ K40, A10, L4 = Gpu("K40", "3.5"), Gpu("A10", "8.6"), Gpu("L4", "8.9")
 def test_fusion_can_fail_where_the_machine_code_fits(target, kind):
     found = suspects(target).get("nvrtc-failed")
     assert (found and found.untimed) == kind
-    assert not found or found.fix[0] == "export MXNET_USE_FUSION=0"
+    assert not found or found.fix[0].text == "export MXNET_USE_FUSION=0"
 
 
 def test_the_gate_does_not_pass_a_build_whose_fusion_may_fail():
@@ -61,7 +62,7 @@ def test_the_gate_does_not_pass_a_build_whose_fusion_may_fail():
 
 def arch_fix(target):
     found = suspects(target)
-    return " ".join((found.get("gpu-arch-unsupported") or found["gpu-arch-jit"]).fix)
+    return " ".join(written((found.get("gpu-arch-unsupported") or found["gpu-arch-jit"]).fix))
 
 
 def test_a_fix_covers_every_visible_gpu():
@@ -106,14 +107,14 @@ def test_before_1_8_a_gpu_that_needs_cuda_11_needs_an_upgrade(version):
 def test_make_is_told_where_cuda_is(given, path):
     options = {"USE_CUDA_PATH": given} if given else {}
     target = build(origin="source", build_system="make", build_options=options, gpus=machine(T4))
-    assert f"USE_CUDA_PATH={path} " in suspects(target)["cuda-missing"].fix[0]
+    assert f"USE_CUDA_PATH={path} " in suspects(target)["cuda-missing"].fix[0].text
 
 
 def test_a_jetson_is_found_without_nvml_and_gets_no_x86_wheel():
     found = Nvml(installed=False, cuda=10020, cuda_devices=(Device("Xavier", "7.2", None),))
     board = {"gpus": gpus.describe(found, {}), "architecture": "aarch64"}
     assert gpu.usable(Case(source("1.6.0", "10.2", gpu_code=GpuCode(("7.2",)), **board), None))
-    assert "pip install" not in " ".join(suspects(build(**board))["cuda-missing"].fix)
+    assert "pip install" not in " ".join(written(suspects(build(**board))["cuda-missing"].fix))
 
 
 @pytest.mark.parametrize(("mode", "kind"), [(0, None), (3, "note"), (2, "blocker")])
@@ -127,7 +128,7 @@ def test_two_builds_are_not_timed_on_a_gpu_that_takes_one_process(mode, kind):
 def test_makes_debug_build_slows_gpu_kernels_too(system, kind):
     target = build(CU117, {"debug": "on"}, origin="source", build_system=system)
     case = Case(target, build(CU117), on_gpu=True)
-    [found] = [s for f in causes.families(case) for s in f.detect(case) if s.code == "debug-build"]
+    [found] = [s for s in causes.detect(case) if s.code == "debug-build"]
     assert (found.untimed, "-G -O0" in found.details[-1]) == (kind, system == "make")
 
 

@@ -4,10 +4,11 @@ import pytest
 
 from buildcheck.causes.base import Case
 from buildcheck.causes.install import failures
+from buildcheck.facts.failures import failure_of
 from buildcheck.model.facts import Failure
 from tests.logic.simulation import build
 
-SEGFAULT = Failure("crash", "killed by SIGSEGV")
+SEGFAULT = failure_of({"exit": -11, "log": ""})
 NO_THREAD = Failure("error", "MXNetError: Resource temporarily unavailable")
 USUAL = {"processes": 63000, "open_files": 1024}
 

@@ -49,7 +49,19 @@ def test_taking_the_feature_from_the_reference_proves_its_lack():
     assert found.experiment.command.startswith(
         "buildcheck diagnose reference --against reference --env MXNET_MKLDNN_ENABLED=0"
     )
-    assert "It shows no gain for ImageRecordIter." in found.details[0]
+    assert "record-iter" not in [result.name for result in found.experiment.kernels]
+    assert "ImageRecordIter" not in found.details[0]
+
+
+def test_no_gain_is_said_of_a_slow_kernel_that_the_experiment_timed():
+    def cost(facts, environ, kernel):
+        if kernel == "mlp":
+            return 2 if facts.spec == "target" else 1
+        return 1 if facts.mkldnn_active else 3
+
+    result = diagnose(lab(cost, build(features=NO_MKLDNN)), names=["resnet-inference", "mlp"])
+    outlook = "A rebuild would speed up ResNet inference. It shows no gain for MLP."
+    assert outlook in finding(result, "mkldnn-missing").details
 
 
 def test_a_suspect_that_its_experiment_refutes_is_ruled_out():

@@ -9,11 +9,12 @@ import pytest
 from buildcheck.probes.mx import exported
 
 import buildcheck
-from buildcheck.diagnosis import model_checks, outputs, serving
-from buildcheck.model.results import Finding
-from buildcheck.targets import values
-from buildcheck.targets.observe import MxnetSide
+from buildcheck.causes.base import Case, Change, Suspect
+from buildcheck.diagnosis import findings, model_checks, outputs, serving
+from buildcheck.targets import shell, values
+from buildcheck.targets.observe import Side
 from buildcheck.targets.replies import ModelOutputs
+from buildcheck.targets.request import Request
 from buildcheck.targets.workloads.model import Model
 from buildcheck.timing.workloads.pool import Run
 from tests.logic.simulation import HOST, build
@@ -95,7 +96,7 @@ def test_outputs_differ_only_where_nothing_else_explains_it(ours, theirs, status
     assert outputs.judge(ours, theirs).status == status
 
 
-def served(threads, seconds, workers=4, kept=(), noise=0.01):
+def served(threads, seconds, workers=4, kept=(), margin=0.15, noise=0.01):
     """On 8 CPUs. `seconds` is a batch's time at each thread count."""
     sizes = dict.fromkeys(("logical_cpus", "physical_cores", "allowed_cpus", "allowed_cores"), 8)
     launch = SimpleNamespace(
@@ -103,14 +104,22 @@ def served(threads, seconds, workers=4, kept=(), noise=0.01):
     )
     snapshot = build(blas={"threads": threads})
     openmp = msgspec.structs.replace(snapshot.openmp, threads=threads)
-    side = MxnetSide(launch, msgspec.structs.replace(snapshot, openmp=openmp))
+    side = Side(launch, msgspec.structs.replace(snapshot, openmp=openmp))
     chance = random.Random(0)
 
     def serve(setting):
         each = seconds[setting.threads] * chance.lognormvariate(0, noise)
         return Run([[each] * 49 + [3 * each]] * workers, 2**30)
 
-    return serving.measure(serving.Sweep(side, None, workers, 2, frozenset(kept), "again", serve))
+    sweep = serving.Sweep(side, None, workers, 2, frozenset(kept), "again", serve, margin)
+    table, best = serving.measure(sweep)
+    return table, best and findings.finding(best, Case(snapshot, None))
+
+
+def test_a_narrow_margin_finds_a_small_gain_in_serving():
+    seconds = {1: 0.02, 2: 0.0093, 4: 0.01, 8: 0.2}
+    assert served(4, seconds, workers=2)[1] is None
+    assert served(4, seconds, workers=2, margin=0.03)[1].gain == pytest.approx(1.075, abs=0.02)
 
 
 def test_workers_that_compete_are_given_their_share_of_the_cores():
@@ -157,22 +166,21 @@ def test_crowding_that_noise_hides_is_a_note_and_no_proven_setting():
 
 
 def test_advice_for_one_process_gives_way():
-    alone = Finding(
-        code="threads-underused",
-        kind="tuning",
-        grade="proven",
-        summary="",
-        fix=("export OMP_NUM_THREADS=8",),
-        settings={"OMP_NUM_THREADS": "8"},
-    )
-    gap = msgspec.structs.replace(alone, kind="slowdown", share=0.9)
-    [left] = model_checks.for_workers([alone, gap], 2)
+    change = Change("target", "", {"OMP_NUM_THREADS": "8"}, str)
+    suspect = Suspect(code="threads-underused", summary="", change=change, alone="tuning")
+    experiment = served(4, {1: 0.02, 2: 0.011, 4: 0.05, 8: 0.2})[1].experiment
+    alone = findings.Proven(experiment=experiment)
+    gap = findings.Proven(experiment=experiment, explains="gap", share=0.9)
+    case, found = Case(build(), None), [findings.Conclusion(suspect, each) for each in (alone, gap)]
+    assert all(finding.settings for finding in findings.ranked(found, case))
+    [left] = findings.ranked(model_checks.for_workers(found, case, 2), case)
     assert (left.share, left.settings) == (0.9, {})
     assert left.fix[0].endswith("OMP_NUM_THREADS=2")
 
 
 def test_a_model_is_asked_for_again_by_its_words():
     model = Model(name="my net-symbol.json", shapes=(("x", (1, 2)),), train=True, workers=2)
-    assert " ".join(replace(model, batch=4).words()) == (
+    assert shell.repeating("diagnose", Request(workload=replace(model, batch=4))) == (
+        "buildcheck diagnose "
         "--model 'my net-symbol.json' --shape x=1,2 --train --batch 4 --workers 2"
     )

@@ -144,7 +144,7 @@ def test_a_cost_that_is_spread_over_every_kernel_ranks_first():
 
 @pytest.fixture(autouse=True)
 def no_file_to_swap(monkeypatch):
-    path = "buildcheck.diagnosis.experiments.investigation.Investigation.exporters"
+    path = "buildcheck.timing.gap_samples.GapSamples.exporters"
     monkeypatch.setattr(path, lambda *arguments: [])
 
 
@@ -197,12 +197,18 @@ def test_the_library_that_holds_the_gap_is_tried_first():
         build(features={"jpeg_simd": "off"}, blas={"kernel": "Barcelona"}),
     )
     steps = []
-    lab.progress = steps.append
+    lab.progress = lambda title, *counts: counts or steps.append(title)
     diagnose(lab, names=("jpeg-decode", "gemm-large"))
     assert steps[:2] == [
         "Experiment: switching the codec's SIMD off",
         "Experiment: forcing the Haswell kernel",
     ]
+
+
+def test_a_gap_in_a_blas_between_two_sides_without_mxnet_is_diagnosed():
+    other = build(framework="pytorch")
+    lab = SampledLab(with_extra({in_file("libblas.so", part=BLAS): 4}), other, other)
+    assert diagnose(lab, names=["mlp"]).verdict == "slower"
 
 
 def test_a_suspect_whose_code_never_ran_gets_no_experiment():

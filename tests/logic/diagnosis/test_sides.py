@@ -12,8 +12,7 @@ from buildcheck.model.results import Difference
 from buildcheck.model.workload import SideWork
 from buildcheck.privacy import redaction
 from buildcheck.render import formats
-from buildcheck.targets import shell
-from buildcheck.targets.options import Options
+from buildcheck.targets import from_options, shell
 from tests.logic.reporting import on_screen, text_of
 from tests.logic.simulation import HOST, build
 from tests.support import SAMPLES
@@ -58,17 +57,17 @@ def test_what_is_not_alike_comes_before_the_ratio(suffix):
 @pytest.mark.parametrize(
     "options",
     [
-        Options(command="python zorg.py --customer 'xyzzy inc'", step="plugh \\d"),
-        Options(command="./zorg xyzzy", against_command="java quux.jar plugh"),
-        Options(module="zorg.quux", against_workload="plugh.py", workload_args=["xyzzy"]),
+        {"command": "python zorg.py --customer 'xyzzy inc'", "step": "plugh \\d"},
+        {"command": "./zorg xyzzy", "against_command": "java quux.jar plugh"},
+        {"module": "zorg.quux", "against_workload": "plugh.py", "workload_args": ["xyzzy"]},
     ],
 )
 def test_a_report_hides_commands_modules_and_their_arguments(options):
-    request = options.request()
+    request = from_options.request(options)
     other = request.against_workload and request.against_workload.title
     run = replace(SERVED.workload, title=request.workload.title, against_title=other)
     result = replace(SERVED, workload=run, command=shell.repeating("diagnose", request))
-    if options.against_command:
+    if "against_command" in options:
         result = replace(result, reference=replace(result.reference, spec=other, framework=None))
     hidden = redaction.redacted(result)
     text = msgspec.json.encode(hidden).decode()

@@ -12,7 +12,7 @@ FOLDER = SAMPLES / "source-builds"
 
 def slowdowns_from_facts(name):
     result = saved.load(FOLDER / f"{name}.json")
-    findings = grading.grade(Case(result.target, result.reference), (), {})
+    findings = grading.findings_of(Case(result.target, result.reference))
     return {finding.code for finding in findings if finding.kind == "slowdown"}
 
 

@@ -6,15 +6,15 @@ import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from buildcheck import causes
 from buildcheck.causes.base import Case
-from buildcheck.causes.install.remedies import REMEDIES
+from buildcheck.causes.install import remedies
 from buildcheck.causes.install.unbuilt import LACKS
 from buildcheck.diagnosis.experiments import grading
 from buildcheck.errors import PasteError
 from buildcheck.facts import messages, pasted
 from buildcheck.facts.failures import failure_of
-from buildcheck.facts.message_table import PROBLEMS
+from buildcheck.facts.messages import PROBLEMS, WORDS
+from buildcheck.model.causes import every_cause
 from buildcheck.model.facts import FEATURE_TITLES, Feature, Snapshot
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import KernelResult, Samples
@@ -54,7 +54,7 @@ def read(text):
 
 
 def codes(case, kind="blocker"):
-    return [found.code for found in grading.grade(case, (), {}) if found.kind == kind]
+    return [found.code for found in grading.findings_of(case) if found.kind == kind]
 
 
 @pytest.mark.parametrize("form", [str, mail(40)])
@@ -91,7 +91,7 @@ def test_what_only_resembles_a_message_is_passed_over(text):
 def test_a_warning_names_each_operator_in_a_paste_and_in_a_live_log():
     log = FALLBACK.format("dot", "csr") + FALLBACK.format("relu", "row_sparse")
     for case in (Case(read(log), None), Case(LIVE, None, messages=messages.warnings(log))):
-        [found] = [f for f in grading.grade(case, (), {}) if f.code == "storage-fallback"]
+        [found] = [f for f in grading.findings_of(case) if f.code == "storage-fallback"]
         assert (found.kind, found.subjects) == ("slowdown", ("dot", "relu"))
 
 
@@ -108,19 +108,23 @@ def test_a_cudnn_mismatch_gives_the_version_that_loads():
 
 def test_a_cpu_wheel_over_a_cuda_wheel_is_mended_by_keeping_the_cuda_wheel():
     build = read(f"{ERRORS[0][0]}\n\n$ pip freeze\nmxnet==1.6.0\nmxnet-cu101==1.6.0")
-    [found] = [f for f in grading.grade(Case(build, None), (), {}) if f.code == "cuda-missing"]
+    [found] = [f for f in grading.findings_of(Case(build, None)) if f.code == "cuda-missing"]
     assert "uninstall" in found.fix[0]
     assert found.fix[0].endswith("install mxnet-cu101==1.6.0")
 
 
 def test_every_problem_is_judged_and_every_code_is_explained():
-    names, judged = {problem.name for problem in PROBLEMS}, {*REMEDIES, *LACKS}
+    names, judged = {problem.name for problem in PROBLEMS}, {*remedies.by_problem(), *LACKS}
     assert judged <= names
     assert names - judged == {"no-gpu-code", "cuda-advisory", "cudnn-advisory", "mkldnn-off"}
-    assert {each.code for each in (*REMEDIES.values(), *LACKS.values())} <= {*causes.EXPLANATIONS}
+    assert {each.code for each in (*remedies.by_problem().values(), *LACKS.values())} <= {
+        *every_cause()
+    }
 
 
-WORDS = [words for problem in PROBLEMS for words in (*problem.own, *problem.shared)]
+def test_every_message_names_its_source():
+    sources = [source for problem in PROBLEMS for source in (problem.own | problem.shared).values()]
+    assert len(sources) == len(WORDS) and all(sources)
 
 
 @seed(14)
@@ -129,6 +133,6 @@ def test_any_mixture_is_judged_and_quotes_only_what_it_holds(pieces):
     text = "".join(pieces)
     with contextlib.suppress(PasteError):
         build = read(text)
-        list(grading.grade(Case(build, None), (), {}))
+        list(grading.findings_of(Case(build, None)))
         for message in build.pasted.messages:
             assert any(message.words.split()[-1] in piece for piece in pieces)

@@ -30,7 +30,7 @@ def known(build):
 
 
 def findings(build):
-    return {finding.code: finding for finding in grading.grade(Case(build, None), (), {})}
+    return {finding.code: finding for finding in grading.findings_of(Case(build, None))}
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def read(text, version="1.7.0"):
 
 def suspects(build):
     case = Case(build, None)
-    return {s.code: s for family in causes.FAMILIES for s in family.detect(case) if s.untimed}
+    return {s.code: s for s in causes.detect(case) if s.untimed}
 
 
 def slowdowns(text):

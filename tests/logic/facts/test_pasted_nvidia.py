@@ -8,6 +8,7 @@ from buildcheck.causes.base import Case
 from buildcheck.causes.build import gpu
 from buildcheck.errors import PasteError
 from buildcheck.facts import gpu_models, pasted
+from buildcheck.model.remedies import written
 
 NAMES = {
     "Tesla K80": "3.7", "Tesla K40m": "3.5", "GRID K520": "3.0", "Tesla M60": "5.2",
@@ -85,7 +86,7 @@ def test_any_table_is_read_back(seed):
 def test_a_gpu_is_judged_against_the_code_of_the_wheel_that_is_named(listing):
     text = f"mxnet-cu102==1.9.1\n{listing}\n"
     suspect = found(text)["gpu-arch-unsupported"]
-    assert suspect.subjects == ("8.6",) and "pip install mxnet-cu11" in suspect.fix[0]
+    assert suspect.subjects == ("8.6",) and "pip install mxnet-cu11" in suspect.fix[0].text
     assert "canary" not in str(read(text))
 
 
@@ -134,7 +135,7 @@ def test_a_wheel_needs_its_own_toolkit(wheel, rest, mismatch):
 
 
 def test_the_wheel_that_is_advised_is_for_the_toolkit_that_is_there():
-    fix = found("mxnet-cu101==1.9.1\n" + nvcc("10.2"))["cuda-version-mismatch"].fix
+    fix = written(found("mxnet-cu101==1.9.1\n" + nvcc("10.2"))["cuda-version-mismatch"].fix)
     # Each CUDA has a cuDNN of its own, and the text shows none.
     assert fix[0] == "with cuDNN 8: pip uninstall -y mxnet-cu101 && pip install mxnet-cu102==1.9.1"
 

@@ -69,7 +69,7 @@ def answer(data):
     except PasteError as error:
         return str(error)
     wheel = catalogue.find(catalogue.match(build).wheel or "")
-    found = grading.grade(Case(build, other or (wheel and wheel.build)), (), {})
+    found = grading.findings_of(Case(build, other or (wheel and wheel.build)))
     features = {name: feature.state for name, feature in build.features.items()}
     return build.version, features, {(f.code, f.kind, f.subjects, f.fix) for f in found}
 

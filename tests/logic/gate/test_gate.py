@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from buildcheck.causes import EXPLANATIONS
 from buildcheck.facts import catalogue
 from buildcheck.gate import defaults, policy
+from buildcheck.model.causes import every_cause
 from buildcheck.model.facts import Blas, Failure, Feature, OpenMP, Snapshot
 from buildcheck.model.gpu import Gpu, GpuCode, Gpus
 from buildcheck.model.linking import Shadow
@@ -69,7 +69,7 @@ def test_lacks_that_cost_no_speed_pass():
     assert checked(seen("mxnet-mkl==1.6.0", features=lacks)).gate.passed
 
 
-@pytest.mark.parametrize("code", [*EXPLANATIONS, "one-of-a-later-release"])
+@pytest.mark.parametrize("code", [*every_cause(), "one-of-a-later-release"])
 def test_any_blocker_fails_some_rule(code):
     blocker = Finding(code=code, kind="blocker", grade="observed", summary="It is broken")
     assert gated(replace(inspected(seen()), findings=(blocker,))).gate.outcome == "fail"
@@ -77,7 +77,7 @@ def test_any_blocker_fails_some_rule(code):
 
 def test_every_default_rule_can_be_ignored_by_name():
     assert set(defaults.RULES) <= set(policy.RULE_NAMES)
-    assert not set(policy.RULE_NAMES) & set(EXPLANATIONS)
+    assert not set(policy.RULE_NAMES) & set(every_cause())
 
 
 @pytest.mark.parametrize(

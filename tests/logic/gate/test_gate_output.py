@@ -135,7 +135,7 @@ def test_the_api_raises_its_own_error_on_bad_input(keywords, capfd):
 def test_importing_buildcheck_loads_nothing_heavy():
     code = "import sys, buildcheck; print(sorted(m for m in sys.modules if m[:5] == 'build'))"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert loaded == "['buildcheck', 'buildcheck.errors']\n"
+    assert loaded == "['buildcheck', 'buildcheck.errors', 'buildcheck.version']\n"
 
 
 def test_mypy_sees_the_types():

@@ -72,6 +72,17 @@ def test_kernels_right_at_the_limit_fail_no_more_often_than_stated():
     assert seen["undecided"] >= 0.9 * runs
 
 
+def test_a_ratio_just_over_the_limit_passes_no_more_often_than_stated():
+    rng, runs = random.Random(0), 400
+
+    def passes():
+        ratios = [1.001 * LIMIT * rng.lognormvariate(0, 0.1) for _ in range(40)]
+        looks = (statistics.standing(ratios[:pairs], LIMIT, 1, 40) for pairs in range(3, 41))
+        return next((found for found in looks if found != "open"), None) == "below"
+
+    assert sum(passes() for _ in range(runs)) <= statistics.FALSE_ALARM_RATE * runs
+
+
 @pytest.mark.parametrize(("factor", "status"), [(1.18, "pass"), (3, "fail")])
 def test_sampling_stops_as_soon_as_the_limit_is_settled(factor, status):
     found, pairs = judged([steady(mlp=factor), steady()])

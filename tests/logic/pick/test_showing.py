@@ -13,7 +13,7 @@ from buildcheck.model.pick import Candidate, Choice, Pick
 from buildcheck.privacy import redaction, strings
 from buildcheck.render import documents, formats, pick_terminal
 from buildcheck.render.page import Page
-from tests.logic.reporting import HOSTILE, SUFFIXES, text_of
+from tests.logic.reporting import HOSTILE, SUFFIXES, fixing, text_of
 from tests.support import ROOT, SAMPLES
 
 SAVED = SAMPLES / "format-1-pick/time-series.json"
@@ -70,7 +70,7 @@ def test_every_format_has_the_figure_the_commands_and_the_releases(suffix):
     ],
 )
 def test_without_a_winner_nothing_is_advised(changes, words):
-    result = replace(picked(), best=TODAY, fix=(), **changes)
+    result = replace(picked(), best=TODAY, **fixing(), **changes)
     text = shown(result)
     assert words in " ".join(text.split()) and "To change" not in text
     assert words.partition(":")[0] in text_of(formats.exported(result, ".zip"))
@@ -98,7 +98,7 @@ def test_a_report_names_neither_the_user_nor_the_script(suffix):
         target=replace(result.target, spec=python, python=python),
         workload=replace(result.workload, title="falconet.py"),
         candidates=(*result.candidates, failed),
-        fix=(f"{python} -m pip install mxnet==1.3.1 --no-deps",),
+        **fixing(f"{python} -m pip install mxnet==1.3.1 --no-deps"),
         command=f"buildcheck pick {python} --versions '<1.5' --workload falconet.py -- osprey",
     )
     text = text_of(formats.exported(redaction.redacted(result), suffix))

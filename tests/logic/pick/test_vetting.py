@@ -8,12 +8,11 @@ from msgspec.structs import replace
 from buildcheck.diagnosis import outputs
 from buildcheck.model.facts import Failure
 from buildcheck.pick import vetting
-from buildcheck.pick.standings import Entry
+from buildcheck.pick.candidates import Candidate
 from buildcheck.targets.launch import WorkerFailed
 from buildcheck.targets.replies import ModelOutputs
 from buildcheck.targets.workloads.model import Model
-from buildcheck.timing.workloads.runs import Runs
-from tests.logic.pick.racing import TODAY, builds
+from tests.logic.pick.scripted import TODAY, builds
 from tests.logic.simulation import build
 
 OTHER = "mxnet==1.3.1"
@@ -31,8 +30,8 @@ def verdict_on(monkeypatch, theirs):
         return dataclasses.replace(one, side=dataclasses.replace(one.side, launch=launch))
 
     monkeypatch.setattr(outputs, "computed", computed)
-    today, other = map(with_model, builds([TODAY, OTHER]))
-    return vetting.Vetter(today.side, Runs())(Entry(other, {}))
+    current, other = map(with_model, builds([TODAY, OTHER]))
+    return vetting.Vetter(current.side)(Candidate(other, {}))
 
 
 def test_a_models_outputs_must_match_todays(monkeypatch):

@@ -22,8 +22,14 @@ def failing(message, **facts):
     return inspected(seen(failure=Failure("error", message), **facts))
 
 
+def scrubbed(result, environs):
+    known = secrets.Secrets()
+    known.add(*environs)
+    return known.removed(result)
+
+
 def shared(result, environ=None):
-    return redaction.redacted(secrets.scrubbed(result, [environ or {}]))
+    return redaction.redacted(scrubbed(result, [environ or {}]))
 
 
 def leaked(result, canaries):
@@ -46,14 +52,14 @@ def leaked(result, canaries):
     ],
 )
 def test_a_secret_is_known_by_its_shape_even_unredacted(message):
-    result = secrets.scrubbed(failing(message), [])
+    result = scrubbed(failing(message), [])
     assert (leaked(result, "canary42"), result.redacted) == ([], ("secrets",))
 
 
 @pytest.mark.parametrize("value", ["canary42", "a canary42\\'s b", "x\ncanary42-second-line"])
 @pytest.mark.parametrize("spelt", [str, repr, shlex.quote])
 def test_a_variables_value_gives_way_to_its_name(value, spelt):
-    result = secrets.scrubbed(failing(f"bad {spelt(value)}"), [{"ANYTHING": value}])
+    result = scrubbed(failing(f"bad {spelt(value)}"), [{"ANYTHING": value}])
     assert leaked(result, "canary42") == []
     assert "${ANYTHING}" in result.target.failure.message
 
@@ -62,13 +68,13 @@ def test_a_value_that_the_end_of_a_long_error_cuts_is_removed_too():
     value = "canary42" + "z" * 40
     failure = failure_of({"error": f"ImportError: {'x' * 370} {value}"})
     assert "canary42" in failure.message and value not in failure.message
-    result = secrets.scrubbed(inspected(seen(failure=failure)), [{"ANYTHING": value}])
+    result = scrubbed(inspected(seen(failure=failure)), [{"ANYTHING": value}])
     assert leaked(result, "canary42") == []
 
 
 def test_a_scrubbed_command_still_runs():
     result = replace(failing("x"), command="printf %s 'a canary42 b' canary42")
-    command = secrets.scrubbed(result, [{"KEY": "canary42"}]).command
+    command = scrubbed(result, [{"KEY": "canary42"}]).command
     assert "canary42" not in command
     ran = subprocess.check_output(["/bin/sh", "-c", command], env={"KEY": "canary42"})
     assert ran == b"a canary42 bcanary42"
@@ -131,7 +137,7 @@ def test_a_remote_target_names_nobody(spec, error, canaries):
 
 @pytest.mark.parametrize("spec", ["exec:run -e DB=canary42 python", "exec:sshpass -p canary42 ssh"])
 def test_a_remote_commands_secret_is_removed_even_unredacted(spec):
-    assert leaked(secrets.scrubbed(failing("bad canary42", spec=spec), []), "canary42") == []
+    assert leaked(scrubbed(failing("bad canary42", spec=spec), []), "canary42") == []
 
 
 def test_two_machines_stay_two():
@@ -165,7 +171,7 @@ def test_a_place_that_only_the_command_names_is_removed_too():
     place = shlex.quote("exec:run -e 'DB=a canary42' scorer python")
     command = f"buildcheck inspect pip:mxnet==1.9.1 --inside {place}"
     result = replace(failing("scorer refused a canary42"), command=command)
-    assert leaked(secrets.scrubbed(result, []), "canary42") == []
+    assert leaked(scrubbed(result, []), "canary42") == []
     assert leaked(shared(result), "canary42 scorer") == []
 
 
@@ -177,12 +183,15 @@ def test_every_host_of_a_private_domain_is_removed():
 @pytest.mark.parametrize(("name", "kept"), [("PROJECT", True), ("API_TOKEN", False)])
 def test_a_folders_name_stays_in_a_path_unless_it_is_a_secret(name, kept):
     result = inspected(seen(library="/builds/acmeproj/venv/libmxnet.so"))
-    clean = secrets.scrubbed(result, [secrets.without_folders({name: "acmeproj"}, result.target)])
+    known = secrets.Secrets()
+    known.add({name: "acmeproj"})
+    known.spare_folders(result.target)
+    clean = known.removed(result)
     assert (clean.target.library == result.target.library) == kept
 
 
 def in_a_result(message, environ):
-    return secrets.scrubbed(failing(message), [environ]).target.failure.message
+    return scrubbed(failing(message), [environ]).target.failure.message
 
 
 def in_the_collector(message, environ):
@@ -207,7 +216,7 @@ def test_a_password_changes_no_name_that_rules_go_by(word):
         codes, timed = [f.code for f in result.findings], [k.name for k in result.kernels]
         return codes, timed, list(result.target.features), result.target.blas.vendor
 
-    assert names(secrets.scrubbed(measured(), [{"DB_PASSWORD": word}])) == names(measured())
+    assert names(scrubbed(measured(), [{"DB_PASSWORD": word}])) == names(measured())
 
 
 @pytest.mark.parametrize("scrub", [in_a_result, in_the_collector])
@@ -232,4 +241,4 @@ def test_results_and_the_collector_hide_the_same(message, value, canary, scrub):
 
 
 def test_an_ordinary_variable_leaves_our_own_sentences_alone():
-    assert secrets.scrubbed(measured(), [{"MODE": "inference", "AS": "reference"}]) == measured()
+    assert scrubbed(measured(), [{"MODE": "inference", "AS": "reference"}]) == measured()

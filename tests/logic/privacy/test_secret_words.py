@@ -14,7 +14,14 @@ from buildcheck.model.hotspots import PYTHON, Hotspot
 from buildcheck.model.results import Diagnosis, Finding
 from buildcheck.privacy import redaction, secrets, strings, vocabulary
 from buildcheck.render import documents, formats
-from tests.logic.privacy.test_privacy import failing, in_a_result, in_the_collector, leaked, shared
+from tests.logic.privacy.test_privacy import (
+    failing,
+    in_a_result,
+    in_the_collector,
+    leaked,
+    scrubbed,
+    shared,
+)
 from tests.logic.reporting import SUFFIXES, measured, on_screen, text_of
 from tests.support import SAMPLES
 
@@ -88,7 +95,7 @@ def test_our_own_sentences_do_not_give_a_password_away(word):
         target = replace(measured().target, failure=failing(quoting[0]).target.failure)
         return replace(measured(), target=target, findings=(*measured().findings, found))
 
-    clean = secrets.scrubbed(with_error(word), [{"DB_PASSWORD": word}])
+    clean = scrubbed(with_error(word), [{"DB_PASSWORD": word}])
     wanted = replace(with_error("${DB_PASSWORD}"), redacted=clean.redacted)
     assert strings.collected(clean) == strings.collected(wanted)
     written = [text_of(formats.exported(clean, suffix)) for suffix in SUFFIXES]
@@ -105,14 +112,14 @@ def test_a_result_still_opens_with_its_fixed_values(word):
         return result.verdict, kernels, findings, target.official_wheel, target.flags
 
     before = measured()
-    text = documents.to_json(secrets.scrubbed(before, [{"DB_PASSWORD": word}]))
+    text = documents.to_json(scrubbed(before, [{"DB_PASSWORD": word}]))
     assert fixed(msgspec.json.decode(text, type=Diagnosis)) == fixed(before)
 
 
 @pytest.mark.parametrize("word", ["slower", "proven", "debug"])
 def test_a_password_that_nothing_quotes_changes_nothing(word):
     result = saved.load(SAMPLES / "format-1/source-against-mkl.json")
-    assert secrets.scrubbed(result, [{"DB_PASSWORD": word}]) == result
+    assert scrubbed(result, [{"DB_PASSWORD": word}]) == result
 
 
 def test_progress_and_errors_keep_our_words_and_hide_what_was_typed(monkeypatch):

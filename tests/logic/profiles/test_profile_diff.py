@@ -165,3 +165,11 @@ def test_bad_usage_gets_one_line(tmp_path):
     assert "cannot read" in error_line(buildcheck("profile-diff", tmp_path, tmp_path / "none"))
     assert "only one side" in error_line(buildcheck("profile-diff", "-", "-"))
     assert "two counts" in error_line(buildcheck("profile-diff", "a", "b", "--batches", "0,1"))
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_a_secret_in_a_dumps_name_is_removed(tmp_path, form):
+    fast, slow = PROFILES / "1.9-train.table.txt", tmp_path / "dump?token=canary12345"
+    slow.write_bytes(fast.read_bytes())
+    done = buildcheck("profile-diff", slow, fast, *form)
+    assert "dump?token=" in done.stdout and "canary" not in done.stdout

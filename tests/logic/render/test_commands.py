@@ -12,13 +12,14 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
+from buildcheck.facts.saved_text import split_fix
 from buildcheck.fleet.run import FleetRequest, compare
 from buildcheck.model.gate import Gate, Rule
 from buildcheck.progress import silent
 from buildcheck.render import fleet, gate, markdown, terminal, webpage
-from buildcheck.render.commands import show_fix, split_fix
+from buildcheck.render.commands import show_fix
 from buildcheck.render.page import Page
-from tests.logic.reporting import MEASURED, measured
+from tests.logic.reporting import MEASURED, fixing, measured
 from tests.support import need_program
 
 FIXES = [
@@ -58,9 +59,9 @@ def as_a_shell_reads(commands):
 
 
 def with_fix(fix):
-    result = measured()
-    finding = replace(result.findings[0], fix=(fix,), details=(), experiment=None)
-    failed = Gate(outcome="fail", rules=(Rule(name="r", status="fail", summary="s", fix=(fix,)),))
+    result, both = measured(), fixing(fix)
+    finding = replace(result.findings[0], **both, details=(), experiment=None)
+    failed = Gate(outcome="fail", rules=(Rule(name="r", status="fail", summary="s", **both),))
     return replace(result, findings=(finding,), gate=failed)
 
 
@@ -125,12 +126,12 @@ def test_markdown_never_shows_part_of_a_command():
     ],
 )
 def test_words_are_not_taken_for_a_command(prose):
-    assert split_fix(prose) == (prose, "", "")
+    assert not split_fix(prose).is_command and split_fix(prose).text == prose
 
 
 def test_words_never_follow_a_command_on_its_line():
     screen = io.StringIO()
-    show_fix(Page(screen, 100), "ulimit -v unlimited, or ask for more memory", "Fix: ")
+    show_fix(Page(screen, 100), split_fix("ulimit -v unlimited, or ask for more memory"), "Fix: ")
     assert screen.getvalue() == "   Fix: ulimit -v unlimited\n        or ask for more memory\n"
 
 

@@ -6,20 +6,20 @@ import shlex
 import subprocess
 
 import jsonschema
-import msgspec
 import pytest
 
-from buildcheck.model.results import Diagnosis
+from buildcheck.facts import saved
+from buildcheck.model.remedies import running, written
 from buildcheck.render import documents, terminal
 from buildcheck.render.commands import show_command
 from buildcheck.render.page import Page
 from tests.support import SAMPLES, SCHEMA
 
-SAVED = sorted((SAMPLES / "format-1").glob("*.json"))
+SAVED = sorted([*SAMPLES.glob("format-1/*.json"), *SAMPLES.glob("format-1-96d33d2/*.json")])
 
 
 def load(name):
-    return msgspec.json.decode((SAMPLES / "format-1" / name).read_bytes(), type=Diagnosis)
+    return saved.load(SAMPLES / "format-1" / name)
 
 
 def shown(diagnosis, verbose=False, encoding="utf-8"):
@@ -38,8 +38,8 @@ def test_the_shipped_schema_is_current():
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.name)
 def test_a_saved_result_opens_whole(path):
-    saved = json.loads(path.read_text())
-    jsonschema.validate(saved, SCHEMA)
+    document = json.loads(path.read_text())
+    jsonschema.validate(document, SCHEMA)
 
     def holds(old, new):
         if isinstance(old, dict):
@@ -48,13 +48,21 @@ def test_a_saved_result_opens_whole(path):
             return len(old) == len(new) and all(map(holds, old, new))
         return old == new
 
-    assert holds(saved, json.loads(documents.to_json(load(path.name))))
+    assert holds(document, json.loads(documents.to_json(saved.load(path))))
+
+
+@pytest.mark.parametrize("path", SAVED, ids=lambda path: path.name)
+def test_a_saved_fix_gets_remedies_with_the_same_text(path):
+    result = saved.load(path)
+    parts = [*result.findings, *(result.gate.rules if result.gate else ())]
+    assert any(part.fix for part in parts)
+    assert [written(part.remedies) for part in parts] == [part.fix for part in parts]
 
 
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: path.name)
 @pytest.mark.parametrize("verbose", [False, True])
 def test_the_answer_fits_80_columns_in_ascii(path, verbose):
-    text = shown(load(path.name), verbose, "ascii")
+    text = shown(saved.load(path), verbose, "ascii")
     assert [line for line in text.splitlines() if len(line) > 80] == []
     assert "?" not in text
 
@@ -77,7 +85,7 @@ def test_the_source_builds_lead_over_the_plain_wheel_is_put_down_to_blas_threads
 def test_a_long_fix_still_runs_when_pasted():
     command = f"PYTHONPATH='/a b/{'c' * 50}' python -c 'import mxnet; mxnet.nd.ones(1)'"
     screen = io.StringIO()
-    terminal.show_fix(Page(screen, width=80), f"see the whole error: {command}", "Fix:   ")
+    terminal.show_fix(Page(screen, width=80), running(command, "see the whole error: "), "Fix:   ")
     pasted = screen.getvalue().split("\n", 1)[1].replace("\\\n", "")
     assert shlex.split(pasted) == shlex.split(command)
 

@@ -12,7 +12,7 @@ from buildcheck.facts import saved
 from buildcheck.model.results import Finding
 from buildcheck.render import answer, formats, hotspots, ratios
 from tests.logic.gating import gated, inspected, seen
-from tests.logic.reporting import HOSTILE, measured, on_screen, sampled, spot
+from tests.logic.reporting import HOSTILE, fixing, measured, on_screen, sampled, spot
 from tests.logic.simulation import SimulatedLab, build, diagnose, finding
 from tests.support import SAMPLES
 
@@ -63,10 +63,10 @@ def test_no_blocker_is_folded_or_shortened():
 def test_a_fix_is_printed_once_in_every_format():
     fix = "export OMP_NUM_THREADS=77"
     findings = (
-        made_up("blas-threads", share=0.8, fix=(fix,)),
-        made_up("other", share=0.2, fix=("rebuild", f"or {fix}")),
-        made_up("threads-underused", "tuning", gain=1.3, fix=(fix,)),
-        made_up("env-needed", "note", fix=(f"only if so: {fix}",)),
+        made_up("blas-threads", share=0.8, **fixing(fix)),
+        made_up("other", share=0.2, **fixing("rebuild", f"or {fix}")),
+        made_up("threads-underused", "tuning", gain=1.3, **fixing(fix)),
+        made_up("env-needed", "note", **fixing(f"only if so: {fix}")),
     )
     for text in every_format(replace(measured(), findings=findings)):
         assert (text.count(fix), "or as for 1" in text) == (1, True)
@@ -74,8 +74,8 @@ def test_a_fix_is_printed_once_in_every_format():
 
 def test_a_short_screen_keeps_the_fix_that_another_finding_points_to():
     findings = (
-        made_up("long", share=0.8, details=("words",) * 12, fix=("a", "or spare", "or shared")),
-        made_up("other", share=0.2, details=("words",) * 3, fix=("shared",)),
+        made_up("long", share=0.8, details=("words",) * 12, **fixing("a", "or spare", "or shared")),
+        made_up("other", share=0.2, details=("words",) * 3, **fixing("shared")),
     )
     text = on_screen(replace(measured(), findings=findings))
     assert ("or shared" in text, "as for 1" in text, "or spare" in text) == (True, True, False)

@@ -6,7 +6,6 @@ import re
 import shlex
 import zipfile
 
-import jsonschema
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -22,7 +21,7 @@ from buildcheck.render import formats, markdown
 from buildcheck.render.page import CONTROL
 from tests.logic.gating import blocking, gated, inspected, seen
 from tests.logic.reporting import HOSTILE, MEASURED, SUFFIXES, measured, on_screen, sampled, text_of
-from tests.support import SAMPLES, SCHEMA, buildcheck, error_line
+from tests.support import SAMPLES, VALIDATOR, buildcheck, error_line
 
 SAVED = [*sorted((SAMPLES / "format-1").glob("*.json")), MEASURED]
 PASTED = sorted(path for path in (SAMPLES / "pasted").iterdir() if path.suffix != ".json")
@@ -49,7 +48,7 @@ def test_a_result_renders_the_same_after_a_round_trip(path, tmp_path):
     assert (tmp_path / "first.zip").read_bytes() == (tmp_path / "second.zip").read_bytes()
     with zipfile.ZipFile("first.zip") as archive:
         assert archive.namelist() == ["report.md", "report.html", "report.json"]
-        jsonschema.validate(json.loads(archive.read("report.json")), SCHEMA)
+        VALIDATOR.validate(json.loads(archive.read("report.json")))
 
 
 def test_the_saved_samples_open_as_json_and_as_zip():

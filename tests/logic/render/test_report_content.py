@@ -2,6 +2,7 @@
 
 import html
 import re
+import warnings
 
 import pytest
 from markdown_it import MarkdownIt
@@ -119,3 +120,11 @@ def test_the_bar_never_goes_back_from_round_to_round():
     ]
     assert filled == sorted(filled) and filled[0] == 0 and 0.5 < filled[-1] < 1
     assert progress.position(1, 4) == (0.25, "25%")
+
+
+def test_progress_shows_our_notices_and_not_pythons_warnings_for_developers(capsys):
+    warnings.simplefilter("ignore")
+    with progress.showing_progress():
+        for text, kind in (("unclosed socket", ResourceWarning), ("a download", UserWarning)):
+            warnings.warn_explicit(text, kind, "run.py", 1, module="buildcheck.pick.run")
+    assert capsys.readouterr().err == "a download\n"

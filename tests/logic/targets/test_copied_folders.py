@@ -20,17 +20,27 @@ def project(tmp_path):
 
 
 @pytest.fixture
-def protect(project, tmp_path, monkeypatch):
+def protected(project, tmp_path, monkeypatch):
     scratch = tmp_path / ("a-long-name-" * 6)
     scratch.mkdir()
     monkeypatch.setattr(protection, "on_a_disk", lambda folder: folder)
-    made = protection.Protection(protection.tempfile.mkdtemp(dir=scratch), entry_in(project))
-    yield made
-    made.close()
+    made = []
+
+    def protect(method):
+        terms = protection.Terms(allow_writes=True, allow_network=True, contained=False)
+        folder = protection.tempfile.mkdtemp(dir=scratch)
+        made.append(protection.Protection(folder, terms, entry_in(project)))
+        made[-1].method = method
+        if method != "off":
+            made[-1].plan_copies()
+        return made[-1]
+
+    yield protect
+    made[0].close()
 
 
-def test_a_long_tmpdir_leaves_room_for_a_loaders_socket(project, protect):
-    protect.choose(["off"])
+def test_a_long_tmpdir_leaves_room_for_a_loaders_socket(project, protected):
+    protect = protected("off")
     layer = protect.new_layer(entry_in(project))
     temporary = Path(layer["variables"]["TMPDIR"])
     assert temporary.samefile(layer["own"] + "/tmp")
@@ -41,11 +51,11 @@ def test_a_long_tmpdir_leaves_room_for_a_loaders_socket(project, protect):
     assert not os.path.lexists(temporary.parents[2])
 
 
-def test_a_link_within_the_folder_stays_within_each_copy(project, protect):
+def test_a_link_within_the_folder_stays_within_each_copy(project, protected):
     (project / "run-7").mkdir()
     (project / "run-7/model.params").write_text("trained")
     (project / "latest").symlink_to(project / "run-7")
-    protect.choose(["copy"])
+    protect = protected("landlock")
     copies = []
     for text in ("first run", "second run"):
         layer = protect.new_layer(entry_in(project))
@@ -56,7 +66,25 @@ def test_a_link_within_the_folder_stays_within_each_copy(project, protect):
     assert found == ["trained", "first run", "second run"]
 
 
-def test_a_linked_output_folder_is_watched(project, tmp_path):
+def test_the_home_folder_takes_new_files_and_keeps_them_for_later_runs(
+    project, protected, tmp_path, monkeypatch
+):
+    home = tmp_path / "home"
+    (home / ".cache").mkdir(parents=True)
+    (home / "data.txt").write_text("data")
+    monkeypatch.setenv("HOME", str(home))
+    protect = protected("landlock")
+    first = protect.new_layer(entry_in(project))
+    for name in (".mxnet/model.params", ".cache/fonts"):
+        Path(first["variables"]["HOME"], name).write_text("fetched")
+    assert protect.keep(first["name"])
+    seen = Path(protect.new_layer(entry_in(project))["variables"]["HOME"])
+    assert (seen / ".mxnet/model.params").read_text() == "fetched"
+    assert (seen / "data.txt").read_text() == "data"
+    assert sorted(path.name for path in home.rglob("*")) == [".cache", "data.txt"]
+
+
+def test_a_linked_output_folder_is_named(project, tmp_path):
     (tmp_path / "large-disk").mkdir()
     (project / "out").symlink_to("../large-disk")
     named = protection.named_paths(str(project), str(project / "train.py"), [])

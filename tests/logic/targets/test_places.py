@@ -6,6 +6,7 @@ import zlib
 import pytest
 
 from buildcheck.errors import TargetError
+from buildcheck.model.remedies import written
 from buildcheck.targets import shell
 from buildcheck.targets.machines import remote, staging
 from buildcheck.targets.machines.remote import Access, Docker, Exec, Ssh
@@ -101,7 +102,7 @@ def test_staged_pieces_add_up_to_the_files(tmp_path):
 def test_advice_never_names_a_copy_that_is_gone():
     copy = "/tmp/buildcheck-x_1/staged-0/mxnet-1.9.1/mxnet/libopenblas.so.0"
     advice = "export LD_PRELOAD=/path/to/mxnet-1.9.1/mxnet/libopenblas.so.0"
-    assert shell.applying({"LD_PRELOAD": copy}, {}) == (advice,)
+    assert written(shell.applying({"LD_PRELOAD": copy}, {})) == (advice,)
 
 
 def test_the_kvstore_runs_only_when_asked_for():

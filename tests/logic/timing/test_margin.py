@@ -98,8 +98,10 @@ def test_a_spent_budget_ends_the_experiments_and_rules_nothing_out(comparisons):
 
         def compare(self, *arguments, **plan):
             self.done += 1
-            self.spent = self.done >= comparisons
-            return super().compare(*arguments, **plan)
+            timed = super().compare(*arguments, **plan)
+            if self.done >= comparisons:
+                self.spend_budget()
+            return timed
 
     result = slowed_by_a_variable(1.5, lab_type=Spending)
     assert (slowdowns(result), result.ruled_out) == ([("unexplained", "measured")], ())

@@ -1,6 +1,7 @@
 """Which batches of a script are timed, and how causes are judged on a workload."""
 
 import itertools
+import random
 
 import pytest
 
@@ -8,12 +9,14 @@ from buildcheck.causes.base import Case
 from buildcheck.causes.build.mkldnn import ACCELERATED
 from buildcheck.causes.workload import small_gpu
 from buildcheck.diagnosis.experiments import grading
+from buildcheck.diagnosis.findings import rank
 from buildcheck.diagnosis.run import diagnose
 from buildcheck.errors import TargetError
 from buildcheck.model.facts import Failure
 from buildcheck.model.kernels import WORKLOAD
 from buildcheck.model.results import Diagnosis, Finding, KernelResult, Samples
 from buildcheck.privacy import secrets
+from buildcheck.targets import shell
 from buildcheck.targets.request import Request
 from buildcheck.targets.workloads.script import Script, imported_neighbours
 from buildcheck.timing.bench import paired
@@ -28,8 +31,10 @@ def marks(first, count, pace):
     return Marks(count, times[-1], times)
 
 
-def first_run(ended=False, loaders=(), **kinds):
-    return FirstRun(kinds, max(seen.last for seen in kinds.values()), ended, loaders)
+def first_run(ended=False, loaders=(), overlaps=False, **kinds):
+    now = max(seen.last for seen in kinds.values())
+    overlaps = overlaps or any(loader.workers for loader in loaders)
+    return FirstRun(kinds, now, ended, loaders, overlaps=overlaps)
 
 
 @pytest.mark.parametrize(
@@ -61,13 +66,35 @@ def test_a_script_that_ends_is_never_asked_for_more_batches_than_it_has(pace, wo
     for count in range(schedule.FEWEST, 90):
         plan = schedule.plan([first_run(True, loaders, step=marks(1, count, pace))], 2)
         assert min(plan.skip, plan.batches, plan.blocks) >= 1
-        assert plan.skip + plan.blocks * (plan.lead + plan.batches) < count
+        assert plan.skip + plan.blocks * plan.batches < count
 
 
 def test_a_prefetch_queue_is_drained_before_timing_and_blocks_hold_whole_bursts():
     loaders = (Loader("DataLoader", workers=4, queue=8),)
     planned = schedule.plan([first_run(loaders=loaders, step=marks(1, 30, 0.1))], 2)
-    assert (planned.skip, planned.lead, planned.batches) == (16, 4, 4)
+    assert (planned.skip, planned.batches, planned.blocks, planned.unbroken) == (16, 20, 1, True)
+
+
+def test_a_script_is_paused_only_if_nothing_goes_on_meanwhile_on_either_side():
+    alone, waiting = (first_run(overlaps=it, step=marks(1, 99, 0.02)) for it in (False, True))
+    assert not schedule.plan([alone, alone], 2).unbroken
+    assert schedule.plan([alone, waiting], 2).unbroken
+    assert schedule.plan([first_run(line=marks(1, 99, 0.02))], 2).unbroken
+
+
+def test_batches_that_a_queue_of_the_scripts_own_held_ready_are_skipped():
+    times = (*marks(1, 12, 0.002).times, *marks(1.1, 20, 0.1).times)
+    seen = first_run(overlaps=True, sync=Marks(len(times), times[-1], times))
+    assert schedule.plan([seen], 2).skip >= 12
+    assert marks(1, 30, 0.1).backlog == 0
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_jitter_after_the_queue_is_empty_does_not_lengthen_the_backlog(seed):
+    jitter = random.Random(seed)
+    steady = [at + jitter.uniform(0, 0.005) for at in marks(1.1, 88, 0.1).times]
+    times = (*marks(1, 12, 0.002).times, *steady)
+    assert 11 <= Marks(len(times), times[-1], times).backlog <= 12
 
 
 def test_calls_that_two_versions_count_differently_are_not_equal_work():
@@ -104,7 +131,7 @@ def without_mkldnn(ours, theirs, status):
     timed = KernelResult(name=WORKLOAD, family=WORKLOAD, status=status, ratio=ratio)
     target = build(features={"mkldnn": "off"})
     case = Case(target, build(), {WORKLOAD: timed}, mix=operator_mix(ours, theirs))
-    return {f.code: f for f in grading.grade(case, (), grading.gaps_of(case.results, "slower"))}
+    return {f.code: f for f in grading.findings_of(case)}
 
 
 def test_a_cause_fits_a_workload_only_if_its_operators_hold_the_gap():
@@ -141,7 +168,7 @@ def test_causes_are_ranked_by_their_cost_to_the_workload():
         slowdown("input-bound", WORKLOAD, gain=4.0),
     ]
     timed = KernelResult(name=WORKLOAD, family=WORKLOAD, status="slower", ratio=1.3)
-    assert grading.rank(findings, timed) == tuple(reversed(findings))
+    assert rank(findings, timed) == tuple(reversed(findings))
 
 
 @pytest.mark.parametrize(
@@ -160,7 +187,7 @@ def test_a_failure_that_both_builds_share_is_told_as_such(theirs, summary):
         target_samples=Samples(failure=Failure("error", "KeyError: 'x'\nat a.py")),
         reference_samples=Samples(failure=theirs),
     )
-    findings = list(grading.grade(Case(build(), build(), {WORKLOAD: timed}), (), {}))
+    findings = list(grading.findings_of(Case(build(), build(), {WORKLOAD: timed})))
     assert "reference-failed" not in [finding.code for finding in findings]
     [blocker] = [finding for finding in findings if finding.kind == "blocker"]
     assert (blocker.summary, blocker.details[:2]) == (summary, ("KeyError: 'x'", "at a.py"))
@@ -189,9 +216,10 @@ def test_a_secret_among_the_scripts_arguments_is_removed(arguments):
     script = Script(path="train.py", arguments=("--epochs", "3", *arguments))
     result = Diagnosis(
         format_version=1, buildcheck_version="1", verdict="broken", target=build(), reference=None,
-        command=" ".join(script.words()), not_measured=("it said: q8Zk2 is refused",),
+        command=shell.repeating("diagnose", Request(workload=script)),
+        not_measured=("it said: q8Zk2 is refused",),
     )  # fmt: skip
-    text = repr(secrets.scrubbed(result, [script.named_values()]))
+    text = repr(secrets.Secrets(script.arguments).removed(result))
     assert ("q8Zk2" in text, "--epochs 3" in text) == (False, True)
 
 
