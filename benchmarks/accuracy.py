@@ -66,7 +66,7 @@ def _planted(folder: Path, only: str) -> Iterator[tuple[Fault, list[str], float]
         planted = stopwatch.Setup(package_folder, variables)
         sound = stopwatch.Setup(planting.wheel(healthy), fault.inherited)
         try:
-            ratio = min(stopwatch.ratios(planted, sound, fault.shows_in, folder))
+            ratio = min(stopwatch.ratios(planted, sound, fault.shows_in))
         except BenchmarkError as error:
             print(error, file=sys.stderr)
             ratio = 0  # not shown to be slower, so it does not count

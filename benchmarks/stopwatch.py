@@ -12,15 +12,7 @@ from pathlib import Path
 from benchmarks.running import BenchmarkError, working_python
 
 SCRIPT = Path(__file__).with_name("stopwatch_script.py")
-# The probes' encoder, since MXNet has none. It only makes the input.
-WRITE_PICTURE = """
-import sys, numpy as np
-from probes.kernels import jpeg
-y, x = np.mgrid[:320, :320]
-pixels = 128 + 100 * np.dstack([np.sin(x / 20), np.cos(y / 20), np.sin((x + y) / 30)])
-pixels += np.random.RandomState(0).uniform(-4, 4, (320, 320, 1))
-open(sys.argv[1], "wb").write(jpeg.encode(pixels.astype("uint8")))
-"""
+PICTURE = SCRIPT.parent.parent / "probes/kernels/picture.jpg"
 
 
 @dataclass(frozen=True)
@@ -53,13 +45,9 @@ def _round(setups: Sequence[Setup], arguments: Sequence[str]) -> list[list[dict[
     return [json.loads(output.splitlines()[-1]) for output, _ in replies]
 
 
-def ratios(planted: Setup, healthy: Setup, kernels: Sequence[str], folder: Path) -> list[float]:
+def ratios(planted: Setup, healthy: Setup, kernels: Sequence[str]) -> list[float]:
     """For each kernel, the planted side's time over the healthy side's, in their best processes."""
-    picture = folder / "picture.jpg"
-    if not picture.exists():
-        command = [working_python(), "-c", WRITE_PICTURE, str(picture)]
-        subprocess.run(command, cwd=SCRIPT.parent.parent, check=True)
-    arguments = [str(picture), *kernels]
+    arguments = [str(PICTURE), *kernels]
     # The two rounds run in opposite orders, so that a drift in the machine's speed cancels.
     first_planted, first_healthy = _round([planted, healthy], arguments)
     second_healthy, second_planted = _round([healthy, planted], arguments)

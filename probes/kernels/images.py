@@ -5,7 +5,6 @@ import mxnet as mx
 import numpy as np
 
 from ..core.hints import Any, Callable, Dict, List
-from . import jpeg
 from .kernel import Kernel, numbers
 
 SIDE, CROP, RECORDS, BATCH = 320, 64, 32, 8
@@ -22,14 +21,8 @@ def picture():
 
 def jpeg_bytes(scratch):
     # type: (str) -> bytes
-    """Encode the picture once per run, so that both sides decode the very same bytes."""
-    path = os.path.join(scratch, "picture.jpg")
-    if not os.path.exists(path):
-        unfinished = "%s.%d" % (path, os.getpid())
-        with open(unfinished, "wb") as output:
-            output.write(jpeg.encode(picture()))
-        os.rename(unfinished, path)
-    with open(path, "rb") as stream:
+    """Read `picture` as libjpeg saves it at quality 90. `Machine` has sent that file here."""
+    with open(os.path.join(scratch, "picture.jpg"), "rb") as stream:
         return stream.read()
 
 
