@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from buildcheck import tables
+
 GEMM_LARGE_FLOPS = 2 * 640**3
 WORKLOAD = "workload"  # the user's own script or model, timed like one more kernel
 
@@ -13,47 +15,11 @@ class Kernel:
     family: str
     title: str
     headline: bool = False  # what users run: it decides the verdict
-    thorough: bool = False
+    thorough: bool = False  # it is timed only with --thorough, or by name
 
 
-def _with_backward(name: str, title: str) -> tuple[Kernel, Kernel]:
-    return Kernel(name, "conv", title), Kernel(f"{name}-backward", "conv", f"{title} backward")
-
-
-KERNELS = {
-    kernel.name: kernel
-    for kernel in (
-        Kernel(WORKLOAD, WORKLOAD, "the workload", headline=True),
-        Kernel("resnet-inference", "network", "ResNet inference", headline=True),
-        Kernel("resnet-training", "network", "ResNet training step", headline=True),
-        Kernel("mnist-cnn", "network", "MNIST CNN", headline=True),
-        Kernel("mlp", "network", "MLP", headline=True),
-        Kernel("resnet50", "network", "ResNet-50 inference", headline=True, thorough=True),
-        Kernel("record-iter", "image", "ImageRecordIter", headline=True),
-        Kernel("jpeg-decode", "image", "JPEG decode"),
-        Kernel("resize", "image", "image resize"),
-        Kernel("gemm-large", "gemm", "large matrix product"),
-        Kernel("gemm-small", "gemm", "small matrix product"),
-        Kernel("fully-connected", "dense", "FullyConnected"),
-        *_with_backward("conv-3x3", "conv 3x3"),
-        *_with_backward("conv-1x1", "conv 1x1"),
-        *_with_backward("conv-depthwise", "depthwise conv"),
-        *_with_backward("conv-wide", "wide conv"),
-        Kernel("pooling", "layer", "max pooling"),
-        Kernel("batchnorm", "layer", "BatchNorm"),
-        Kernel("softmax", "layer", "softmax"),
-        Kernel("lstm", "rnn", "LSTM"),
-        Kernel("elementwise", "array", "elementwise"),
-        Kernel("reduction", "array", "reduction"),
-        Kernel("transpose", "array", "transpose"),
-        Kernel("broadcast", "array", "broadcast"),
-        Kernel("dispatch", "overhead", "tiny-op dispatch"),
-        Kernel("kvstore", "kvstore", "kvstore push and pull on loopback"),
-        Kernel("copy-to-gpu", "gpu", "copy to the GPU"),
-        Kernel("copy-from-gpu", "gpu", "copy from the GPU"),
-        Kernel("gemm-fp16", "gpu", "float16 matrix product"),
-    )
-}
+_ROWS = tables.beside(__file__, dict[str, list[Kernel]])["kernels"]
+KERNELS = {kernel.name: kernel for kernel in _ROWS}
 EVERYTHING = tuple(name for name in KERNELS if name != WORKLOAD)
 FAMILIES = tuple(dict.fromkeys(KERNELS[name].family for name in EVERYTHING))
 ON_CPU = tuple(name for name in EVERYTHING if KERNELS[name].family != "gpu")
