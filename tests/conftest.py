@@ -26,6 +26,8 @@ def pytest_configure(config):
     os.environ.setdefault("BUILDCHECK_CACHE", str(config.cache.mkdir("buildcheck")))
     # With this, every start of buildcheck, pip or MXNet would compile it anew.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # Or MXNet's import of distutils brings in all of setuptools, a quarter of a worker's start.
+    os.environ["SETUPTOOLS_USE_DISTUTILS"] = "stdlib"
     # Some machines need these for an old OpenBLAS to run at all.
     os.environ["BUILDCHECK_KEEP_ENV"] = "OPENBLAS_CORETYPE,OPENBLAS_L2_SIZE"
 

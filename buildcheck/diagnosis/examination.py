@@ -125,7 +125,7 @@ class Examiner:
         vetted = request.as_deployed and role == "target" and (request.python or request.inside)
         if vetted and not launch.borrows_numpy:
             launch = dataclasses.replace(launch, bridged=False)
-        if role == "reference" and launch.official_wheel:
+        if launch.official_wheel and launch.bridged:
             launch = dataclasses.replace(launch, known_to_import=True)
         self.lab.progress(f"Examining the {role}")
         side = self.lab.observe(launch)
