@@ -43,6 +43,8 @@ def _token(found: re.Match[str]) -> str:
     if found[1]:
         return found[0]
     word = found[0].rstrip(").,;:")
+    if "(" in word and found[0].startswith(f"{word})"):  # the bracket closes a call
+        word += ")"
     if word == "-" != found.string[: found.end()] or (
         PLAIN.fullmatch(word) and not LINKED.search(found[0])
     ):

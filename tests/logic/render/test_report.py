@@ -111,6 +111,10 @@ def test_in_markdown_the_targets_text_stays_text(text):
     assert markup_in(with_error(text)) <= markup_in(with_error("plain"))
 
 
+def test_a_call_keeps_its_brackets_in_markdown():
+    assert markdown.inert("call wait_to_read() (or my_x).") == "call `wait_to_read()` (or `my_x`)."
+
+
 def test_no_string_of_a_result_becomes_markup():
     plain = gated(sampled())
     hostile = strings.changed(plain, lambda text, _: text + HOSTILE)
