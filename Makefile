@@ -13,7 +13,7 @@ test: .venv/installed-dev
 
 # A file stays on one worker, so its tests run in order and share its venv, sshd or Docker engine.
 test-slow: .venv/installed-dev
-	$(PYTEST) -m 'not (quick or smoke or timed)' --numprocesses 2 --dist loadfile
+	$(PYTEST) -m 'not (quick or smoke or timed)' --numprocesses 3 --dist loadfile
 	$(PYTEST) -m timed
 
 lint: .venv/installed-dev

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def made(folder: Path, *commands: Sequence[str | Path]) -> None:
     """Run the commands that fill a folder, unless they have all succeeded before."""
     RESULTS.mkdir(exist_ok=True)
     with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # tests run two at a time
+        fcntl.flock(lock, fcntl.LOCK_EX)  # tests run side by side
         if not (folder / "installed").exists():
             shutil.rmtree(folder, ignore_errors=True)
             for command in commands:
@@ -40,20 +41,32 @@ def made(folder: Path, *commands: Sequence[str | Path]) -> None:
             (folder / "installed").touch()
 
 
-def _venv(name: str, python: str, *installs: Sequence[str]) -> str:
+def empty_venv(python: str) -> Path:
+    folder = RESULTS / f".empty-{zlib.crc32(python.encode()):x}"
+    made(folder, [python, "-m", "venv", folder])
+    return folder
+
+
+def _venv(name: str, python: str, modules: str, *installs: Sequence[str]) -> str:
+    """Only what importing `modules` needs is compiled, which is a small part."""
     folder = RESULTS / name
-    pip = [str(folder / "bin/python"), "-m", "pip", "install", "-qq"]
-    made(folder, [python, "-m", "venv", folder], *([*pip, *each] for each in installs))
-    return str(folder / "bin/python")
+    own = str(folder / "bin/python")
+    pip = [own, "-m", "pip", "install", "-qq", "--no-compile"]
+    # Keras writes its settings into HOME, where they would spoil another release of it.
+    importing = ["env", "-u", "PYTHONDONTWRITEBYTECODE", f"HOME={folder}", own, "-c"]
+    steps = [[*pip, *each] for each in installs]
+    made(folder, [python, "-m", "venv", folder], *steps, [*importing, f"import {modules}"])
+    return own
 
 
 def keras(python36: str) -> str:
     """Keras with both its back ends, MXNet and TensorFlow 1, and gunicorn."""
-    return _venv(".keras", python36, ["pip==21.3.1"], OLD_KERAS)  # 3.6's pip reads no newer wheels
+    newer_pip = ["pip==21.3.1"]  # 3.6's own reads no newer wheels
+    return _venv(".keras", python36, "tensorflow.compat.v1, keras", newer_pip, OLD_KERAS)
 
 
 def tensorflow2() -> str:
-    return _venv(".tensorflow2", sys.executable, ["tensorflow-cpu"])
+    return _venv(".tensorflow2", sys.executable, "tensorflow, keras", ["tensorflow-cpu"])
 
 
 def _conda(name: str, *packages: str) -> Path:

@@ -17,7 +17,7 @@ import psutil
 import pytest
 from buildcheck.probes.native import binaries
 
-from benchmarks.environments import find_python
+from benchmarks.environments import empty_venv, find_python
 from buildcheck.facts.binary import NEEDLES, SYMBOLS, Binary
 
 ROOT = Path(__file__).parent.parent
@@ -56,11 +56,20 @@ def need_python(version):
     return need(find_python(version), f"python{version}, with pip")
 
 
-def make_venv(python, folder, *packages):
-    subprocess.run([python, "-m", "venv", folder], check=True)
-    subprocess.run([folder / "bin/pip", "install", "-q", "--no-compile", *packages], check=True)
+def pip_install(venv, *packages):
+    python = venv / "bin/python"
+    subprocess.run([python, "-m", "pip", "install", "-q", "--no-compile", *packages], check=True)
     # buildcheck writes no bytecode there. This compiles just what is imported, as far as it gets.
-    subprocess.run([folder / "bin/python", "-c", "import numpy, mxnet"], capture_output=True)
+    subprocess.run([python, "-c", "import numpy, mxnet"], capture_output=True)
+
+
+def make_venv(python, folder, *packages):
+    """Copies an empty one, less the scripts that name its folder, to spare setting up pip."""
+    scripts = shutil.ignore_patterns("activate*", "pip3*")
+    shutil.copytree(empty_venv(python), folder, symlinks=True, ignore=scripts, dirs_exist_ok=True)
+    (folder / "bin/pip").unlink()
+    if packages:
+        pip_install(folder, *packages)
     return folder
 
 

@@ -23,6 +23,7 @@ from tests.support import (
     make_venv,
     need_program,
     need_python,
+    pip_install,
     runs_x86_wheels,
     states,
 )
@@ -40,8 +41,9 @@ def command_of(found, way):
     return remedy.body
 
 
-def run_fix(found, way=0, **options):
-    subprocess.run(["sh", "-ec", command_of(found, way)], check=True, **options)
+def run_fix(found, way=0):
+    uncompiled = {**os.environ, "PIP_COMPILE": "0"}  # most of an install's time
+    subprocess.run(["sh", "-ec", command_of(found, way)], check=True, env=uncompiled)
 
 
 def mend(env, code, way=0, *options):
@@ -51,10 +53,6 @@ def mend(env, code, way=0, *options):
     run_fix(found, way)
     subprocess.run([env / "bin/python", *IMPORT], check=True)
     return found
-
-
-def pip_in(env, *arguments):
-    subprocess.run([env / "bin/pip", "-q", *arguments], check=True)
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +128,7 @@ def test_an_old_cpu_is_told_which_instructions_it_lacks(tmp_path):
     assert found["subjects"] == ["avx", "f16c"]
     assert "AVX in libmxnet.so" in found["details"][0]
     run_fix(found)
+    subprocess.run([env / "bin/python", *IMPORT], check=True)  # compiles it, with no emulation
     assert codes(document("inspect", emulated, *options), "blocker") == []
 
 
@@ -140,7 +139,7 @@ def test_a_deliberate_trap_is_not_blamed_on_the_cpu(tmp_path):
 
 
 def test_two_wheels_in_one_folder(venv):
-    subprocess.run([venv / "bin/pip", "install", "-q", "mxnet-native==1.8.0.post0"], check=True)
+    pip_install(venv, "mxnet-native==1.8.0.post0")
     found = finding(document("inspect", venv), "wheels-overlap")
     assert found["subjects"] == ["mxnet==1.9.1", "mxnet-native==1.8.0.post0"]
     assert "the library in it is mxnet-native==1.8.0.post0's" in found["details"][0]
@@ -228,13 +227,12 @@ def test_a_wheel_for_another_architecture(tmp_path):
 
 
 def test_an_empty_venv_and_each_missing_or_too_new_dependency(tmp_path):
-    env = tmp_path / "venv"
-    subprocess.run([need_python("3.11"), "-m", "venv", env], check=True)
+    env = make_venv(need_python("3.11"), tmp_path / "venv")
     mend(env, "mxnet-not-installed", 1)
     for package in ("requests", "numpy"):
-        pip_in(env, "uninstall", "-y", package)
+        subprocess.run([env / "bin/python", "-m", "pip", "uninstall", "-qy", package], check=True)
         assert package in mend(env, "import-failed")["summary"]
-    pip_in(env, "install", "--no-compile", "numpy==1.26.4")
+    pip_install(env, "numpy==1.26.4")
     mend(env, "numpy-incompatible")
     assert codes(document("inspect", env), "blocker") == []
 
@@ -242,7 +240,7 @@ def test_an_empty_venv_and_each_missing_or_too_new_dependency(tmp_path):
 def test_a_wheel_for_cpus_without_avx_is_swapped_for_one_that_needs_none(tmp_path):
     """It needs the OpenCV of Ubuntu 20.04."""
     env = make_venv(need_python("3.11"), tmp_path / "venv", "pip>=26", "numpy<1.24")
-    pip_in(env, "install", "--no-compile", "mxnet-noavx==2.0.3")  # an older pip refuses its name
+    pip_install(env, "mxnet-noavx==2.0.3")  # an older pip refuses its name
     result = document("inspect", env)
     advice = " ".join(way for found in result["findings"] for way in found["fix"])
     assert "rebuild" not in advice and "reconfigure" not in advice
@@ -256,7 +254,7 @@ def test_a_wheel_for_cpus_without_avx_is_swapped_for_one_that_needs_none(tmp_pat
 
 def test_an_old_wheel_is_installed_without_the_numpy_that_it_pins(tmp_path):
     env = make_venv(need_python("3.11"), tmp_path / "venv", "numpy<1.24", "requests")
-    pip_in(env, "install", "--no-compile", "--no-deps", "mxnet-gcc5==1.4.0")
+    pip_install(env, "--no-deps", "mxnet-gcc5==1.4.0")
     found = finding(document("inspect", env), "mkldnn-missing")
     assert len(found["fix"]) == 1 and found["fix"][0].startswith("unless you need GCC 5's")
     run_fix(found)

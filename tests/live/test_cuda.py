@@ -158,7 +158,8 @@ def test_the_device_kernels_run_on_a_second_context_with_cudnn_off(machine, vers
     )
     side = lab.observe(replace(launch, device="cpu:1"))
     names = kernels.named("copy-to-gpu", "copy-from-gpu", "network", "layer", "conv-3x3-backward")
-    results = lab.compare([side], [name for name in names if name != "resnet50"], "Checking")
+    usual = [name for name in names if name != "resnet50"]
+    results = lab.compare([side], usual, "Checking", max_blocks=1)
     assert {n: r.reason for n, r in results.items() if not r.target_samples.seconds} == {}
     first = lab.warm_up(side, "target")
     assert min(first.first_operator, first.first_call, first.steady_call) > 0

@@ -34,7 +34,7 @@ from tests.support import (
 
 pytestmark = runs_x86_wheels
 WHEEL, NOBODY = "pip:mxnet==1.9.1", 61236
-BRIEFLY = (*NO_THREAD_SWEEP, "--no-experiments", "--workload-seconds", "0.2")
+BRIEFLY = (*NO_THREAD_SWEEP, "--no-experiments", "--workload-seconds", "0.1")
 ALONE = ("--against", SAMPLES / "pasted/features-one-line.txt", *BRIEFLY)
 # All that an ordinary script does, and must still be able to.
 ORDINARY = """
@@ -228,7 +228,7 @@ def test_a_script_that_skips_each_request_that_is_refused_does_not_pass(root, ou
 
 def test_the_api_and_a_policy_have_the_switch(root, outside):
     (root / "job.py").write_text(CLIENT.format(port=outside.port) + LOOP)
-    job = {"workload": root / "job.py", "workload_seconds": 0.2, "max_slowdown": 1000}
+    job = {"workload": root / "job.py", "workload_seconds": 0.1, "max_slowdown": 1000}
     with pytest.raises(api.BuildcheckError, match="--allow-network"):
         api.check(WHEEL, **job)
     assert outside.harm() == []

@@ -57,7 +57,6 @@ def test_an_exported_model_is_trained_and_served(tmp_path):
         assert row.memory_bytes > 2**20
 
 
-@pytest.mark.timed
 def test_the_gate_times_a_model(tmp_path):
     model = ("--model", graph(tmp_path), "--shape", "data=4,32,32,32", "--workload-seconds", "0.3")
     result = document("check", "pip:mxnet==1.8.0.post0", *model, "--max-slowdown", "20")

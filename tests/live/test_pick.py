@@ -54,7 +54,6 @@ def racing(tmp_path, *more):
     return ["pick", f"pip:{TODAY}", "--versions", ">=1.8,<2", "--offline", "--json", *more, *script]
 
 
-@pytest.mark.timed
 @runs_x86_wheels
 def test_it_finds_the_wheel_and_the_setting_and_reports_them(tmp_path, cache):
     more = ["--keep-env", "OMP_NUM_THREADS,OPENBLAS_CORETYPE", "--write-env", "fast.env"]

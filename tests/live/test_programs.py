@@ -72,7 +72,6 @@ def test_a_variable_that_a_launcher_sets_is_proven_and_laid_to_it(example, tmp_p
     assert found["fix"][0].startswith("remove MXNET_MKLDNN_ENABLED from the command or a script")
 
 
-@pytest.mark.timed
 def test_any_two_commands_are_compared_and_a_variable_is_proven():
     sides = ["--command", f"PAUSE=0.05 {STEPS}", "--against-command", STEPS]
     result = document("diagnose", *sides, "--step", "step", *BRIEFLY)

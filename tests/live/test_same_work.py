@@ -21,12 +21,13 @@ from tests.support import (
 
 pytestmark = runs_x86_wheels
 WHEEL = "pip:mxnet==1.9.1"
-BRIEFLY = (*NO_THREAD_SWEEP, "--workload-seconds", "0.3")
+BRIEFLY = (*NO_THREAD_SWEEP, "--workload-seconds", "0.1")
 # BROKEN stands for whatever the target's build lacks.
 SET_UP = """
 import logging, os, time
-from buildcheck.probes.mx import bridge
+from buildcheck.probes.mx import bridge, lazy_operators
 bridge.install()  # a command gets no repairs for a new NumPy
+lazy_operators.install()  # which halves each start
 import mxnet as mx
 broken = "BROKEN" in os.environ
 square = mx.nd.ones((200, 200))
@@ -71,7 +72,7 @@ with multiprocessing.Pool(1) as pool:
         (square + total).asnumpy()
 """
 CATCHES_SILENTLY = """
-for step in range(300):
+for step in range(100):
     try:
         mx.nd.dot(square, other).asnumpy()
     except Exception:
@@ -254,6 +255,7 @@ def test_pick_chooses_no_wheel_that_fails_hangs_or_gives_inf(job):
     )
     wheels = "<1.9,>=1.6"
     words = ["pick", WHEEL, "--versions", wheels, *BRIEFLY, "--timeout", "10", "--json"]
+    words += ["--keep-env", "MXNET_MKLDNN_ENABLED"]
     result = json.loads(buildcheck(*words, "--workload", script).stdout)
     assert (result["verdict"], result["best"]["wheel"]) == ("keep", None)
     reasons = {each["wheel"]: each["reason"] for each in result["candidates"]}
@@ -274,7 +276,6 @@ def test_steps_behind_a_pipe_are_timed_or_refused_and_never_laid_to_the_referenc
     assert "stdbuf -oL" in error_line(buildcheck(*words, "--command", held_back))
 
 
-@pytest.mark.timed
 def test_a_budget_counts_every_start_of_a_long_command(job):
     script = job(SET_UP, "time.sleep(6 if broken else 2)")
     line = shlex.join([sys.executable, str(script)])

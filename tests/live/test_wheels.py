@@ -138,7 +138,7 @@ def test_every_kernel_runs_and_agrees_with_numpy(wheel, version, machine):
         None,
         version,
     )
-    results = lab.compare([side], ON_CPU, "Checking")
+    results = lab.compare([side], ON_CPU, "Checking", max_blocks=1)
     untimed = {name: r.reason for name, r in results.items() if not r.target_samples.seconds}
     assert list(untimed) == (["lstm"] if wheel == "1.1.0.post0" else []), untimed
 

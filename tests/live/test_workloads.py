@@ -152,7 +152,6 @@ def test_a_script_runs_as_it_would_by_itself(run, tmp_path):
     assert result["workload"]["own_variables"] == ["OMP_NUM_THREADS"]
 
 
-@pytest.mark.timed
 def test_a_script_that_watches_the_clock_does_not_see_its_pauses(run):
     result = run(
         """
