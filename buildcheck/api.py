@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any
 
 from msgspec.structs import asdict
 
@@ -17,71 +17,10 @@ from buildcheck.targets import from_options
 from buildcheck.targets.options import OPTIONS
 from buildcheck.targets.request import Request
 
-if TYPE_CHECKING:
-    from typing_extensions import Unpack  # in `typing` from Python 3.11
-
 Name = str | os.PathLike[str]
 Names = str | Sequence[str]
 Variables = Mapping[str, str | None]  # None unsets one
 Shapes = Mapping[str, Sequence[int]]
-
-
-class InspectKeywords(TypedDict, total=False):
-    against: Name | None
-    python: Name | None
-    against_python: Name | None
-    env: Variables | None
-    against_env: Variables | None
-    offline: bool
-    timeout: float | None
-    mxnet_version: str | None
-    gpu_arch: str | None
-    inside: str | None
-    cpus: float | None
-    cpuset: str | None
-    memory: str | None
-    shm_size: str | None
-    gpus: str | int | None
-    mount: Name | Sequence[Name]
-    pull: bool
-    ssh_config: Name | None
-    allow_writes: bool
-    allow_network: bool
-
-
-class _TimingKeywords(InspectKeywords, total=False):
-    kernels: Names | None
-    device: str
-    workload: Name | None
-    against_workload: Name | None
-    module: str | None
-    command: str | None
-    against_command: str | None
-    step: str | None
-    workload_args: Sequence[Name | float]
-    workload_seconds: float | None
-    model: Name | None
-    shape: Shapes | None
-    train: bool
-    batch: int | None
-
-
-class DiagnoseKeywords(_TimingKeywords, total=False):
-    keep_env: Names
-    workers: int | None
-    thorough: bool
-    no_experiments: bool
-    margin: float | None
-    budget: float | None
-
-
-class CheckKeywords(_TimingKeywords, total=False):
-    require: Names | None
-    forbid: Names | None
-    ignore: Names | None
-    max_slowdown: float | None
-    baseline: Name | None
-    policy: Name | None
 
 
 class Checked(Diagnosis, frozen=True, kw_only=True):
@@ -175,26 +114,129 @@ def _run(command: Callable[[Request], Diagnosis], keywords: Mapping[str, Any]) -
         ) from error
 
 
-def _given(target: Name | None, keywords: Mapping[str, Any], known: type) -> dict[str, Any]:
-    if unknown := keywords.keys() - known.__annotations__.keys():
-        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
-    return {"target": target, **keywords}
-
-
-def inspect(target: Name | None = None, **keywords: "Unpack[InspectKeywords]") -> Diagnosis:
+def inspect(
+    target: Name | None = None,
+    *,
+    against: Name | None = None,
+    python: Name | None = None,
+    against_python: Name | None = None,
+    env: Variables | None = None,
+    against_env: Variables | None = None,
+    offline: bool = False,
+    timeout: float | None = None,
+    mxnet_version: str | None = None,
+    gpu_arch: str | None = None,
+    inside: str | None = None,
+    cpus: float | None = None,
+    cpuset: str | None = None,
+    memory: str | None = None,
+    shm_size: str | None = None,
+    gpus: str | int | None = None,
+    mount: Name | Sequence[Name] = (),
+    pull: bool = False,
+    ssh_config: Name | None = None,
+    allow_writes: bool = False,
+    allow_network: bool = False,
+) -> Diagnosis:
     """Report a build's facts, and how it differs from the matching wheel. Nothing is timed."""
-    return _run(diagnosing.inspect, _given(target, keywords, InspectKeywords))
+    return _run(diagnosing.inspect, dict(locals()))
 
 
-def diagnose(target: Name | None = None, **keywords: "Unpack[DiagnoseKeywords]") -> Diagnosis:
+def diagnose(
+    target: Name | None = None,
+    *,
+    against: Name | None = None,
+    python: Name | None = None,
+    against_python: Name | None = None,
+    env: Variables | None = None,
+    against_env: Variables | None = None,
+    offline: bool = False,
+    timeout: float | None = None,
+    mxnet_version: str | None = None,
+    gpu_arch: str | None = None,
+    inside: str | None = None,
+    cpus: float | None = None,
+    cpuset: str | None = None,
+    memory: str | None = None,
+    shm_size: str | None = None,
+    gpus: str | int | None = None,
+    mount: Name | Sequence[Name] = (),
+    pull: bool = False,
+    ssh_config: Name | None = None,
+    allow_writes: bool = False,
+    allow_network: bool = False,
+    keep_env: Names = (),
+    kernels: Names = (),
+    device: str = "cpu",
+    workload: Name | None = None,
+    against_workload: Name | None = None,
+    module: str | None = None,
+    command: str | None = None,
+    against_command: str | None = None,
+    step: str | None = None,
+    workload_args: Sequence[Name | float] = (),
+    workload_seconds: float | None = None,
+    model: Name | None = None,
+    shape: Shapes | None = None,
+    train: bool = False,
+    batch: int | None = None,
+    workers: int | None = None,
+    thorough: bool = False,
+    no_experiments: bool = False,
+    margin: float | None = None,
+    budget: float | None = None,
+) -> Diagnosis:
     """Time a build against a reference, prove each cause, and say what to change."""
-    return _run(diagnosing.diagnose, _given(target, keywords, DiagnoseKeywords))
+    return _run(diagnosing.diagnose, dict(locals()))
 
 
-def check(target: Name | None = None, **keywords: "Unpack[CheckKeywords]") -> Checked:
+def check(
+    target: Name | None = None,
+    *,
+    against: Name | None = None,
+    python: Name | None = None,
+    against_python: Name | None = None,
+    env: Variables | None = None,
+    against_env: Variables | None = None,
+    offline: bool = False,
+    timeout: float | None = None,
+    mxnet_version: str | None = None,
+    gpu_arch: str | None = None,
+    inside: str | None = None,
+    cpus: float | None = None,
+    cpuset: str | None = None,
+    memory: str | None = None,
+    shm_size: str | None = None,
+    gpus: str | int | None = None,
+    mount: Name | Sequence[Name] = (),
+    pull: bool = False,
+    ssh_config: Name | None = None,
+    allow_writes: bool = False,
+    allow_network: bool = False,
+    require: Names | None = None,
+    forbid: Names | None = None,
+    ignore: Names | None = None,
+    max_slowdown: float | None = None,
+    kernels: Names | None = None,
+    device: str = "cpu",
+    workload: Name | None = None,
+    against_workload: Name | None = None,
+    module: str | None = None,
+    command: str | None = None,
+    against_command: str | None = None,
+    step: str | None = None,
+    workload_args: Sequence[Name | float] = (),
+    workload_seconds: float | None = None,
+    model: Name | None = None,
+    shape: Shapes | None = None,
+    train: bool = False,
+    batch: int | None = None,
+    baseline: Name | None = None,
+    policy: Name | None = None,
+) -> Checked:
     """Apply the gate. A build that fails it raises nothing: look at `result.gate.passed`."""
-    given = _given(target, keywords, CheckKeywords)
-    flags = {key: given.pop(key.replace("-", "_"), None) for key in READERS}
-    file = given.pop("policy", None)
-    result = _run(lambda request: gating.check(request, resolve(flags, file)), given)
+    keywords: dict[str, Any] = dict(locals())
+    flags = {key: keywords.pop(key.replace("-", "_")) for key in READERS}
+    file = keywords.pop("policy")
+    result = _run(lambda request: gating.check(request, resolve(flags, file)), keywords)
     return Checked(**asdict(result))

@@ -2,7 +2,7 @@
 
 The parser (`cli/parser.py`), the checks of the Python API (`api.py`) and the rerun commands
 (`shell.py`) all read these rows. To add an option, add a row there, a field of the same name to
-`Request`, and a keyword in `api.py`. `--help` loads this module, so it imports nothing slow.
+`Request`, and a keyword to `api.py`. `--help` loads this module, so it imports nothing slow.
 """
 
 import re

@@ -1,5 +1,6 @@
 """Every option reaches the request, and the commands that rerun it repeat the option."""
 
+import inspect
 import pkgutil
 import shlex
 from dataclasses import replace
@@ -155,13 +156,9 @@ def test_check_repeats_its_own_options():
     [("inspect", {"keep_env"}), ("diagnose", set()), ("check", {"keep_env", "workers"})],
 )
 def test_the_api_has_a_keyword_for_each_flag(command, flags_only):
-    declared = getattr(api, f"{command.title()}Keywords").__annotations__
-    keywords = {"target", *declared} - {"workload_args"}
+    keywords = inspect.signature(getattr(api, command)).parameters.keys() - {"workload_args"}
     flags = vars(parsed(command)).keys() - NO_PART_IN_THE_RESULT
     assert keywords == flags - flags_only
-    for unknown in ("ofline", *flags_only):
-        with pytest.raises(TypeError, match=unknown):
-            getattr(api, command)(SAVED, **{unknown: True})
 
 
 HERE = SimpleNamespace(environ={}, place=None)
