@@ -125,7 +125,8 @@ class Examiner:
         vetted = request.as_deployed and role == "target" and (request.python or request.inside)
         if vetted and not launch.borrows_numpy:
             launch = dataclasses.replace(launch, bridged=False)
-        if launch.official_wheel and launch.bridged:
+        # Never the target: generating its operators can fail, as with PYTHONOPTIMIZE=2.
+        if role == "reference" and launch.official_wheel:
             launch = dataclasses.replace(launch, known_to_import=True)
         self.lab.progress(f"Examining the {role}")
         side = self.lab.observe(launch)

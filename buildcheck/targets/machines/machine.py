@@ -19,8 +19,6 @@ from buildcheck.targets.machines.remote import Access, Docker, Exec, Remote
 
 REQUESTS_PER_CALL = 20  # a survey asks its workers many things, each with the whole timeout
 SMALLEST_FILE_LIMIT = 1 << 20
-PROBES = Path(protocol.__file__).parents[1]
-PICTURE = PROBES / "kernels/picture.jpg"  # for the image kernels: MXNet cannot encode a JPEG
 
 
 class RemoteError(OSError):
@@ -42,9 +40,10 @@ class NoRoom(TargetError):
 @cache
 def sources() -> dict[str, str]:
     """Map each module of `probes/` to its source, by dotted name. Skip the empty `__init__`s."""
+    root = Path(protocol.__file__).parents[1]
     return {
-        ".".join(path.relative_to(PROBES).with_suffix("").parts): path.read_text("utf-8")
-        for path in sorted(PROBES.rglob("*.py"))
+        ".".join(path.relative_to(root).with_suffix("").parts): path.read_text("utf-8")
+        for path in sorted(root.rglob("*.py"))
         if path.name != "__init__.py"
     }
 
@@ -82,8 +81,6 @@ class Machine:
             # With a worker's log cut short, MKLDNN would seem to execute nothing.
             if self._limits.get("file_size", SMALLEST_FILE_LIMIT) < SMALLEST_FILE_LIMIT:
                 self.refuse_if_limited(os.strerror(errno.EFBIG))
-            [picture] = staging.batches(PICTURE, deflate=False)
-            self.call("put", folder=greeting["scratch"], pieces=picture, deflated=False)
         except BaseException as error:
             channel.close()
             if isinstance(error, RemoteError):
