@@ -2,20 +2,23 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from msgspec.structs import asdict
 
 from buildcheck.facts.failures import miscomputed
 from buildcheck.model import kernels
 from buildcheck.model.facts import Failure
+from buildcheck.probes import kernels as probe_kernels
 from buildcheck.targets.launch import Worker, ask, load_together
-from buildcheck.targets.machines.machine import Machine
+from buildcheck.targets.machines.machine import Machine, NoRoom
 from buildcheck.targets.observe import Side
 from buildcheck.targets.replies import Block, Prepared
 from buildcheck.timing.bench.paired import Failed, Skipped, Work
 
 # From this many CPUs on, `import mxnet` times its own threads to tune its operators.
 CPUS_THAT_TUNE_THREADS = 4
+PICTURE = Path(probe_kernels.__file__).with_name("picture.jpg")  # MXNet cannot encode a JPEG
 
 
 class _Runner:
@@ -23,7 +26,8 @@ class _Runner:
 
     def __init__(self, side: Side) -> None:
         self.side = side
-        self.worker, self.scratch = Worker(side.launch), side.machine.scratch
+        self.worker = Worker(side.launch)
+        self.paths = {"scratch": side.machine.scratch}  # on its machine, for the kernels
         self.load_failure: Failure | None = None
         self.spoilt = False  # even a plain error can leave MXNet's engine unusable
 
@@ -31,8 +35,13 @@ class _Runner:
         return self.side.launch.on_gpu and kernel not in kernels.ALWAYS_ON_CPU
 
     def obstacle(self, kernel: str) -> Skipped | Failed | None:
-        if kernel in kernels.named("image") and self.side.snapshot.state("opencv") == "off":
-            return Skipped("built without OpenCV")
+        if kernel in kernels.named("image"):
+            if self.side.snapshot.state("opencv") == "off":
+                return Skipped("built without OpenCV")
+            try:
+                self.paths["jpeg"] = self.side.machine.stage(PICTURE)
+            except NoRoom as error:
+                return Skipped(str(error))
         if kernel == "lstm" and self._on_gpu(kernel) and self.side.snapshot.state("cudnn") == "off":
             return Skipped("built without cuDNN, and the fused RNN has no other GPU code")
         if self.spoilt:
@@ -97,7 +106,7 @@ class Round:
             request["recall"] = places <= self._verified
             self._verified |= places
         for group in self.side_by_side(ready):
-            requests = [(r.worker, "prepare", {**request, "scratch": r.scratch}) for r in group]
+            requests = [(r.worker, "prepare", request | r.paths) for r in group]
             for runner, answer in zip(group, ask(requests, Prepared), strict=True):
                 problems[runner] = runner.problem(kernel, answer)
         return list(problems.values())

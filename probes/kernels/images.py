@@ -13,28 +13,23 @@ LOSSY = 0.12  # JPEG's own error at this quality stays below it; swapped channel
 
 def picture():
     # type: () -> Any
-    """Draw smooth colour with some grain, which compresses about as a photograph does."""
+    """Draw smooth colour with some grain, which compresses about as a photograph does.
+
+    picture.jpg is this, as libjpeg saves it at quality 90.
+    """
     y, x = np.mgrid[:SIDE, :SIDE]
     waves = np.dstack([np.sin(x / 23.0 + y / 31.0), np.cos(x / 17.0), np.sin(y / 13.0)])
     return (128 + 100 * waves + 4 * numbers(1, SIDE, SIDE, 1)).astype("uint8")
 
 
-def jpeg_bytes(scratch):
-    # type: (str) -> bytes
-    """Read `picture` as libjpeg saves it at quality 90. `Machine` has sent that file here."""
-    with open(os.path.join(scratch, "picture.jpg"), "rb") as stream:
-        return stream.read()
-
-
-def decode(scratch):
-    # type: (str) -> Kernel
-    encoded = jpeg_bytes(scratch)
+def decode(encoded, scratch):
+    # type: (bytes, str) -> Kernel
     return Kernel(lambda: [mx.image.imdecode(encoded) for _ in range(4)][-1:],
                   lambda: [picture()], LOSSY)
 
 
-def resize(scratch):
-    # type: (str) -> Kernel
+def resize(encoded, scratch):
+    # type: (bytes, str) -> Kernel
     pixels, side = picture(), 224
     array = mx.nd.array(pixels, dtype="uint8")
 
@@ -52,10 +47,10 @@ def resize(scratch):
                   bilinear, 0.01)
 
 
-def record_reader(scratch):
-    # type: (str) -> Kernel
+def record_reader(encoded, scratch):
+    # type: (bytes, str) -> Kernel
     path = os.path.join(scratch, "%d.rec" % os.getpid())
-    record = mx.recordio.pack(mx.recordio.IRHeader(0, 1.0, 0, 0), jpeg_bytes(scratch))
+    record = mx.recordio.pack(mx.recordio.IRHeader(0, 1.0, 0, 0), encoded)
     writer = mx.recordio.MXRecordIO(path, "w")
     for _ in range(RECORDS):
         writer.write(record)
@@ -74,4 +69,4 @@ def record_reader(scratch):
 
 KERNELS = {
     "jpeg-decode": decode, "resize": resize, "record-iter": record_reader,
-}  # type: Dict[str, Callable[[str], Kernel]]
+}  # type: Dict[str, Callable[[bytes, str], Kernel]]

@@ -18,7 +18,6 @@ from .kernel import Kernel, Unsupported, context
 wall_clock = getattr(time, "perf_counter", time.time)
 cpu_clock = getattr(time, "process_time", None) or getattr(time, "clock")  # noqa: B009
 DEVICE_MODULES = (operators, networks, gpu_kernels)  # their builders run on the chosen device
-CPU_MODULES = (images, kvstore)  # theirs always use the CPU, and are given a scratch folder
 GPU_LENIENCE = 10  # recent GPUs multiply float32 with a 10-bit mantissa
 WORTH_KEEPING = 0.01  # seconds that NumPy took
 current = {}  # type: Dict[str, Any]
@@ -57,11 +56,13 @@ def let_threads_sleep():
             return
 
 
-def build(name, scratch, device):
-    # type: (str, str, str) -> Kernel
-    for module in CPU_MODULES:
-        if name in module.KERNELS:
-            return module.KERNELS[name](scratch)
+def build(name, scratch, device, jpeg):
+    # type: (str, str, str, str) -> Kernel
+    if name in images.KERNELS:
+        with open(jpeg, "rb") as stream:
+            return images.KERNELS[name](stream.read(), scratch)
+    if name in kvstore.KERNELS:
+        return kvstore.KERNELS[name](scratch)
     builders = dict(item for module in DEVICE_MODULES for item in module.KERNELS.items())
     with context(device):
         kernel = builders[name]()
@@ -70,15 +71,15 @@ def build(name, scratch, device):
     return kernel
 
 
-def prepare(name, scratch, verify=False, device="cpu", recall=False):
-    # type: (str, str, bool, str, bool) -> Dict[str, Any]
-    """Build a kernel and run it once."""
+def prepare(name, scratch, verify=False, device="cpu", recall=False, jpeg=""):
+    # type: (str, str, bool, str, bool, str) -> Dict[str, Any]
+    """Build a kernel and run it once. The image kernels need `jpeg`, the path of picture.jpg."""
     if "numpy-gemm" in (name, current.get("name")):
         let_threads_sleep()
     current.clear()
     current["name"] = name
     try:
-        current["kernel"] = build(name, scratch, device)
+        current["kernel"] = build(name, scratch, device, jpeg)
     except Unsupported as reason:
         return {"unsupported": str(reason)}
     started = wall_clock()

@@ -11,15 +11,17 @@ import pytest
 
 from benchmarks import planting
 from tests.compiling import bare_venv
-from tests.limited import as_ordinary_user, run_limited
+from tests.limited import as_ordinary_user, in_private_mounts, run_limited
 from tests.sshd import wheel_variables
 from tests.support import (
+    COMMAND,
     NO_THREAD_SWEEP,
     buildcheck,
     codes,
     document,
     error_line,
     finding,
+    inspected,
     need,
     need_python,
     runs_x86_wheels,
@@ -175,10 +177,18 @@ def test_a_stray_module_is_named_and_the_fix_mends_it(venv, tmp_path, name, on_p
     subprocess.run([venv / "bin/python", "-c", "import mxnet"], cwd=folder, check=True)
 
 
-def test_of_pythons_switches_only_the_one_that_breaks_the_import_is_named(venv):
-    result = document("inspect", venv, env={"PYTHONOPTIMIZE": "2", "PYTHONUTF8": "1"})
+@pytest.mark.parametrize("wheel", [None, "pip:mxnet==1.9.1"])
+def test_of_pythons_switches_only_the_one_that_breaks_the_import_is_named(venv, wheel):
+    result = document("inspect", wheel or venv, env={"PYTHONOPTIMIZE": "2", "PYTHONUTF8": "1"})
     found = finding(result, "import-failed")
     assert (found["subjects"], found["fix"]) == (["PYTHONOPTIMIZE"], ["unset PYTHONOPTIMIZE"])
+
+
+def test_a_full_temporary_folder_does_not_stop_an_inspection(tmp_path):
+    full = in_private_mounts(f"mount -t tmpfs -o size=4k tmpfs {tmp_path}")
+    inspected("mxnet==1.9.1")  # so that nothing is downloaded there
+    command = [*full, "env", f"TMPDIR={tmp_path}", *COMMAND, "inspect", "pip:mxnet==1.9.1"]
+    assert "mxnet 1.9.1" in subprocess.check_output(command, text=True)
 
 
 def test_a_limit_on_memory_is_named(venv, tmp_path):
