@@ -278,7 +278,8 @@ def test_steps_behind_a_pipe_are_timed_or_refused_and_never_laid_to_the_referenc
 
 def test_a_budget_counts_every_start_of_a_long_command(job):
     script = job(SET_UP, "time.sleep(6 if broken else 2)")
-    line = shlex.join([sys.executable, str(script)])
+    # Without -B, the first run may write bytecode, and would then be repeated.
+    line = shlex.join([sys.executable, "-B", str(script)])
     words = ["diagnose", WHEEL, "--env", "BROKEN=1", "--budget", "10", "--command", line]
     result = document(*words, *NO_THREAD_SWEEP)
-    assert result["budget_spent"] and result["workload"]["runs"] <= 6
+    assert result["budget_spent"] and result["workload"]["runs"] == 4

@@ -24,6 +24,7 @@ ENDED_IN_BACKLOG = (
 )
 LAST_WORDS = 3
 LAST_LOOK_SECONDS = 5.0
+WORKER_START_SECONDS = 5.0  # allowed for our own start-up, which a first run does not count
 LONGEST = 30  # times the patience: a first run's hard limit, since a hang may keep the CPU busy
 
 
@@ -194,7 +195,8 @@ class Process:
     def start_together(processes: Sequence["Process"], beginning: Beginning) -> bool:
         """Start all at once, and tell whether all succeeded. Only `start` can say who failed."""
         requests = [(p.worker, "workload", p._starting(beginning)) for p in processes]
-        answers = ask(requests, dict[str, Any], beginning.allowed(2 * beginning.seconds))
+        allowed = beginning.allowed(WORKER_START_SECONDS + 2 * beginning.seconds)
+        answers = ask(requests, dict[str, Any], allowed)
         try:
             return not any(p._checked(a)[0].ended for p, a in zip(processes, answers, strict=True))
         except Failed:
