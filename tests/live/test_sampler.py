@@ -40,7 +40,7 @@ void generate() {
     memcpy(code, "\xeb\xfe", 2);
     ((void (*)())code)();
 }
-void spin_in_child() { if (fork()) pause(); else spin(); }
+void spin_in_child() { usleep(10000); if (fork()) pause(); else spin(); }
 }
 """
 PROGRAM = """
@@ -80,6 +80,7 @@ def sampled(path, function):
             process.stdout.readline()
             sampling = sampler.Sampler(process.pid, 0.001)
             sampling.start()
+            time.sleep(10 * sampler.NEW_PROCESSES_EVERY)  # so that finding a child is a small part
             while sampling.looks < 150 and not sampling.error:
                 time.sleep(0.05)
             sampling.stop()
