@@ -22,16 +22,16 @@ START_SECONDS = 40
 LOOPBACK = "127.0.0.1"
 
 
-def free_port():
-    # type: () -> int
-    probe = socket.socket()
+def reserve_port():
+    # type: () -> Any
+    """Return a socket that keeps a port for the scheduler, which cannot move to another."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # so that it can bind there too
     try:
-        probe.bind((LOOPBACK, 0))
-        return probe.getsockname()[1]
+        holder.bind((LOOPBACK, 0))
     except socket.error:
         raise Unsupported("this machine has no loopback address to run a parameter server on")
-    finally:
-        probe.close()
+    return holder
 
 
 def gradients(rank):
@@ -91,9 +91,10 @@ class Cluster(object):
         self.pids = []  # type: List[int]
         self.links = []  # type: List[Any]
         self.values = []  # type: List[Any]
+        self.reserved = reserve_port()
         # The user's own DMLC_* and PS_* variables never reach a worker.
         settings = {"DMLC_PS_ROOT_URI": LOOPBACK, "DMLC_NODE_HOST": LOOPBACK,
-                    "DMLC_PS_ROOT_PORT": str(free_port()),
+                    "DMLC_PS_ROOT_PORT": str(self.reserved.getsockname()[1]),
                     "DMLC_NUM_SERVER": str(SERVERS), "DMLC_NUM_WORKER": str(WORKERS)}
         for role in ["worker"] * WORKERS + ["server"] * SERVERS + ["scheduler"]:
             ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)

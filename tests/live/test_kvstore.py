@@ -22,6 +22,22 @@ from tests.support import (
 pytestmark = runs_x86_wheels
 # As on a node of the user's cluster. Each would open a role to the network, were it obeyed.
 CLUSTER = {"DMLC_USE_KUBERNETES": "1", "DMLC_NODE_HOST": "", "DMLC_ROLE": "server", "PORT": "1"}
+# Takes any port that was looked up, if it is free again when a role starts.
+RIVAL = """
+import contextlib, os, socket
+rival, address_of = socket.socket(), socket.socket.getsockname
+
+def take(address):
+    with contextlib.suppress(OSError):
+        rival.bind(address)
+
+def getsockname(own):
+    address = address_of(own)
+    os.register_at_fork(before=lambda: take(address))
+    return address
+
+socket.socket.getsockname = getsockname
+"""
 
 
 @pytest.mark.parametrize(
@@ -42,6 +58,18 @@ def test_five_roles_sum_correctly_on_loopback_alone_and_end(machine, wheel, pyth
         addresses = [[c.laddr.ip for c in role.net_connections("inet")] for role in roles]
     assert [set(its) for its in addresses] == [{"127.0.0.1"}] * 5
     assert not any(role.is_running() for role in roles)
+
+
+def test_nothing_else_can_take_the_schedulers_port(machine, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(RIVAL)
+    resolver = Resolver(machine, Store(Cache(default_root())))
+    wheel, changes = parse_requirement("mxnet==1.9.1"), {"PYTHONPATH": str(tmp_path)}
+    with Worker(resolver.launch(wheel, need_python("3.11"), changes)) as worker:
+        worker.load()
+        checked = worker.call(
+            "prepare", Prepared, name="kvstore", scratch=machine.scratch, verify=True
+        )
+    assert checked.unsupported is None and checked.error < checked.tolerance
 
 
 def test_a_build_without_it_is_told_so_whatever_the_reference_has():
