@@ -143,10 +143,11 @@ def running(folder):
     program = need(shutil.which("sshd", path="/usr/sbin:/usr/local/sbin"), "openssh-server")
     if os.getuid() == 0:
         os.makedirs("/run/sshd", exist_ok=True)  # its service makes this, and none may have run
-    with socket.socket() as closed:
+    with socket.socket() as closed, socket.socket() as reserved:
         closed.bind(("127.0.0.1", 0))  # held and never listening, so that nobody else answers
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # so that sshd can bind too
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
         made, log = Sshd(folder, port, closed.getsockname()[1]), folder / "sshd.log"
         server = subprocess.Popen([program, "-D", "-f", folder / "sshd_config", "-E", log])
         try:
